@@ -1,0 +1,28 @@
+"""Estimation of Distribution Algorithms for black-box binary optimisation, in JAX."""
+
+from jaxeda import models, problems
+from jaxeda.algorithms import EDA, IFCA, UMDA, Algorithm, Info, State
+from jaxeda.batch import maximize, minimize, solve
+from jaxeda.loop import Result, Status, Summary, init, run, step
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "EDA",
+    "IFCA",
+    "UMDA",
+    "Algorithm",
+    "Info",
+    "Result",
+    "State",
+    "Status",
+    "Summary",
+    "init",
+    "maximize",
+    "minimize",
+    "models",
+    "problems",
+    "run",
+    "solve",
+    "step",
+]

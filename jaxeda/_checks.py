@@ -1,0 +1,105 @@
+"""Validation of what users pass in. Each check returns the value in its canonical form."""
+
+import math
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def is_traced(value: Any) -> bool:
+    """Whether `value` is being traced, so that only its shape and dtype can be checked."""
+    return isinstance(value, jax.core.Tracer)
+
+
+def integer(name: str, value: Any, minimum: int = 1, maximum: float = math.inf) -> int:
+    """Return a size or a limit as a Python int."""
+    _require_static(name, value)
+    if isinstance(value, jax.Array | np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, got {value!r}.")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {value}.")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, got {value:,}.")
+    return int(value)
+
+
+def optional_integer(name: str, value: Any, minimum: int = 1) -> int | None:
+    """As `integer`, where None stands for a default."""
+    return None if value is None else integer(name, value, minimum)
+
+
+def switch(name: str, value: Any) -> bool:
+    """Return an option that is on or off as a Python bool."""
+    _require_static(name, value)
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def ratio(name: str, value: Any) -> float:
+    """Return a share in (0, 1] that sets a shape as a Python float."""
+    _require_static(name, value)
+    if not isinstance(value, numbers.Real) or not 0 < float(value) <= 1:
+        raise ValueError(f"{name} must be above 0 and at most 1, got {value!r}.")
+    return float(value)
+
+
+def rate(name: str, value: Any, maximum: float = math.inf) -> Any:
+    """Return a non-negative rate, which may be traced or an array to `vmap` over."""
+    if is_traced(value):
+        return value
+    array = np.asarray(value)
+    numeric = array.dtype.kind in "iuf"
+    if not (numeric and np.all(np.isfinite(array) & (array >= 0) & (array <= maximum))):
+        allowed = "of at least 0" if maximum == math.inf else f"from 0 to {maximum}"
+        raise ValueError(f"{name} must be a finite number {allowed}, got {value!r}.")
+    return float(array) if array.ndim == 0 else jnp.asarray(array, float)
+
+
+def key(value: Any) -> jax.Array:
+    """Return one typed PRNG key, given that or a raw `PRNGKey`."""
+    dtype = getattr(value, "dtype", None)
+    if dtype == np.uint32 and value.ndim > 0:
+        value = jax.random.wrap_key_data(value)
+    elif dtype is None or not jnp.issubdtype(dtype, jax.dtypes.prng_key):
+        raise TypeError(f"key must be a JAX key, such as jax.random.key(0), got {value!r}.")
+    if value.shape:
+        raise ValueError(f"Expected one key, got keys of shape {value.shape}: use jax.vmap.")
+    return value
+
+
+def bits(name: str, value: Any, num_bits: int | None = None) -> jax.Array:
+    """Return points `[..., num_bits]` of zeros and ones as int32."""
+    if any(map(is_traced, jax.tree.leaves(value))):
+        array: Any = jnp.asarray(value)
+    else:
+        array = np.asarray(value)
+        if (wrong := (array != 0) & (array != 1)).any():
+            raise ValueError(f"{name} must hold only 0 and 1, found {array[wrong].tolist()[0]!r}.")
+    if array.ndim == 0 or num_bits not in (None, array.shape[-1]):
+        raise ValueError(
+            f"{name} must have {num_bits or 'the'} bits along its last axis, "
+            f"got shape {array.shape}."
+        )
+    return jnp.asarray(array.astype(np.int32))
+
+
+def rows(name: str, value: Any, num_bits: int | None = None) -> jax.Array:
+    """As `bits`, for a table `[count, num_bits]` that is not empty."""
+    array = bits(name, value, num_bits)
+    if array.ndim != 2 or array.size == 0:
+        raise ValueError(f"{name} must be a table [count, num_bits], got shape {array.shape}.")
+    return array
+
+
+def _require_static(name: str, value: Any) -> None:
+    if is_traced(value):
+        raise TypeError(
+            f"{name} shapes the compiled program, so it cannot be traced: pass a Python value, "
+            "and loop over several instead of using jax.vmap."
+        )

@@ -1,0 +1,166 @@
+"""What the loop asks of an algorithm, and ask and tell for those that work in whole generations."""
+
+import abc
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda import _checks, _fitness
+from jaxeda._fitness import Sense
+from jaxeda._pytree import Pytree
+from jaxeda.algorithms.state import Info, Record, Scored, State
+from jaxeda.bits import Packed, pack, unpack
+from jaxeda.problems import Problem
+
+
+class Algorithm(Pytree, abc.ABC):
+    """A frozen pytree of settings: sizes and switches are static, rates are leaves."""
+
+    def init(
+        self,
+        key: Array,
+        num_bits: int,
+        sense: Sense = "max",
+        dtype: Any = jnp.float32,
+        initial_bits: Any = None,
+    ) -> State:
+        """Return the state before the first generation. Evaluates nothing.
+
+        Args:
+            key: consumed.
+            num_bits: the length of a point.
+            sense: "max" or "min".
+            dtype: holds the fitness.
+            initial_bits: `[k, num_bits]` points that lead the first generation.
+        """
+        num_bits = _checks.integer("num_bits", num_bits)
+        sense, dtype = _fitness.check_sense(sense), _fitness.check_dtype(dtype)
+        starts = check_initial_bits(initial_bits, num_bits)
+        return _init(self, _checks.key(key), starts, num_bits, sense, dtype)
+
+    @abc.abstractmethod
+    def start(self, key: Array, record: Record, starts: Packed | None) -> State:
+        """Build the first state around an empty `record`."""
+
+    @abc.abstractmethod
+    def advance(
+        self, key: Array, state: State, problem: Problem, budget: Array
+    ) -> tuple[State, Info]:
+        """Run one generation within `budget` evaluations.
+
+        The loop offers at least `generation_size`, or 0 to a run whose result it will discard.
+        """
+
+    @abc.abstractmethod
+    def generation_size(self, num_bits: int) -> int:
+        """Return the evaluations that one generation takes."""
+
+    @abc.abstractmethod
+    def has_converged(self, state: State) -> Array:
+        """Whether no later generation can find anything new."""
+
+    def working_bytes(self, num_bits: int) -> int:
+        """Estimate one run's memory: a few packed populations, their keys, and tables of pairs."""
+        return self.generation_size(num_bits) * (num_bits // 2 + 24) + 12 * num_bits**2
+
+
+class Generational(Algorithm):
+    """An algorithm that proposes a whole population and then learns from its fitness."""
+
+    @abc.abstractmethod
+    def propose(self, key: Array, state: State) -> tuple[Packed, State]:
+        """As `ask`, giving packed points."""
+
+    @abc.abstractmethod
+    def learn(self, key: Array, state: State, offspring: Scored) -> State:
+        """Update `params` and `memory`. The record already includes `offspring`."""
+
+    def advance(
+        self, key: Array, state: State, problem: Problem, budget: Array
+    ) -> tuple[State, Info]:
+        ask_key, tell_key = jax.random.split(key)
+        points, state = self.propose(ask_key, state)
+        fitness = problem.score(points, budget > 0)
+        offspring = Scored(points, fitness, _fitness.is_valid(fitness, problem.sense))
+        state = self._absorb(tell_key, state, offspring)
+        return state, state.record.info(offspring)
+
+    def ask(self, key: Array, state: State) -> tuple[Array, State]:
+        """Return int32 `[population_size, num_bits]` to evaluate, and the state. Consumes `key`."""
+        return _ask(self, _checks.key(key), check_state(state))
+
+    def tell(self, key: Array, state: State, bits: Any, fitness: Any) -> State:
+        """Learn from `bits` `[population_size, num_bits]` and their `fitness`. Consumes `key`.
+
+        `fitness` `[population_size]` is in the user's own sign, with NaN where it is missing.
+        """
+        record = check_state(state).record
+        size = self.generation_size(len(record.best_bits))
+        bits = _checks.rows("bits", bits, len(record.best_bits))
+        fitness, valid = _fitness.convert(
+            "fitness", fitness, record.best_fitness.dtype, record.sense
+        )
+        if len(bits) != size or fitness.shape != (size,):
+            raise ValueError(
+                f"tell needs exactly {size} rows and {size} fitness values, with NaN for missing "
+                f"ones; got bits of shape {bits.shape} and fitness of shape {fitness.shape}."
+            )
+        return _tell(self, _checks.key(key), state, bits, fitness, valid)
+
+    def _absorb(self, key: Array, state: State, offspring: Scored) -> State:
+        return self.learn(key, state.replace(record=state.record.after(offspring)), offspring)
+
+
+def check_algorithm(algorithm: Any) -> Algorithm:
+    """Return `algorithm` if it is one, with a single value for each rate."""
+    if not isinstance(algorithm, Algorithm):
+        raise TypeError(f"Expected an algorithm, such as jaxeda.IFCA(), got {algorithm!r}.")
+    return algorithm
+
+
+def check_state(state: Any) -> State:
+    """Return `state` if it is that of one run."""
+    if not isinstance(state, State):
+        raise TypeError(f"Expected the state that init returned, got {type(state).__name__}.")
+    if shape := state.best_fitness.shape:
+        raise ValueError(f"Expected one run's state, got a batch of shape {shape}: use jax.vmap.")
+    return state
+
+
+def check_initial_bits(initial_bits: Any, num_bits: int) -> Array | None:
+    """Return starting points as int32 `[k, num_bits]`, or None if there are none."""
+    if initial_bits is None:
+        return None
+    bits = jnp.atleast_2d(_checks.bits("initial_bits", initial_bits, num_bits))
+    return _checks.rows("initial_bits", bits) if bits.size else None
+
+
+@functools.partial(jax.jit, static_argnames=("num_bits", "sense", "dtype"))
+def _init(
+    algorithm: Algorithm,
+    key: Array,
+    starts: Array | None,
+    num_bits: int,
+    sense: Sense,
+    dtype: np.dtype,
+) -> State:
+    record = Record.empty(num_bits, sense, dtype)
+    return algorithm.start(key, record, None if starts is None else pack(starts))
+
+
+@jax.jit
+def _ask(algorithm: Generational, key: Array, state: State) -> tuple[Array, State]:
+    points, state = algorithm.propose(key, state)
+    return unpack(points), state
+
+
+@jax.jit
+def _tell(
+    algorithm: Generational, key: Array, state: State, bits: Array, fitness: Array, valid: Array
+) -> State:
+    valid &= _fitness.is_valid(fitness, state.record.sense)
+    return algorithm._absorb(key, state, Scored(pack(bits), fitness, valid))

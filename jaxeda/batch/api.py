@@ -1,0 +1,82 @@
+"""The host-side ways in: many seeds and instances in one call."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jaxeda._fitness import Sense
+from jaxeda.algorithms import Algorithm
+from jaxeda.algorithms.ifca import default_algorithm
+from jaxeda.batch.job import Job
+from jaxeda.loop import Result
+from jaxeda.loop.engine import Plan
+from jaxeda.problems import from_function
+from jaxeda.problems.base import Problem, check_problem
+
+
+def solve(
+    problem: Problem,
+    algorithm: Algorithm | None = None,
+    *,
+    seeds: int | Sequence[int] = 1,
+    max_generations: int | None = None,
+    max_evaluations: int | None = None,
+    target: Any = None,
+    initial_bits: Any = None,
+    history: int | bool = False,
+    keep_state: bool = False,
+    progress: bool = False,
+    chunk_size: int | None = None,
+) -> Result:
+    """Run every seed on every instance. Seed s is `run(jax.random.key(s), ...)`, in any batch.
+
+    Args:
+        problem: one instance, or a `problems.stack` of them.
+        algorithm: by default elitist, distinct `IFCA` with, for n bits, a population of 40n,
+            15n selected and 2n maps.
+        seeds: a count, meaning `range(count)`, or a sequence of ints in [0, 2^32).
+        max_generations, max_evaluations, target, initial_bits, history, keep_state: as in `run`,
+            for each run. A stack may have a target for each instance.
+        progress: show a bar, in a terminal or a notebook.
+        chunk_size: how many runs go at once; by default, fitted to the device.
+
+    Returns:
+        NumPy arrays with leading axes `[seeds]`, or `[instances, seeds]`, and int64 counts.
+
+    >>> from jaxeda import problems
+    >>> glasses = problems.stack([problems.spin_glass(4, seed) for seed in range(3)])
+    >>> solve(glasses, seeds=8).success.shape
+    (3, 8)
+    """
+    plan = Plan.of(
+        problem,
+        default_algorithm(check_problem(problem).num_bits) if algorithm is None else algorithm,
+        max_generations=max_generations,
+        max_evaluations=max_evaluations,
+        target=target,
+        initial_bits=initial_bits,
+        history=history,
+        keep_state=keep_state,
+    )
+    return Job(plan, seeds, chunk_size).run(progress)
+
+
+def maximize(f: Callable[..., Any], num_bits: int, **options: Any) -> Result:
+    """Maximise `f`, which maps an int32 vector of `num_bits` zeros and ones to a scalar in JAX.
+
+    Takes `solve`'s keywords, `algorithm` among them, and `args` for `f(x, *args)`.
+
+    >>> maximize(lambda x: x[0] + x[1] - x[2], num_bits=3).best_run().best_bits.tolist()
+    [1, 1, 0]
+    """
+    return _optimize(f, num_bits, "max", **options)
+
+
+def minimize(f: Callable[..., Any], num_bits: int, **options: Any) -> Result:
+    """As `maximize`, for the smallest value."""
+    return _optimize(f, num_bits, "min", **options)
+
+
+def _optimize(
+    f: Callable[..., Any], num_bits: int, sense: Sense, args: tuple[Any, ...] = (), **options: Any
+) -> Result:
+    return solve(from_function(f, num_bits, sense, args), **options)

@@ -1,0 +1,43 @@
+"""Bit-level kernels on populations packed 32 individuals to a word."""
+
+from jaxeda.bits.counting import count_ones, pair_distances, popcount, tally, weighted_tally
+from jaxeda.bits.duplicates import find_duplicates
+from jaxeda.bits.packed import (
+    Packed,
+    concatenate,
+    overlay,
+    pack,
+    pack_last_axis,
+    take,
+    take_one,
+    transpose,
+    unpack,
+    unpack_last_axis,
+)
+from jaxeda.bits.ranking import largest
+from jaxeda.bits.sampling import bernoulli, uniform
+from jaxeda.bits.xor_maps import apply_maps, undo_maps
+
+__all__ = [
+    "Packed",
+    "apply_maps",
+    "bernoulli",
+    "concatenate",
+    "count_ones",
+    "find_duplicates",
+    "largest",
+    "overlay",
+    "pack",
+    "pack_last_axis",
+    "pair_distances",
+    "popcount",
+    "take",
+    "take_one",
+    "tally",
+    "transpose",
+    "undo_maps",
+    "uniform",
+    "unpack",
+    "unpack_last_axis",
+    "weighted_tally",
+]

@@ -1,0 +1,71 @@
+"""Counting set bits: across individuals (marginals), and within each individual (fitness)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxeda.bits.packed import LANES, Packed, in_groups, unpack_last_axis
+
+
+def popcount(words: Array, axis: int = -1) -> Array:
+    """Count the set bits of uint32 `words` along `axis`, as int32."""
+    return jnp.sum(lax.population_count(words).astype(jnp.int32), axis, dtype=jnp.int32)
+
+
+def count_ones(points: Packed) -> Array:
+    """Return int32 `[n]`: how many individuals have each variable set."""
+    return popcount(points.words)
+
+
+def pair_distances(points: Packed) -> Array:
+    """Return int32 `[n, n]`: in how many individuals each pair of variables differs."""
+    return sum_blocks(lambda w: popcount(w[:, :, None] ^ w[:, None, :], 0), points.words.T, 16)
+
+
+def tally(words: Array) -> Array:
+    """Count, for each individual, the rows of `words` `[m, W]` that have its bit set.
+
+    Returns int32 `[32 * W]`. A word serves as eight 4-bit counters for 15 rows at a time, then as
+    four 8-bit counters for 255, so the rows are never unpacked.
+    """
+    return sum_blocks(_tally_255, words, 255)
+
+
+def _tally_255(words: Array) -> Array:
+    groups = in_groups(words, 15)[:, :, None]
+    nibbles = jnp.sum((groups >> LANES[:4, None]) & 0x11111111, 1, dtype=jnp.uint32)
+    halves = (nibbles[:, None] >> LANES[:8:4, None, None]) & 0x0F0F0F0F
+    octets = jnp.sum(halves, 0, dtype=jnp.uint32).reshape(8, -1)  # Byte b, row r: lane 8b + r.
+    counts = (octets.T[:, None] >> LANES[::8, None]) & 0xFF
+    return counts.reshape(-1).astype(jnp.int32)
+
+
+def weighted_tally(weights: Array, words: Array) -> Array:
+    """As `tally`, with each row counting for its entry of `weights` `[m]`, and in their dtype."""
+
+    def add(block: tuple[Array, Array]) -> Array:
+        weights, words = block
+        terms = jnp.where(
+            unpack_last_axis(words) == 1, weights[:, None], np.zeros((), weights.dtype)
+        )
+        return jnp.sum(terms, 0, dtype=weights.dtype)
+
+    return sum_blocks(add, (weights, words), 16)
+
+
+def sum_blocks(function: Callable[[Any], Array], rows: Any, block: int) -> Array:
+    """Sum `function` over blocks of the arrays `rows`, so that memory is one block's.
+
+    The last block is padded with zeros, which must add nothing.
+    """
+    count = len(jax.tree.leaves(rows)[0])
+    if count <= block:
+        return function(rows)
+    even = -(-count // -(-count // block))
+    blocks = jax.tree.map(lambda array: in_groups(array, even), rows)
+    total = jax.eval_shape(function, jax.tree.map(lambda array: array[0], blocks))
+    return lax.scan(lambda t, b: (t + function(b), None), jnp.zeros_like(total), blocks)[0]

@@ -1,0 +1,118 @@
+"""The packed layout, and moving individuals into, out of and around it.
+
+Axes: `n` variables, `size` individuals, `W = ceil(size / 32)` words.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxeda._pytree import Pytree, static
+
+LANES = np.arange(32, dtype=np.uint32)
+ALL_ONES = np.uint32(0xFFFFFFFF)
+
+
+class Packed(Pytree):
+    """A population with individual `i` in bit `i % 32` of word `i // 32` of every variable's row.
+
+    Attributes:
+        words: uint32 `[n, W]`. The bits past `size` are zero.
+        size: the number of individuals.
+    """
+
+    words: Array
+    size: int = static()
+
+    @property
+    def num_bits(self) -> int:
+        """The number of variables, `n`."""
+        return self.words.shape[-2]
+
+
+def num_words(size: int) -> int:
+    """Return how many words hold `size` bits."""
+    return -(-size // 32)
+
+
+def occupied(size: int, words: int | None = None) -> np.ndarray:
+    """Return uint32 `[words]`, by default `[W]`, with the first `size` bits set."""
+    filled = np.clip(size - 32 * np.arange(words or num_words(size)), 0, 32)
+    return ((1 << filled) - 1).astype(np.uint32)
+
+
+def in_groups(array: Array, group: int) -> Array:
+    """Reshape `[m, ...]` to `[ceil(m / group), group, ...]`, padding with zeros."""
+    padding = [(0, -len(array) % group)] + [(0, 0)] * (array.ndim - 1)
+    return jnp.pad(array, padding).reshape(-(-len(array) // group), group, *array.shape[1:])
+
+
+def pack_last_axis(bits: Array) -> Array:
+    """Turn zeros and ones `[..., size]` into uint32 `[..., W]`."""
+    size = bits.shape[-1]
+    bits = jnp.pad(bits.astype(jnp.uint32), [(0, 0)] * (bits.ndim - 1) + [(0, -size % 32)])
+    lanes = bits.reshape(*bits.shape[:-1], num_words(size), 32)
+    return jnp.sum(lanes << LANES, -1, dtype=jnp.uint32)
+
+
+def unpack_last_axis(words: Array) -> Array:
+    """Turn uint32 `[..., W]` into int32 zeros and ones `[..., 32 * W]`."""
+    lanes = (words[..., None] >> LANES) & 1
+    return lanes.astype(jnp.int32).reshape(*words.shape[:-1], 32 * words.shape[-1])
+
+
+def pack(bits: Array) -> Packed:
+    """Pack zeros and ones `[size, n]`."""
+    return Packed(pack_last_axis(bits.T), len(bits))
+
+
+def unpack(points: Packed) -> Array:
+    """Return int32 zeros and ones `[size, n]`."""
+    return unpack_last_axis(points.words)[:, : points.size].T
+
+
+def transpose(points: Packed) -> Packed:
+    """Swap variables and individuals: row `i` of the result holds individual `i`'s bits."""
+    blocks = in_groups(points.words, 32)[..., None]  # [n / 32, variable, W, individual]
+    swapped = jnp.sum(((blocks >> LANES) & 1) << LANES[:, None, None], 1, dtype=jnp.uint32)
+    return Packed(swapped.reshape(len(blocks), -1).T[: points.size], points.num_bits)
+
+
+def take_one(points: Packed, index: Array) -> Array:
+    """Return individual `index` as int32 `[n]`."""
+    index = index.astype(jnp.uint32)
+    column = lax.dynamic_index_in_dim(points.words, index >> 5, 1, keepdims=False)
+    return ((column >> (index & 31)) & 1).astype(jnp.int32)
+
+
+def take(points: Packed, indices: Array) -> Packed:
+    """Return the individuals at `indices` `[count]`, in that order."""
+    indices = indices.astype(jnp.uint32)
+    if 8 * len(indices) > points.size:  # Then moving whole individuals beats moving single bits.
+        rows = transpose(points).words.at[indices].get(mode="promise_in_bounds")
+        return transpose(Packed(rows, points.num_bits))
+    columns = points.words.T.at[indices >> 5].get(mode="promise_in_bounds")
+    bits = in_groups((columns >> (indices & 31)[:, None]) & 1, 32)
+    return Packed(jnp.sum(bits << LANES[:, None], 1, dtype=jnp.uint32).T, len(indices))
+
+
+def concatenate(first: Packed, second: Packed) -> Packed:
+    """Return the individuals of `first`, then those of `second`."""
+    size = first.size + second.size
+    start, shift = divmod(first.size, 32)
+
+    def placed(words: Array, start: int) -> Array:
+        return jnp.pad(words, ((0, 0), (start, num_words(size))))[:, : num_words(size)]
+
+    words = placed(first.words, 0) | placed(second.words << shift, start)
+    if shift:
+        words |= placed(second.words >> (32 - shift), start + 1)
+    return Packed(words, size)
+
+
+def overlay(points: Packed, leaders: Packed, enabled: Array) -> Packed:
+    """Replace the first individuals of `points` by `leaders`, if `enabled`."""
+    count = num_words(leaders.size)
+    mask = jnp.where(enabled, occupied(leaders.size), np.uint32(0))
+    head = (points.words[:, :count] & ~mask) | (leaders.words & mask)
+    return points.replace(words=points.words.at[:, :count].set(head))

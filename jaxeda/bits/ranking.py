@@ -1,0 +1,60 @@
+"""Finding the largest keys without sorting: a radix selection on bit planes.
+
+It is exact for keys of any width, where `lax.top_k` is fast only for float32.
+"""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxeda.bits.counting import popcount
+from jaxeda.bits.packed import Packed, occupied, pack_last_axis, transpose
+
+
+def largest(keys: Sequence[Array], count: int) -> Array:
+    """Return the indices `[count]` of the largest entries, in no particular order.
+
+    Args:
+        keys: boolean or unsigned arrays `[size]`. Each breaks the ties of those before it, and
+            the lowest index breaks the rest.
+        count: at most `size`.
+    """
+    everyone = jnp.asarray(occupied(len(keys[0])))
+
+    def narrow(sets: tuple[Array, Array], plane: Array) -> tuple[tuple[Array, Array], None]:
+        chosen, tied = sets
+        ahead = tied & plane
+        fits = popcount(chosen | ahead) < count
+        return (jnp.where(fits, chosen | ahead, chosen), jnp.where(fits, tied ^ ahead, ahead)), None
+
+    planes = jnp.concatenate([_bit_planes(key) for key in keys])
+    (chosen, tied), _ = lax.scan(narrow, (jnp.zeros_like(everyone), everyone), planes)
+    positions = first_ones(jnp.concatenate([chosen, tied]), count)
+    return jnp.where(positions < 32 * len(tied), positions, positions - 32 * len(tied))
+
+
+def _bit_planes(key: Array) -> Array:
+    """Return uint32 `[bits, W]`: one packed row for each bit of the keys, the highest first."""
+    if key.dtype == bool:
+        return pack_last_axis(key)[None]
+    width = 8 * key.dtype.itemsize
+    words = jnp.stack([(key >> low).astype(jnp.uint32) for low in range(0, width, 32)], 1)
+    return transpose(Packed(words, width)).words[::-1]
+
+
+def first_ones(words: Array, count: int) -> Array:
+    """Return int32 `[count]`: the positions of the first `count` set bits of `words` `[W]`."""
+    ones = lax.population_count(words).astype(jnp.int32)
+    ends = jnp.cumsum(ones, dtype=jnp.int32)
+    which = jnp.cumsum(jnp.zeros(count, jnp.int32).at[ends].add(1, mode="drop"), dtype=jnp.int32)
+    word = words.at[which].get(mode="promise_in_bounds")
+    skip = jnp.arange(count, dtype=jnp.int32) - (ends - ones).at[which].get(
+        mode="promise_in_bounds"
+    )
+    lane = jnp.zeros(count, jnp.uint32)
+    for step in (16, 8, 4, 2, 1):  # Bisect for the last lane with only `skip` ones below it.
+        below = lax.population_count(word & ((np.uint32(1) << (lane + step)) - 1))
+        lane = jnp.where(below.astype(jnp.int32) <= skip, lane + step, lane)
+    return 32 * which + lane.astype(jnp.int32)

@@ -1,0 +1,70 @@
+"""Bit-sliced sampling: 32 individuals are drawn with each operation.
+
+`jax.random.bits` would take most of a generation, so the words come from a keyed hash of their
+position, which fuses into one kernel. It is a statistical generator, not a cryptographic one.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxeda.bits.packed import ALL_ONES, Packed, num_words, occupied
+
+RESOLUTION = 16
+"""Probabilities are rounded to multiples of `2 ** -RESOLUTION`."""
+
+_GOLDEN = np.uint32(0x9E3779B9)
+_MULTIPLIERS = np.uint32(0x21F0AAAD), np.uint32(0x735A2D97)  # From the Hash Prospector project.
+
+
+@jax.jit
+def mix(word: Array) -> Array:
+    """Scramble uint32 one-to-one, so that each input bit flips about half of the output bits."""
+    word = (word ^ (word >> 16)) * _MULTIPLIERS[0]
+    word = (word ^ (word >> 15)) * _MULTIPLIERS[1]
+    return word ^ (word >> 15)
+
+
+def uniform(key: Array, num_bits: int, size: int) -> Packed:
+    """Draw `size` uniformly random individuals. Consumes `key`."""
+    return Packed(next(_fair_words(key, num_bits, size)) & occupied(size), size)
+
+
+def bernoulli(key: Array, probabilities: Array, size: int) -> Packed:
+    """Draw `size` individuals whose bits are set with `probabilities` `[n]`. Consumes `key`.
+
+    With a fair random word, OR turns a probability p into (1 + p) / 2 and AND turns it into p / 2,
+    so reading p's binary digits from the last builds it up. 0 and 1 are exact, and no other
+    probability is rounded to them.
+    """
+    scale = 2**RESOLUTION
+    rounded = jnp.clip(jnp.round(probabilities.astype(jnp.float32) * scale), 1, scale - 1)
+    digits = jnp.where(probabilities > 0, rounded, 0).astype(jnp.uint32)[:, None]
+    words = jnp.zeros((len(digits), num_words(size)), jnp.uint32)
+    for place, fair in enumerate(islice(_fair_words(key, len(digits), size), RESOLUTION)):
+        digit = -((digits >> place) & 1)
+        words = (words & fair) | (digit & (words | fair))
+    words = jnp.where(probabilities[:, None] >= 1, ALL_ONES, words)
+    return Packed(words & occupied(size), size)
+
+
+def _fair_words(key: Array, num_bits: int, size: int) -> Iterator[Array]:
+    """Hash the key and each position into a stream of independent uint32 `[num_bits, W]`.
+
+    Each position gets its own start and stride. With one stride for all, neighbouring individuals
+    correlate measurably (by about 0.003).
+    """
+    salts = mix(_GOLDEN * jnp.arange(1, 4, dtype=jnp.uint32))
+    for word in jax.random.key_data(key):  # Keys as alike as key(0) and key(1) end up unrelated.
+        salts = mix(salts + word)
+    salts = lax.optimization_barrier(salts)  # Hash the key once, not once per word.
+    positions = jnp.arange(num_bits * num_words(size), dtype=jnp.uint32).reshape(num_bits, -1)
+    counter = mix(positions + salts[0]) ^ salts[1]
+    stride = mix(counter + salts[2])
+    while True:
+        yield mix(counter)
+        counter += stride

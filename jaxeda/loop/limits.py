@@ -1,0 +1,122 @@
+"""When a run stops: its budget and its target, as arrays, so that new values compile nothing."""
+
+import math
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda import _checks, _fitness
+from jaxeda._counter import INT32_MAX, Counter
+from jaxeda._fitness import Sense
+from jaxeda._pytree import Pytree
+from jaxeda.algorithms.state import Record
+from jaxeda.problems import Problem
+
+DEFAULT_GENERATIONS = 100
+"""The budget when neither `max_generations` nor `max_evaluations` is given."""
+
+DEFAULT_HISTORY = 1000
+"""The most generations that `history=True` keeps."""
+
+
+class Budget(Pytree):
+    """The most generations (int32) and evaluations that a run may spend."""
+
+    generations: Any
+    evaluations: Counter
+
+    @classmethod
+    def of(cls, max_generations: Any, max_evaluations: Any, generation_size: int) -> Self:
+        """Validate a user's limits, and let each tighten the other."""
+        generations = _checks.optional_integer("max_generations", max_generations)
+        evaluations = _checks.optional_integer("max_evaluations", max_evaluations)
+        if evaluations is None:
+            evaluations = (generations or DEFAULT_GENERATIONS) * generation_size
+        if evaluations < generation_size:
+            raise ValueError(
+                f"max_evaluations is {evaluations:,}, but one generation takes {generation_size:,}: "
+                "raise it, or lower population_size."
+            )
+        generations = min(generations or INT32_MAX, evaluations // generation_size, INT32_MAX)
+        return cls(np.int32(generations), Counter.of(generations * generation_size))
+
+    def remaining(self, record: Record) -> Array:
+        """Return the evaluations left, as an int32 that saturates."""
+        left = (self.evaluations - record.evaluations).to_int32()
+        return jnp.where(record.generations < self.generations, left, 0)
+
+    def history_length(self, history: Any) -> int:
+        """Return how many generations the `history` keyword asks for."""
+        if isinstance(history, bool | np.bool_):
+            return min(int(self.generations), DEFAULT_HISTORY) if history else 0
+        return _checks.optional_integer("history", history, minimum=0) or 0
+
+
+class Target(Pytree):
+    """A fitness `value` to stop at, if `enabled`. Both have the problem's batch shape."""
+
+    value: Any
+    enabled: Any
+
+    @classmethod
+    def of(cls, target: Any, problem: Problem) -> Self:
+        """Validate a user's target. None is the known optimum, and infinity is no target."""
+        if target is None:
+            return cls(problem.optimum, problem.has_optimum)
+        traced = _checks.is_traced(target)
+        xp: Any = jnp if traced else np
+        value, enabled = (_traced_target if traced else _host_target)(
+            target, problem.dtype, problem.sense
+        )
+        if value.shape not in ((), problem.batch_shape):
+            raise ValueError(
+                f"target must be one number, or one for each instance, got shape {value.shape}."
+            )
+        return cls(*(xp.broadcast_to(array, problem.batch_shape) for array in (value, enabled)))
+
+    def is_reached(self, record: Record, tolerance: Array) -> Array:
+        """Whether the best point is within `tolerance` of the target, or beyond it."""
+        if record.sense == "max":
+            return self.enabled & record.found & (record.best_fitness >= self.value - tolerance)
+        return self.enabled & record.found & (record.best_fitness <= self.value + tolerance)
+
+
+def _host_target(target: Any, dtype: np.dtype, sense: Sense) -> tuple[np.ndarray, np.ndarray]:
+    """Convert with Python's exact arithmetic. A value beyond the dtype's best turns it off."""
+    number = float if _fitness.is_float(dtype) else int
+    info = jnp.finfo(dtype) if number is float else jnp.iinfo(dtype)
+    low, high = number(info.min), number(info.max)
+
+    def convert(value: float) -> tuple[Any, bool]:
+        if value != value:
+            raise ValueError("target is NaN. Use infinity for no target, or None for the optimum.")
+        if abs(value) == math.inf or (value > high if sense == "max" else value < low):
+            return np.zeros((), dtype), False
+        if number is int:
+            value = math.ceil(value) if sense == "max" else math.floor(value)
+        return _fitness.convert("target", min(max(value, low), high), dtype, sense)[0], True
+
+    targets = _fitness.host_numbers("target", target)
+    pairs = [convert(value) for value in targets.ravel().tolist()]
+    values, enabled = np.array([v for v, _ in pairs], dtype), np.array([e for _, e in pairs], bool)
+    return values.reshape(targets.shape), enabled.reshape(targets.shape)
+
+
+def _traced_target(target: Array, dtype: np.dtype, sense: Sense) -> tuple[Array, Array]:
+    """As `_host_target`, with nothing to raise: NaN turns it off too."""
+    if _fitness.is_float(dtype):
+        return target.astype(dtype), jnp.isfinite(target.astype(dtype))
+    low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    if _fitness.is_float(target.dtype):
+        target = target.astype(jax.dtypes.canonicalize_dtype(float))
+        target = jnp.ceil(target) if sense == "max" else jnp.floor(target)
+        within = target < float(high + 1) if sense == "max" else target >= float(low)
+        return target.astype(dtype), within & jnp.isfinite(target)  # The cast saturates.
+    own = np.iinfo(target.dtype)
+    clipped = jnp.clip(
+        target, own.dtype.type(max(low, own.min)), own.dtype.type(min(high, own.max))
+    )
+    return clipped.astype(dtype), target <= clipped if sense == "max" else target >= clipped

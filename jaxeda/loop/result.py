@@ -1,0 +1,138 @@
+"""What a run, or a batch of runs, found and spent."""
+
+import enum
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxeda import _fitness
+from jaxeda._fitness import Sense
+from jaxeda._pytree import Pytree, static
+from jaxeda.algorithms import Info, State
+from jaxeda.loop.summary import Summary, summarise
+
+_COLUMNS = (
+    "best_fitness",
+    "success",
+    "evaluations",
+    "generations",
+    "evaluations_to_best",
+    "generation_of_best",
+    "invalid_evaluations",
+)
+
+
+class Status(enum.IntEnum):
+    """Why a run ended; the first that applies."""
+
+    TARGET = 0
+    """It reached the target."""
+    NO_VALID_POINT = 1
+    """Every evaluation was NaN or the worst infinity."""
+    CONVERGED = 2
+    """The model could only sample one point."""
+    BUDGET = 3
+    """It spent `max_generations` or `max_evaluations`."""
+
+
+class Result(Pytree):
+    """A pytree with no leading axes from `run`, and `[seeds]` or `[instances, seeds]` from `solve`.
+
+    Attributes:
+        best_bits: int32 `[..., num_bits]`, the best point ever evaluated.
+        best_fitness: its fitness; the dtype's worst value if no point was valid.
+        success: whether that is within `problem.tolerance` of the target, or beyond.
+        evaluations, generations: spent.
+        evaluations_to_best: the position, from 1, of the evaluation that first gave `best_fitness`;
+            0 if no point was valid.
+        generation_of_best: its generation, from 0.
+        invalid_evaluations: how many were NaN or the worst infinity.
+        status: the value of a `Status`.
+        has_target: whether there was a target to reach.
+        sense: "max" or "min".
+        history: with `history=k`, an `Info` whose fields are `[..., k]`.
+        state: with `keep_state=True`, the last `State`.
+        seed: from `solve`, each run's seed.
+    """
+
+    best_bits: Any
+    best_fitness: Any
+    success: Any
+    evaluations: Any
+    generations: Any
+    evaluations_to_best: Any
+    generation_of_best: Any
+    invalid_evaluations: Any
+    status: Any
+    has_target: Any
+    sense: Sense = static()
+    history: Info | None = None
+    state: State | None = None
+    seed: Any = None
+
+    def best_run(self) -> Self:
+        """Drop the seed axis, keeping each instance's best run; of equals, the one that was quickest."""
+        fitness = self.best_fitness
+        if fitness.ndim == 0:
+            return self
+        xp: Any = jnp if isinstance(fitness, jax.Array) else np
+        if self.sense == "max":
+            fitness = -fitness if _fitness.is_float(fitness.dtype) else ~fitness
+        best = xp.lexsort((self.evaluations_to_best, fitness, self.evaluations_to_best == 0))[
+            ..., 0
+        ]
+        index = (*xp.indices(best.shape), best)
+        return jax.tree.map(lambda leaf: leaf[index], self)
+
+    def summary(self) -> Summary:
+        """Return statistics over the seeds of each instance."""
+        fields = self.best_fitness, self.success, self.evaluations, self.evaluations_to_best
+        return summarise(*(np.atleast_1d(field) for field in fields))
+
+    def to_dataframe(self) -> Any:
+        """Return a pandas DataFrame with a row for each run, and `best_bits` as text."""
+        try:
+            import pandas
+        except ImportError as error:
+            raise ImportError("to_dataframe needs pandas: pip install pandas") from error
+        shape = np.shape(self.best_fitness)
+        columns: dict[str, Any] = {}
+        if len(shape) > 1:
+            columns["instance"] = np.arange(np.prod(shape)) // shape[-1]
+        if self.seed is not None:
+            columns["seed"] = np.ravel(self.seed)
+        columns |= {name: np.ravel(getattr(self, name)) for name in _COLUMNS}
+        columns["status"] = [Status(value).name for value in np.ravel(self.status)]
+        rows = np.reshape(self.best_bits, (-1, self.best_bits.shape[-1]))
+        return pandas.DataFrame(columns | {"best_bits": [bit_string(row) for row in rows]})
+
+    def __repr__(self) -> str:
+        leaves = jax.tree.leaves(self)
+        arrays = all(isinstance(leaf, np.ndarray | np.generic | jax.Array) for leaf in leaves)
+        if not arrays or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            return super().__repr__()
+        return "\n".join(_describe(jax.device_get(self)))
+
+
+def bit_string(bits: Any) -> str:
+    """Write zeros and ones `[num_bits]` as text, the first bit leftmost."""
+    return "".join(map(str, np.asarray(bits).tolist()))
+
+
+def _describe(result: Result) -> list[str]:
+    shape = result.best_fitness.shape
+    runs = " x ".join(map(str, shape)) + " runs" if result.best_fitness.size > 1 else "1 run"
+    lines = [f"Result of {runs}, {result.sense}imising {result.best_bits.shape[-1]} bits"]
+    best = result.best_run()
+    fitness = np.array2string(np.asarray(best.best_fitness), threshold=8, max_line_width=1000)
+    lines.append(f"  best fitness  {fitness}")
+    if len(shape) < 2:
+        bits = bit_string(best.best_bits)
+        lines.append(f"  best bits     {bits if len(bits) <= 200 else bits[:200] + '...'}")
+    if result.has_target.any():
+        lines.append(f"  success       {result.success.sum()} of {result.has_target.sum()}")
+    lines.append(f"  evaluations   {result.evaluations.mean():,.0f} a run")
+    counts = [(np.sum(result.status == status), status.name) for status in Status]
+    return [*lines, "  status        " + ", ".join(f"{n} {name}" for n, name in counts if n)]

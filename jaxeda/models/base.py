@@ -1,0 +1,90 @@
+"""What every model is: a way to fit parameters to points, and to sample points from them."""
+
+import abc
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxeda import _checks
+from jaxeda._fitness import Sense
+from jaxeda._pytree import Pytree, static
+from jaxeda.bits import Packed, pack, unpack
+
+Params = Any
+"""A pytree of arrays that belongs to a model."""
+
+
+class Data(Pytree):
+    """What a model is fitted to. Only `points` is always there.
+
+    Attributes:
+        points: `size` individuals.
+        weights: float `[size]`; None means equal weights.
+        fitness: `[size]`, in the user's sign.
+        previous: the parameters that the last fit gave.
+        sense: which way `fitness` is better.
+    """
+
+    points: Packed
+    weights: Array | None = None
+    fitness: Array | None = None
+    previous: Params = None
+    sense: Sense = static(default="max")
+
+
+class Model(Pytree, abc.ABC):
+    """A family of distributions over bit vectors, usable alone or inside `jaxeda.EDA`.
+
+    `fit`, `sample` and `log_prob` take plain arrays. Subclasses implement the packed forms.
+    """
+
+    def fit(self, key: Array, bits: Any, weights: Any = None) -> Params:
+        """Fit to zeros and ones `[count, num_bits]`, with optional `weights` `[count]`."""
+        bits = _checks.rows("bits", bits)
+        if weights is not None:
+            weights = jnp.asarray(_checks.rate("weights", weights), jnp.float32)
+            if weights.shape != bits.shape[:1]:
+                raise ValueError(f"Expected {len(bits)} weights, got shape {weights.shape}.")
+        return _fit(self, _checks.key(key), bits, weights)
+
+    def sample(self, key: Array, params: Params, count: int) -> Array:
+        """Draw int32 `[count, num_bits]`. Consumes `key`."""
+        return _sample(self, _checks.key(key), params, _checks.integer("count", count))
+
+    @abc.abstractmethod
+    def log_prob(self, params: Params, bits: Any) -> Array:
+        """Return the natural logarithm `[...]` of the probability of `bits` `[..., num_bits]`."""
+
+    @abc.abstractmethod
+    def init(self, key: Array, blank: Data) -> Params:
+        """Return parameters to start from. `blank` is all zeros, in the shapes that fits get."""
+
+    @abc.abstractmethod
+    def fit_packed(self, key: Array, data: Data) -> Params:
+        """As `fit`, on packed points."""
+
+    @abc.abstractmethod
+    def sample_packed(self, key: Array, params: Params, count: int) -> Packed:
+        """As `sample`, giving packed points."""
+
+    @property
+    def starts_uniform(self) -> bool:
+        """Whether `init` gives the uniform distribution, which then draws the first population."""
+        return True
+
+    def is_collapsed(self, params: Params) -> Array:
+        """Whether it is certain that `params` can only ever give one point."""
+        return jnp.bool_(False)
+
+
+@jax.jit
+def _fit(model: Model, key: Array, bits: Array, weights: Array | None) -> Params:
+    return model.fit_packed(key, Data(pack(bits), weights))
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def _sample(model: Model, key: Array, params: Params, count: int) -> Array:
+    return unpack(model.sample_packed(key, params, count))

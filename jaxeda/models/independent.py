@@ -1,0 +1,72 @@
+"""The independence model: one probability for each bit."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxeda import _checks
+from jaxeda._pytree import Pytree
+from jaxeda.bits import Packed, bernoulli, count_ones, unpack
+from jaxeda.models.base import Data, Model
+
+
+class IndependentParams(Pytree):
+    """Attributes:
+    probabilities: float32 `[num_bits]`, the chance that each bit is 1.
+    """
+
+    probabilities: Array
+
+
+class Independent(Model):
+    """Independent bits, each with probability `(ones + pseudo_counts / 2) / (count + pseudo_counts)`.
+
+    Args:
+        pseudo_counts: how many imaginary, uniformly random points join the data. 2 is Laplace's rule.
+        margin: probabilities are kept within `[margin, 1 - margin]`.
+
+    >>> import jax
+    >>> Independent().fit(jax.random.key(0), [[1, 0], [1, 1]]).probabilities.tolist()
+    [1.0, 0.5]
+    """
+
+    _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
+
+    def __post_init__(self) -> None:
+        self._set(
+            pseudo_counts=_checks.rate("pseudo_counts", self.pseudo_counts),
+            margin=_checks.rate("margin", self.margin, maximum=0.5),
+        )
+
+    def init(self, key: Array, blank: Data) -> IndependentParams:
+        return IndependentParams(jnp.full(blank.points.num_bits, 0.5, jnp.float32))
+
+    def fit_packed(self, key: Array, data: Data) -> IndependentParams:
+        if data.weights is None:
+            ones = count_ones(data.points).astype(jnp.float32)
+            zeros = data.points.size - ones
+        else:
+            bits = unpack(data.points).astype(jnp.float32)
+            ones, zeros = jnp.matmul(
+                data.weights, jnp.stack([bits, 1 - bits]), precision=lax.Precision.HIGHEST
+            )
+        prior, margin = jnp.float32(self.pseudo_counts) / 2, jnp.float32(self.margin)
+        ones, zeros = ones + prior, zeros + prior
+        # A GPU's division is approximate, and a bit that never varies must get exactly 0 or 1.
+        share = jnp.where(ones == zeros, 0.5, jnp.where(zeros == 0, 1, ones / (ones + zeros)))
+        return IndependentParams(jnp.clip(share, margin, 1 - margin))
+
+    def sample_packed(self, key: Array, params: IndependentParams, count: int) -> Packed:
+        return bernoulli(key, params.probabilities, count)
+
+    def log_prob(self, params: IndependentParams, bits: Any) -> Array:
+        p = params.probabilities
+        bits = _checks.bits("bits", bits, len(p))
+        return jnp.where(bits == 1, jnp.log(p), jnp.log1p(-p)).sum(-1)
+
+    def is_collapsed(self, params: IndependentParams) -> Array:
+        return jnp.all((params.probabilities == 0) | (params.probabilities == 1), -1)

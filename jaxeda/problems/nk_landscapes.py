@@ -1,0 +1,66 @@
+"""Kauffman's NK landscapes, and their exact optima."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxeda import _checks
+from jaxeda.bits import Packed, weighted_tally
+from jaxeda.problems.base import Problem, common_fields
+
+MAX_K = 15
+MAX_EXACT_K = 8
+
+
+class NK(Problem):
+    """See `nk`.
+
+    Attributes:
+        windows: int32 `[tables, k + 1]`, the bits that index each table, the highest first.
+        tables: float32 `[tables, 2 ** (k + 1)]`.
+    """
+
+    windows: Array
+    tables: Array
+
+    def score(self, points: Packed, active: Array) -> Array:
+        places = jnp.asarray(2 ** np.arange(self.windows.shape[1], dtype=np.int32)[::-1])
+
+        def add(total: Array, term: tuple[Array, Array]) -> tuple[Array, None]:
+            window, table = term
+            entry = weighted_tally(places, points.words[window])[: points.size]
+            return total + table.at[entry].get(mode="promise_in_bounds"), None
+
+        return lax.scan(add, jnp.zeros(points.size, self.dtype), (self.windows, self.tables))[0]
+
+
+def nk(n: int, k: int, seed: int = 0) -> Problem:
+    """Maximise a sum of `n` random tables, the i-th indexed by bits i to i + k on a ring.
+
+    Entries are uniform in [0, 1), drawn from `seed`; `k` is at most 15. float32. Up to k = 8 the
+    optimum is exact; beyond that it is unknown.
+    """
+    n = _checks.integer("n", n)
+    k = _checks.integer("k", k, minimum=0, maximum=min(n - 1, MAX_K))
+    rng = np.random.default_rng(_checks.integer("seed", seed, minimum=0))
+    grid = 2 ** (24 - (n - 1).bit_length())  # Every sum on this grid is exact in float32.
+    tables = rng.integers(0, grid, (n, 2 ** (k + 1))) / grid
+    windows = (np.arange(n)[:, None] + np.arange(k + 1)) % n
+    optimum = ring_optimum(tables) if k <= MAX_EXACT_K else None
+    return NK(
+        jnp.asarray(windows.astype(np.int32)),
+        jnp.asarray(tables.astype(np.float32)),
+        **common_fields(n, "max", np.float32, optimum, 0.5 / grid),
+    )
+
+
+def ring_optimum(tables: np.ndarray) -> float:
+    """Return the largest sum of adjacent `tables` `[n, 2 ** (k + 1)]`, by dynamic programming.
+
+    `best[first, last]` is the most that a path from the first k bits to the last k can collect.
+    """
+    states = tables.shape[1] // 2
+    best = np.where(np.eye(states), 0.0, -np.inf)
+    for table in tables:
+        best = (np.repeat(best, 2, axis=1) + table).reshape(states, 2, states).max(1)
+    return float(best.diagonal().max())
