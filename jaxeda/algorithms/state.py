@@ -11,7 +11,7 @@ from jaxeda import _fitness
 from jaxeda._counter import Counter
 from jaxeda._fitness import Sense
 from jaxeda._pytree import Pytree, static
-from jaxeda.bits import Packed, take, take_one
+from jaxeda.bits import Packed, first_largest, take, take_one
 
 
 class Scored(Pytree):
@@ -73,8 +73,8 @@ class Record(Pytree):
     def after(self, generation: Scored) -> Self:
         """Return the record with one more generation, evaluated in the order given."""
         size = generation.points.size
-        keys = jnp.where(generation.valid, _fitness.rank_keys(generation.fitness, self.sense), 0)
-        first = jnp.argmax(generation.valid & (keys == keys.max()))
+        keys = _fitness.rank_keys(generation.fitness, self.sense)
+        first = first_largest(keys, generation.valid)
         better = keys[first] > _fitness.rank_keys(self.best_fitness, self.sense)
         improved = generation.valid[first] & (better | ~self.found)
         candidate = self.replace(

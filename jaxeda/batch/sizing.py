@@ -7,7 +7,7 @@ import jax
 
 from jaxeda.loop.engine import Plan
 
-_CPU_CHUNK_BYTES = 2**22  # Enough work to hide each kernel's overhead, and still in cache.
+_CPU_CHUNK_BYTES = 2**23  # Enough work to hide each kernel's overhead, and still in cache.
 _CPU_MOST_RUNS = 32  # A chunk lasts as long as its slowest run.
 _ACCELERATOR_SHARE = 4  # A chunk may fill a quarter of the memory: the sizes are estimates.
 

@@ -14,7 +14,7 @@ from jaxeda.bits.packed import (
     unpack,
     unpack_last_axis,
 )
-from jaxeda.bits.ranking import largest
+from jaxeda.bits.ranking import first_largest, largest
 from jaxeda.bits.sampling import bernoulli, uniform
 from jaxeda.bits.xor_maps import apply_maps, undo_maps
 
@@ -25,6 +25,7 @@ __all__ = [
     "concatenate",
     "count_ones",
     "find_duplicates",
+    "first_largest",
     "largest",
     "overlay",
     "pack",

@@ -47,6 +47,11 @@ def in_groups(array: Array, group: int) -> Array:
     return jnp.pad(array, padding).reshape(-(-len(array) // group), group, *array.shape[1:])
 
 
+def gather(array: Array, indices: Array) -> Array:
+    """Return `array[indices]` for indices known to be in range, skipping the checks."""
+    return array.at[indices.astype(jnp.uint32)].get(mode="promise_in_bounds")
+
+
 def pack_last_axis(bits: Array) -> Array:
     """Turn zeros and ones `[..., size]` into uint32 `[..., W]`."""
     size = bits.shape[-1]
@@ -73,9 +78,28 @@ def unpack(points: Packed) -> Array:
 
 def transpose(points: Packed) -> Packed:
     """Swap variables and individuals: row `i` of the result holds individual `i`'s bits."""
-    blocks = in_groups(points.words, 32)[..., None]  # [n / 32, variable, W, individual]
-    swapped = jnp.sum(((blocks >> LANES) & 1) << LANES[:, None, None], 1, dtype=jnp.uint32)
-    return Packed(swapped.reshape(len(blocks), -1).T[: points.size], points.num_bits)
+    blocks = in_groups(points.words, 32)  # [n / 32, variable, W]
+    swapped = transpose_blocks(blocks.swapaxes(0, 1).reshape(32, -1))
+    rows = swapped.reshape(32, len(blocks), -1).transpose(2, 0, 1).reshape(-1, len(blocks))
+    return Packed(rows[: points.size], points.num_bits)
+
+
+def transpose_blocks(blocks: Array) -> Array:
+    """Transpose each column of uint32 `[32, m]` as a 32 x 32 matrix of bits.
+
+    Each of five rounds swaps the off-diagonal quarters of ever smaller squares. It also interleaves
+    the two halves of the rows, which lines up the next round and comes full circle after five.
+    """
+
+    def swap(blocks: Array, round: tuple[Array, Array]) -> tuple[Array, None]:
+        width, low_half = round
+        top, bottom = blocks[:16, None], blocks[16:, None]
+        change = ((top >> width) ^ bottom) & low_half
+        halves = jnp.where(LANES[:2, None] == 0, top ^ (change << width), bottom ^ change)
+        return halves.reshape(blocks.shape), None
+
+    widths = np.array([16, 8, 4, 2, 1], np.uint32)
+    return lax.scan(swap, blocks, (widths, ALL_ONES // ((np.uint32(1) << widths) + 1)))[0]
 
 
 def take_one(points: Packed, index: Array) -> Array:
@@ -87,13 +111,14 @@ def take_one(points: Packed, index: Array) -> Array:
 
 def take(points: Packed, indices: Array) -> Packed:
     """Return the individuals at `indices` `[count]`, in that order."""
-    indices = indices.astype(jnp.uint32)
-    if 8 * len(indices) > points.size:  # Then moving whole individuals beats moving single bits.
-        rows = transpose(points).words.at[indices].get(mode="promise_in_bounds")
-        return transpose(Packed(rows, points.num_bits))
-    columns = points.words.T.at[indices >> 5].get(mode="promise_in_bounds")
-    bits = in_groups((columns >> (indices & 31)[:, None]) & 1, 32)
-    return Packed(jnp.sum(bits << LANES[:, None], 1, dtype=jnp.uint32).T, len(indices))
+    count, indices = len(indices), indices.astype(jnp.uint32)
+    if 8 * count > points.size:  # Then moving whole individuals beats moving single bits.
+        return transpose(Packed(gather(transpose(points).words, indices), points.num_bits))
+    indices = in_groups(indices, 32)
+    columns = gather(points.words.T, indices >> 5)  # [W, 32, n]
+    bits = (columns >> (indices & 31)[..., None]) & 1
+    words = jnp.sum(bits << LANES[:, None], 1, dtype=jnp.uint32).T
+    return Packed(words & occupied(count), count)
 
 
 def concatenate(first: Packed, second: Packed) -> Packed:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda.bits.counting import popcount
-from jaxeda.bits.packed import Packed, occupied, pack_last_axis, transpose
+from jaxeda.bits.packed import gather, in_groups, occupied, pack_last_axis, transpose_blocks
 
 
 def largest(keys: Sequence[Array], count: int) -> Array:
@@ -35,13 +35,20 @@ def largest(keys: Sequence[Array], count: int) -> Array:
     return jnp.where(positions < 32 * len(tied), positions, positions - 32 * len(tied))
 
 
+def first_largest(keys: Array, eligible: Array) -> Array:
+    """Return the first index of the largest `eligible` unsigned key; the last if none is."""
+    keys = jnp.where(eligible, keys, 0)
+    countdown = jnp.arange(len(keys), dtype=jnp.uint32)[::-1]
+    return len(keys) - 1 - jnp.where(eligible & (keys == keys.max()), countdown, 0).max()
+
+
 def _bit_planes(key: Array) -> Array:
     """Return uint32 `[bits, W]`: one packed row for each bit of the keys, the highest first."""
     if key.dtype == bool:
         return pack_last_axis(key)[None]
     width = 8 * key.dtype.itemsize
-    words = jnp.stack([(key >> low).astype(jnp.uint32) for low in range(0, width, 32)], 1)
-    return transpose(Packed(words, width)).words[::-1]
+    words = [in_groups((key >> low).astype(jnp.uint32), 32).T for low in range(0, width, 32)]
+    return jnp.concatenate([transpose_blocks(word) for word in words])[:width][::-1]
 
 
 def first_ones(words: Array, count: int) -> Array:

@@ -5,19 +5,14 @@ map onto `y[j]` uses the partner k for which `y[j] ^ y[k]` has the largest bias.
 variable, and so one row and one column of the table of those biases.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda.bits import Packed, count_ones, pair_distances, popcount
-
-
-class _Search(NamedTuple):
-    words: Array  # uint32 [W, n]: the points so far transformed.
-    bias: Array  # int32 [n]
-    offers: Array  # int32 [n, n]: entry (k, j) holds the bias of y[j] ^ y[k], then k; see `offer`.
+from jaxeda.bits import Packed, pair_distances, popcount
+from jaxeda.bits.packed import gather
 
 
 def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
@@ -29,47 +24,53 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
         The maps, int32 `[max_maps, 2]`, padded with `(0, 0)`; and the transformed points.
     """
     n, size = points.num_bits, points.size
-    shift = (n - 1).bit_length()
-    if size << shift >= 2**31:
-        raise ValueError(
-            f"The map search takes under {2**31 >> shift:,} points of {n:,} bits, got {size:,}."
-        )
-    variable = jnp.arange(n, dtype=jnp.int32)
+    # Variable 0 is a constant zero. As a partner it stands for leaving y[j] alone, and it wins
+    # ties, so only strict gains count. More zeros at the end fill whole vector registers.
+    words = jnp.pad(points.words, ((1, -(n + 1) % 8), (0, 0)))
+    variable = jnp.arange(len(words), dtype=jnp.int32)
+    shift = (len(words) - 1).bit_length()
+    last = 2**shift - 1
+    if max(size, last) << shift >= 2**31:
+        raise ValueError(f"{size:,} points of {n:,} bits are more than the map search can take.")
     information = jnp.asarray(information_table(size))
 
-    def offer(bias: Array, partner: Array) -> Array:
-        """Pack both into one int, so that a plain maximum finds the best partner too."""
-        return (bias << shift) | (n - 1 - partner)
+    def offer(distance: Array, j: Array, k: Array) -> Array:
+        """Pack the bias of `y[j] ^ y[k]` with k, so that a plain maximum finds the partner too."""
+        bias = jnp.where((j == k) & (k > 0), 0, jnp.abs(size - 2 * distance))
+        return (bias << shift) | (last - k)
 
-    def apply_best(search: _Search, _: None) -> tuple[_Search, Array]:
-        best = search.offers.max(0)
-        new_bias, partner = best >> shift, n - 1 - (best & ((1 << shift) - 1))
-        before, after = (
-            information.at[b.astype(jnp.uint32)].get(mode="promise_in_bounds")
-            for b in (search.bias, new_bias)
-        )
-        j = jnp.argmax(jnp.where(new_bias > search.bias, after - before, -1)).astype(jnp.int32)
-        k, improves = partner[j], new_bias[j] > search.bias[j]
+    def apply_best(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        columns, offers = carry  # [W, variable] and [k, j]
+        best = offers.max(0)
+        gain = gather(information, best >> shift) - gather(information, offers[0] >> shift)
+        pair = _best_label(gain, (variable << shift) | (last - (best & last)))
+        j, k = pair >> shift, pair & last
 
-        is_j = variable == j
-        column = search.words[:, j] ^ jnp.where(improves, search.words[:, k], np.uint32(0))
-        pair_bias = jnp.where(
-            is_j, 0, jnp.abs(size - 2 * popcount(search.words ^ column[:, None], 0))
-        )
-        offers = jnp.where(is_j, offer(pair_bias, variable)[:, None], search.offers)
-        search = _Search(
-            words=jnp.where(is_j, column[:, None], search.words),
-            bias=jnp.where(is_j & improves, new_bias, search.bias),
-            offers=jnp.where(is_j[:, None], offer(pair_bias, j), offers),
-        )
-        return search, jnp.where(improves, jnp.stack([j, k]), 0)
+        column = gather(columns.T, j) ^ gather(columns.T, k)
+        columns = _put(columns, np.s_[:, j], column)
+        distance = popcount(columns ^ column[:, None], 0)
+        offers = _put(offers, np.s_[:, j], offer(distance, j, variable))
+        offers = _put(offers, j, offer(distance, variable, j))
+        return (columns, offers), pair
 
-    pair_bias = jnp.where(jnp.eye(n, dtype=bool), 0, jnp.abs(size - 2 * pair_distances(points)))
-    start = _Search(
-        points.words.T, jnp.abs(size - 2 * count_ones(points)), offer(pair_bias, variable[:, None])
-    )
-    search, maps = lax.scan(apply_best, start, length=max_maps)
-    return maps, points.replace(words=search.words.T)
+    offers = offer(pair_distances(Packed(words, size)), variable, variable[:, None])
+    (columns, _), pairs = lax.scan(apply_best, (words.T, offers), length=max_maps)
+    maps = jnp.maximum(jnp.stack([pairs >> shift, pairs & last], 1) - 1, 0)
+    return maps, Packed(columns.T[1 : n + 1], size)
+
+
+def _put(array: Array, index: Any, values: Array) -> Array:
+    return array.at[index].set(values, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _best_label(scores: Array, labels: Array) -> Array:
+    """Return the lowest of the int32 `labels` that have the highest of the non-negative `scores`."""
+
+    def better(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        first = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
+        return lax.select(first, a[0], b[0]), lax.select(first, a[1], b[1])
+
+    return lax.reduce((scores, labels), (np.float32(-1), np.int32(0)), better, [0])[1]
 
 
 def information_table(size: int) -> np.ndarray:

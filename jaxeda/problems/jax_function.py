@@ -8,19 +8,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 
 from jaxeda import _checks, _fitness
 from jaxeda._fitness import Sense
 from jaxeda._pytree import static
-from jaxeda.bits import Packed, unpack_last_axis
-from jaxeda.bits.packed import in_groups
+from jaxeda.bits import Packed
+from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields
-
-# The most that one run unpacks at a time: a CPU wants it in cache, an accelerator wants few tiles.
-_CPU_TILE_BYTES = 2**17
-_ACCELERATOR_TILE_BYTES = 2**20
 
 _UNTRACEABLE = (
     jax.errors.ConcretizationTypeError,
@@ -54,28 +50,14 @@ class JaxFunction(Problem):
     program: _Program = static()
 
     def score(self, points: Packed, active: Array) -> Array:
-        return lax.platform_dependent(
-            points.words,
-            cpu=lambda words: self._score_tiles(words, _CPU_TILE_BYTES),
-            default=lambda words: self._score_tiles(words, _ACCELERATOR_TILE_BYTES),
-        )[: points.size]
-
-    def _score_tiles(self, words: Array, tile_bytes: int) -> Array:
-        """Unpack and score `words` `[n, W]` a few columns at a time; return `[>= 32 * W]`."""
-
-        def score_tile(tile: Array) -> Array:
-            bits = unpack_last_axis(tile.T)  # Individuals on the minor axis, which vectorises.
-            return jax.vmap(lambda x: self.program(x, self.captured, self.args), 1)(bits)
-
-        widest = max(4, tile_bytes // (4 * 32 * self.num_bits))
-        num_tiles = -(-words.shape[1] // widest)
-        return lax.map(score_tile, in_groups(words.T, -(-words.shape[1] // num_tiles))).ravel()
+        # Individuals lie on the minor axis of a tile, which vectorises.
+        f = jax.vmap(lambda x: self.program(x, self.captured, self.args), in_axes=1)
+        return map_tiles(f, points)
 
     def working_bytes(self, size: int) -> int:
-        tile = min(size, max(128, _ACCELERATOR_TILE_BYTES // (4 * self.num_bits)))
         values = [var.aval for eqn in self.program.jaxpr.eqns for var in eqn.outvars]
         largest = max([self.num_bits, *(getattr(value, "size", 0) for value in values)])
-        return self.num_bits * size // 8 + 8 * largest * tile
+        return self.num_bits * size // 8 + 4 * largest * tile_size(size)
 
 
 def from_function(

@@ -1,0 +1,43 @@
+"""Applying a function of plain bits to a packed population, without unpacking all of it at once."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxeda.bits.packed import LANES, Packed, in_groups, num_words, unpack_last_axis
+
+TileFunction = Callable[[Array], Array]
+"""Maps int32 `[n, individuals]` to `[individuals]`."""
+
+_FEW_WORDS = 32
+
+
+def map_tiles(function: TileFunction, points: Packed) -> Array:
+    """Return `function`'s value `[size]` for each individual. It may see all-zero padding too."""
+    if points.words.shape[1] <= _FEW_WORDS:
+        return function(unpack_last_axis(points.words)[:, : points.size])
+    cpu, other = partial(by_lanes, function), partial(by_words, function)
+    return lax.platform_dependent(points.words, cpu=cpu, default=other)[: points.size]
+
+
+def tile_size(size: int) -> int:
+    """Return the most individuals that `map_tiles` unpacks at once."""
+    return 32 * _tile_words(num_words(size))
+
+
+def by_lanes(function: TileFunction, words: Array) -> Array:
+    """Take one bit of every word at a time. Unpacking is then a shift, which a CPU vectorises."""
+    return lax.map(lambda lane: function(((words >> lane) & 1).astype(jnp.int32)), LANES).T.ravel()
+
+
+def by_words(function: TileFunction, words: Array) -> Array:
+    """Take all bits of some words at a time, so that an accelerator reads each word once."""
+    tiles = in_groups(words.T, _tile_words(words.shape[1])).swapaxes(1, 2)
+    return lax.map(lambda tile: function(unpack_last_axis(tile)), tiles).ravel()
+
+
+def _tile_words(words: int) -> int:
+    """Split the words evenly into at most 16 tiles, with no more tiles than is worthwhile."""
+    return -(-words // min(16, -(-words // _FEW_WORDS)))
