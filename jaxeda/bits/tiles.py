@@ -35,7 +35,8 @@ def by_lanes(function: TileFunction, words: Array) -> Array:
 def by_words(function: TileFunction, words: Array) -> Array:
     """Take all bits of some words at a time, so that an accelerator reads each word once."""
     tiles = in_groups(words.T, _tile_words(words.shape[1])).swapaxes(1, 2)
-    return lax.map(lambda tile: function(unpack_last_axis(tile)), tiles).ravel()
+    values = lax.map(lambda tile: function(unpack_last_axis(tile)), tiles)
+    return values.ravel()[: 32 * words.shape[1]]
 
 
 def _tile_words(words: int) -> int:

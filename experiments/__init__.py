@@ -1,0 +1,1 @@
+"""Benchmarks and reproductions. Run each from the repository root with `python -m`."""

@@ -1,0 +1,131 @@
+"""From the words on the command line to a problem, an algorithm and limits."""
+
+import argparse
+import inspect
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import jax.numpy as jnp
+
+import jaxeda
+from jaxeda import IFCA, UMDA, Algorithm, problems
+from jaxeda._fitness import Sense
+from jaxeda.algorithms.ifca import default_algorithm
+from jaxeda.problems.formats import FORMATS
+
+ALGORITHMS: dict[str, Callable[[int, int | None], Algorithm]] = {
+    "elitist-ifca": default_algorithm,
+    "ifca": lambda num_bits, size: IFCA(population_size=size),
+    "umda": lambda num_bits, size: UMDA(population_size=size),
+}
+
+BENCHMARKS: dict[str, Callable[..., problems.Problem]] = {
+    "onemax": problems.onemax,
+    "leading_ones": problems.leading_ones,
+    "alternated_bits": problems.alternated_bits,
+    "trap": problems.trap,
+    "deceptive3": problems.deceptive3,
+    "first_polytree5": problems.first_polytree5,
+    "spin_glass": problems.spin_glass,
+    "nk": problems.nk,
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(message)
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Return the options, or raise ValueError."""
+    parser = _Parser(prog="jaxeda", description=jaxeda.__doc__)
+    parser.add_argument("--version", action="version", version=f"jaxeda {jaxeda.__version__}")
+    solve = parser.add_subparsers(required=True, dest="command").add_parser(
+        "solve",
+        help="optimise a benchmark or a file",
+        epilog=f"Benchmarks: {' '.join(map(_usage, BENCHMARKS))}",
+    )
+    add = solve.add_argument
+    add("problem", metavar="PROBLEM", help="a file, or a benchmark such as trap:60 or nk:40,k=3")
+    add(
+        "--algorithm",
+        type=str.lower,
+        choices=ALGORITHMS,
+        default="elitist-ifca",
+        help="default: %(default)s",
+    )
+    add("--seeds", type=_count, default=1, metavar="N", help="independent runs (default: 1)")
+    add("--population-size", type=_count, metavar="N", help="default: from the number of bits")
+    add("--max-evaluations", type=_count, metavar="N", help="the budget of each run")
+    add("--max-generations", type=_count, metavar="N", help="default: 100, without another budget")
+    add(
+        "--target",
+        type=_number,
+        metavar="F",
+        help="stop at this value (default: the known optimum; inf: never)",
+    )
+    add("--format", choices=FORMATS, help="the file's format")
+    add("--sense", choices=("max", "min"), help="default: the problem's own")
+    add("--json", action="store_true", help="print one JSON object")
+    return parser.parse_args(argv)
+
+
+def load_problem(text: str, format: str | None, sense: Sense | None) -> problems.Problem:
+    """Read the file that `text` names or, failing that, build the benchmark."""
+    name, _, values = text.partition(":")
+    name = name.lower().replace("-", "_")
+    if os.path.isfile(text) or name not in BENCHMARKS:
+        if not os.path.exists(text):
+            raise ValueError(
+                f"{text}: no such file, nor one of the benchmarks {', '.join(BENCHMARKS)}."
+            )
+        return problems.read(text, format, sense=sense)
+    if format is not None:
+        raise ValueError(f"--format is for files, and {text} is a benchmark.")
+    problem = _benchmark(name, values)
+    if sense is None or sense == problem.sense:
+        return problem
+    return problem.replace(sense=sense, has_optimum=jnp.bool_(False))
+
+
+def _benchmark(name: str, text: str) -> problems.Problem:
+    args: list[int] = []
+    keywords: dict[str, Any] = {}
+    try:
+        for item in re.split("[,:]", text):
+            keyword, _, value = item.rpartition("=")
+            if keyword:
+                keywords[keyword.strip()] = int(value)
+            else:
+                args.append(int(value))
+        inspect.signature(BENCHMARKS[name]).bind(*args, **keywords)
+    except (ValueError, TypeError):
+        raise ValueError(
+            f"Write the benchmark as {_usage(name)} with whole numbers, not {name}:{text}"
+        ) from None
+    return BENCHMARKS[name](*args, **keywords)
+
+
+def _usage(name: str) -> str:
+    """Describe a benchmark's arguments, as in `trap:N[,order=5]`."""
+    parameters = inspect.signature(BENCHMARKS[name]).parameters.values()
+    required = ",".join(p.name.upper() for p in parameters if p.default is p.empty)
+    optional = "".join(f"[,{p.name}={p.default}]" for p in parameters if p.default is not p.empty)
+    return f"{name}:{required}{optional}"
+
+
+def _number(text: str) -> int | float:
+    try:
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a number, got {text!r}") from None
+
+
+def _count(text: str) -> int:
+    """Accept 250000, 250_000 and 2.5e5."""
+    value = _number(text)
+    if not (value >= 1 and value % 1 == 0):
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, got {text!r}")
+    return int(value)
