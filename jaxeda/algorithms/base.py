@@ -13,7 +13,7 @@ from jaxeda import _checks, _fitness
 from jaxeda._fitness import Sense
 from jaxeda._pytree import Pytree
 from jaxeda.algorithms.state import Info, Record, Scored, State
-from jaxeda.bits import Packed, pack, unpack
+from jaxeda.bits import Packed, materialise, pack, unpack
 from jaxeda.problems import Problem
 
 
@@ -84,7 +84,7 @@ class Generational(Algorithm):
     ) -> tuple[State, Info]:
         ask_key, tell_key = jax.random.split(key)
         points, state = self.propose(ask_key, state)
-        fitness = problem.score(points, budget > 0)
+        fitness = materialise(problem.score(points, budget > 0))
         offspring = Scored(points, fitness, _fitness.is_valid(fitness, problem.sense))
         state = self._absorb(tell_key, state, offspring)
         return state, state.record.info(offspring)
@@ -119,6 +119,9 @@ def check_algorithm(algorithm: Any) -> Algorithm:
     """Return `algorithm` if it is one, with a single value for each rate."""
     if not isinstance(algorithm, Algorithm):
         raise TypeError(f"Expected an algorithm, such as jaxeda.IFCA(), got {algorithm!r}.")
+    for name, value in vars(algorithm).items():
+        if shape := getattr(value, "shape", ()):
+            raise ValueError(f"{name} has shape {shape}: to sweep a rate, put run under jax.vmap.")
     return algorithm
 
 

@@ -2,6 +2,7 @@
 
 from jaxeda.bits.counting import count_ones, pair_distances, popcount, tally, weighted_tally
 from jaxeda.bits.duplicates import find_duplicates
+from jaxeda.bits.fusion import materialise
 from jaxeda.bits.packed import (
     Packed,
     concatenate,
@@ -27,6 +28,7 @@ __all__ = [
     "find_duplicates",
     "first_largest",
     "largest",
+    "materialise",
     "overlay",
     "pack",
     "pack_last_axis",

@@ -10,8 +10,9 @@ from itertools import islice
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from jaxeda.bits.fusion import materialise
 from jaxeda.bits.packed import ALL_ONES, Packed, num_words, occupied
 
 RESOLUTION = 16
@@ -31,25 +32,23 @@ def mix(word: Array) -> Array:
 
 def uniform(key: Array, num_bits: int, size: int) -> Packed:
     """Draw `size` uniformly random individuals. Consumes `key`."""
-    return Packed(next(_fair_words(key, num_bits, size)) & occupied(size), size)
+    return Packed(materialise(next(_fair_words(key, num_bits, size)) & occupied(size)), size)
 
 
 def bernoulli(key: Array, probabilities: Array, size: int) -> Packed:
     """Draw `size` individuals whose bits are set with `probabilities` `[n]`. Consumes `key`.
 
-    With a fair random word, OR turns a probability p into (1 + p) / 2 and AND turns it into p / 2,
-    so reading p's binary digits from the last builds it up. 0 and 1 are exact, and no other
-    probability is rounded to them.
+    Each bit becomes p's first binary digit with chance 1/2, its second with chance 1/4, and so on,
+    which makes it 1 with chance p. Going from the last digit, a fair word picks the bits that each
+    one overwrites. 0 and 1 are exact, and no other probability is rounded to them.
     """
     scale = 2**RESOLUTION
     rounded = jnp.clip(jnp.round(probabilities.astype(jnp.float32) * scale), 1, scale - 1)
     digits = jnp.where(probabilities > 0, rounded, 0).astype(jnp.uint32)[:, None]
-    words = jnp.zeros((len(digits), num_words(size)), jnp.uint32)
+    words = jnp.where(probabilities >= 1, ALL_ONES, np.uint32(0))[:, None]  # 1 is 0.111... for ever.
     for place, fair in enumerate(islice(_fair_words(key, len(digits), size), RESOLUTION)):
-        digit = -((digits >> place) & 1)
-        words = (words & fair) | (digit & (words | fair))
-    words = jnp.where(probabilities[:, None] >= 1, ALL_ONES, words)
-    return Packed(words & occupied(size), size)
+        words = (words & ~fair) | (-((digits >> place) & 1) & fair)
+    return Packed(materialise(words & occupied(size)), size)
 
 
 def _fair_words(key: Array, num_bits: int, size: int) -> Iterator[Array]:
@@ -61,7 +60,7 @@ def _fair_words(key: Array, num_bits: int, size: int) -> Iterator[Array]:
     salts = mix(_GOLDEN * jnp.arange(1, 4, dtype=jnp.uint32))
     for word in jax.random.key_data(key):  # Keys as alike as key(0) and key(1) end up unrelated.
         salts = mix(salts + word)
-    salts = lax.optimization_barrier(salts)  # Hash the key once, not once per word.
+    salts = materialise(salts)
     positions = jnp.arange(num_bits * num_words(size), dtype=jnp.uint32).reshape(num_bits, -1)
     counter = mix(positions + salts[0]) ^ salts[1]
     stride = mix(counter + salts[2])

@@ -1,0 +1,96 @@
+"""Slow, obvious NumPy versions, written from the definitions and sharing no code with jaxeda."""
+
+import itertools
+
+import numpy as np
+from scipy import stats
+from scipy.special import entr
+
+FALSE_ALARM = 1e-5  # For each statistical check, over its choice of key.
+
+
+def all_points(n):
+    """Row i is i in binary, with its first bit the highest."""
+    return np.array(list(itertools.product([0, 1], repeat=n)), np.int32)
+
+
+def point_index(bits):
+    return np.asarray(bits) @ (1 << np.arange(bits.shape[-1])[::-1])
+
+
+def assert_follows(counts, probabilities):
+    """A chi-squared test, with rare outcomes pooled and impossible ones absent."""
+    counts, probabilities = np.asarray(counts), np.asarray(probabilities, float)
+    assert not counts[probabilities == 0].any()
+    expected = counts.sum() * probabilities / probabilities.sum()
+    rare = expected < 10
+    observed, pooled = counts[~rare], expected[~rare]
+    if expected[rare].sum() > 0:
+        observed[pooled.argmin()] += counts[rare].sum()
+        pooled[pooled.argmin()] += expected[rare].sum()
+    assert stats.chisquare(observed, pooled).pvalue > FALSE_ALARM
+
+
+def assert_standard_normal(scores):
+    """None of the z-scores is beyond what their number makes plausible."""
+    assert np.abs(scores).max() < stats.norm.isf(FALSE_ALARM / 2 / np.size(scores))
+
+
+def apply_maps(maps, bits):
+    bits = np.array(bits)
+    for j, k in np.asarray(maps):
+        if j != k:
+            bits[:, j] ^= bits[:, k]
+    return bits
+
+
+def entropy(column):
+    ones = min(column.sum(), len(column) - column.sum())
+    return entr(ones / len(column)) + entr(1 - ones / len(column))
+
+
+def search_maps(bits, max_maps):
+    """Algorithm 1 of the I-FCA paper. Also returns the narrowest lead that a chosen map had."""
+    n, maps, narrowest = bits.shape[1], [], np.inf
+    pairs = list(itertools.permutations(range(n), 2))
+    while pairs and len(maps) < max_maps:
+        gains = np.array([entropy(bits[:, j]) - entropy(bits[:, j] ^ bits[:, k]) for j, k in pairs])
+        if gains.max() <= 0:
+            break
+        narrowest = min(narrowest, gains.max() - np.sort(gains)[-2])
+        maps.append(pairs[gains.argmax()])
+        bits = apply_maps(maps[-1:], bits)
+    return maps, bits, narrowest
+
+
+def truncate(bits, fitness, count, distinct):
+    """Indices of the best rows to maximise: valid before invalid, and first copies before repeats."""
+    seen, ranks = set(), []
+    for index, (row, value) in enumerate(zip(map(tuple, bits), fitness, strict=True)):
+        if not value > -np.inf:
+            ranks.append((2, 0, index))
+            continue
+        ranks.append((int(distinct and row in seen), -value, index))
+        seen.add(row)
+    return [index for _, _, index in sorted(ranks)[:count]]
+
+
+def umda_generation_of_best(rng, objective, n, size, generations):
+    probabilities, best, found = np.full(n, 0.5, np.float32), -np.inf, 0
+    for generation in range(generations):
+        bits = (rng.random((size, n), np.float32) < probabilities).view(np.int8)
+        fitness = objective(bits)
+        if fitness.max() > best:
+            best, found = fitness.max(), generation
+        probabilities = bits[np.argsort(-fitness, kind="stable")[: size // 2]].mean(0, np.float32)
+    return found
+
+
+def block_sum(bits, values):
+    ones = bits.reshape(len(bits), -1, len(values) - 1).sum(-1)
+    return np.array(values)[ones].sum(-1)
+
+
+def cut(adjacency, bits):
+    bits = bits.astype(adjacency.dtype)
+    return np.einsum("pi,ij,pj->p", bits, adjacency, 1 - bits)

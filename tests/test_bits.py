@@ -1,0 +1,116 @@
+"""The packed kernels against plain NumPy, at sizes on both sides of each word and block boundary."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxeda import bits
+from jaxeda.bits import ranking, tiles
+from tests import reference
+
+SHAPES = [(1, 1), (31, 33), (64, 32), (333, 70)]
+
+
+def random_bits(size, n, seed=0):
+    return np.random.default_rng(seed).integers(0, 2, (size, n), np.int32)
+
+
+def assert_holds(points, expected):
+    """`points` is `expected` in the documented layout, with clean padding."""
+    padded = np.pad(expected.T, ((0, 0), (0, -len(expected) % 32))).astype(np.uint8)
+    words = np.ascontiguousarray(np.packbits(padded, axis=1, bitorder="little")).view("<u4")
+    assert points.size == len(expected)
+    np.testing.assert_array_equal(points.words, words)
+
+
+@pytest.mark.parametrize("size, n", SHAPES)
+def test_moving_individuals(size, n):
+    x, other = random_bits(size, n), random_bits(size // 2 + 1, n, seed=1)
+    few, many = (np.random.default_rng(2).integers(0, size, k) for k in (size // 9 + 1, size))
+
+    @jax.jit
+    def moves(x, other):
+        a, b = bits.pack(x), bits.pack(other)
+        packed = a, bits.transpose(a), bits.take(a, few), bits.take(a, many), bits.concatenate(a, b)
+        overlaid = bits.overlay(a, b, True), bits.overlay(a, b, False)
+        return packed + overlaid, bits.unpack(a), bits.take_one(a, jnp.int32(size - 1))
+
+    packed, unpacked, last = moves(x, other)
+    expected = (
+        x,
+        x.T,
+        x[few],
+        x[many],
+        np.vstack([x, other]),
+        np.vstack([other, x[len(other) :]]),
+        x,
+    )
+    for points, rows in zip(packed, expected, strict=True):
+        assert_holds(points, rows)
+    np.testing.assert_array_equal(unpacked, x)
+    np.testing.assert_array_equal(last, x[-1])
+
+
+@pytest.mark.parametrize("size, n", [*SHAPES, (600, 20), (40, 255), (40, 600)])
+def test_counting(size, n):
+    x = random_bits(size, n)
+    x[0] = 1  # Fills every counter to its brim.
+    weights = np.random.default_rng(1).integers(-(2**20), 2**20, n, np.int32)
+
+    @jax.jit
+    def counts(x):
+        points = bits.pack(x)
+        sums = bits.tally(points.words), bits.weighted_tally(weights, points.words)
+        return bits.count_ones(points), bits.pair_distances(points), *(s[:size] for s in sums)
+
+    expected = x.sum(0), x.T @ (1 - x) + (1 - x).T @ x, x.sum(1), x @ weights
+    for got, wanted in zip(counts(x), expected, strict=True):
+        np.testing.assert_array_equal(got, wanted)
+
+
+def test_xor_maps_apply_and_undo():
+    x = random_bits(70, 6)
+    maps = jnp.asarray(np.random.default_rng(0).integers(0, 6, (40, 2)))
+    assert (maps[:, 0] == maps[:, 1]).any()
+    mapped = bits.apply_maps(maps, bits.pack(x))
+    assert_holds(mapped, reference.apply_maps(maps, x))
+    assert_holds(bits.undo_maps(maps, mapped), x)
+
+
+@pytest.mark.parametrize("size, count", [(1, 1), (64, 64), (333, 1), (1500, 400)])
+def test_largest_is_a_stable_sort(size, count):
+    rng, largest = np.random.default_rng(size), jax.jit(bits.largest, static_argnums=1)
+    for spread in (1, 3, 50, 2**32):
+        flag, key = rng.random(size) < 0.2, rng.integers(0, spread, size, np.uint32)
+        order = np.lexsort((np.arange(size), ~key, ~flag))
+        assert sorted(largest([flag, key], count).tolist()) == sorted(order[:count])
+        if flag.any():
+            assert bits.first_largest(key, flag) == order[0]
+
+
+def test_first_ones():
+    x = random_bits(200, 1)[:, 0]
+    x[32:96] = 0
+    found = jax.jit(ranking.first_ones, static_argnums=1)(bits.pack_last_axis(x), int(x.sum()))
+    np.testing.assert_array_equal(found, np.flatnonzero(x))
+
+
+@pytest.mark.parametrize("n", [3, 70])
+def test_find_duplicates(n):
+    rng, find = np.random.default_rng(n), jax.jit(bits.find_duplicates)
+    for kinds in (1, 30, 1000):
+        pool = random_bits(kinds, n, seed=kinds)
+        pool[: kinds // 2, :-1] = 0  # Rows that differ in their last bit alone.
+        x, eligible = pool[rng.integers(0, kinds, 1000)], rng.random(1000) < 0.9
+        _, firsts = np.unique(x[eligible], axis=0, return_index=True)
+        expected = eligible.copy()
+        expected[np.flatnonzero(eligible)[firsts]] = False
+        np.testing.assert_array_equal(find(bits.pack(x), eligible), expected)
+
+
+@pytest.mark.parametrize("tiling", [tiles.by_lanes, tiles.by_words])
+def test_each_back_ends_tiles_keep_the_order(tiling):
+    x, weights = random_bits(2500, 9), np.arange(9)
+    values = jax.jit(lambda words: tiling(lambda tile: weights @ tile, words))(bits.pack(x).words)
+    np.testing.assert_array_equal(values[:2500], x @ weights)

@@ -1,0 +1,67 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from jaxeda import problems
+from jaxeda.cli import arguments, main
+
+
+def solve(capsys, *words):
+    status = main(["solve", *map(str, words)])
+    return status, *capsys.readouterr()
+
+
+def test_a_benchmark_as_text_and_as_json(capsys):
+    words = "deceptive3:12", "--algorithm", "IFCA", "--seeds", 4, "--population-size", "1e3"
+    status, text, errors = solve(capsys, *words)
+    assert (status, errors) == (0, "")
+    for expected in ("fitness  4.0", "1" * 12, "100.0%: 4 of 4", "device", "evaluations a second"):
+        assert expected in text
+
+    facts = json.loads(solve(capsys, *words, "--json", "--target", 3.7)[1])
+    assert facts["best_fitness"] == pytest.approx(
+        problems.deceptive3(12).evaluate(facts["best_bits"])
+    )
+    assert (facts["target"], facts["success_rate"], facts["evaluations"]) == (3.7, 1, 4000)
+
+
+def test_a_file_in_a_fresh_process(tmp_path):
+    path = tmp_path / "ring: five"
+    path.write_text("5 5\n" + "".join(f"{i + 1} {(i + 1) % 5 + 1} 2\n" for i in range(5)))
+    command = [sys.executable, "-m", "jaxeda", "solve", path, "--format", "maxcut", "--json"]
+    facts = json.loads(subprocess.check_output([*command, "--max-evaluations", "1100"]))
+    assert (facts["best_fitness"], facts["evaluations"], facts["success_rate"]) == (8, 1000, None)
+
+
+def test_benchmark_arguments_and_sense():
+    assert arguments.load_problem("trap:12,order=4", None, None).order == 4
+    assert arguments.load_problem("Spin-Glass:3:1", None, "min").has_optimum
+    flipped = arguments.load_problem("onemax:5", None, "min")
+    assert flipped.sense == "min" and not flipped.has_optimum
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        ("", "required: PROBLEM"),
+        ("trap", "trap:N[,order=5]"),
+        ("trap:x", "whole numbers"),
+        ("trap:60,depth=2", "trap:N[,order=5]"),
+        ("trap:61", "multiple of the block size"),
+        ("tarp:60", "no such file, nor one of the benchmarks"),
+        (". --format maxcut", ".: Is a directory"),
+        ("trap:60 --format maxcut", "--format is for files"),
+        ("trap:60 --algorithm cma", "invalid choice"),
+        ("trap:60 --seeds 0", "--seeds: expected a whole number"),
+        ("trap:60 --seeds inf", "--seeds: expected a whole number"),
+        ("trap:60 --target best", "--target: expected a number"),
+        ("trap:60 --max-evaluations 5", "one generation takes 2,400"),
+        ("onemax:1000000000", "GiB"),
+    ],
+)
+def test_mistakes_get_one_line(capsys, words, message):
+    status, text, errors = solve(capsys, *words.split())
+    assert (status, text) == (2, "")
+    assert message in errors and errors.count("\n") == 1

@@ -1,0 +1,51 @@
+"""The package as a whole: its layers, its names, and the examples in its documentation."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import jaxeda
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["bits", "problems", "models", "algorithms", "loop", "batch", "cli"]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text()
+]
+
+
+@pytest.mark.parametrize("layer", LAYERS[:-1])
+def test_imports_point_down(layer):
+    for path in (ROOT / "jaxeda" / layer).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("jaxeda"):
+                used = {*node.module.split("."), *(alias.name for alias in node.names)}
+                assert not used & set(LAYERS[LAYERS.index(layer) + 1 :]), path
+
+
+@pytest.mark.parametrize("module", [jaxeda, jaxeda.models, jaxeda.problems])
+def test_public_names_exist_and_are_documented(module):
+    assert all(getattr(module, name).__doc__ for name in module.__all__)
+
+
+def test_importing_starts_no_back_end_and_loads_no_extras():
+    code = (
+        "import sys, jax, jaxeda; jax.config.update('jax_num_cpu_devices', 2);"
+        "assert not {'pandas', 'networkx'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_and_print_what_they_say(page, capsys):
+    """A comment after a `print` is the line that it prints."""
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
+    exec(code, {})
+    printed = capsys.readouterr().out.splitlines()
+    promised = re.findall(r"^print\(.*\)  # (.*)$", code, re.M)
+    assert promised and all(line in printed for line in promised), printed
