@@ -85,8 +85,8 @@ def test_largest_is_a_stable_sort(size, count):
         flag, key = rng.random(size) < 0.2, rng.integers(0, spread, size, np.uint32)
         order = np.lexsort((np.arange(size), ~key, ~flag))
         assert sorted(largest([flag, key], count).tolist()) == sorted(order[:count])
-        if flag.any():
-            assert bits.first_largest(key, flag) == order[0]
+        labels = rng.permutation(size).astype(np.int32)
+        assert bits.label_of_largest(key, labels) == labels[key == key.max()].min()
 
 
 def test_first_ones():

@@ -184,7 +184,7 @@ def test_trap_results_are_what_the_problem_says(make_algorithm):
     result = jaxeda.solve(
         problem, make_algorithm(population_size=333), seeds=32, target=17, max_generations=30
     )
-    assert 1 < len(set(result.generations))
+    assert len(set(result.generations)) > 1
     np.testing.assert_array_equal(
         reference.block_sum(result.best_bits, [4, 3, 2, 1, 0, 5]), result.best_fitness
     )

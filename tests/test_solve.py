@@ -62,7 +62,7 @@ def test_best_run(result):
             seed = min(
                 range(20),
                 key=lambda s: (sign * result.best_fitness[i, s], result.evaluations_to_best[i, s]),
-            )  # noqa: B023
+            )
             assert best.seed[i] == seed and (best.best_bits[i] == result.best_bits[i, seed]).all()
     assert best.history.best_fitness.shape == (3, 12)
 

@@ -13,7 +13,7 @@ from jaxeda import _checks, _fitness
 from jaxeda._fitness import Sense
 from jaxeda._pytree import Pytree
 from jaxeda.algorithms.state import Info, Record, Scored, State
-from jaxeda.bits import Packed, materialise, pack, unpack
+from jaxeda.bits import Packed, materialise, pack, split_key, unpack
 from jaxeda.problems import Problem
 
 
@@ -82,7 +82,7 @@ class Generational(Algorithm):
     def advance(
         self, key: Array, state: State, problem: Problem, budget: Array
     ) -> tuple[State, Info]:
-        ask_key, tell_key = jax.random.split(key)
+        ask_key, tell_key = split_key(key)
         points, state = self.propose(ask_key, state)
         fitness = materialise(problem.score(points, budget > 0))
         offspring = Scored(points, fitness, _fitness.is_valid(fitness, problem.sense))

@@ -4,7 +4,6 @@ import abc
 from dataclasses import KW_ONLY
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 

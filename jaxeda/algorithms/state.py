@@ -5,13 +5,14 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxeda import _fitness
 from jaxeda._counter import Counter
 from jaxeda._fitness import Sense
 from jaxeda._pytree import Pytree, static
-from jaxeda.bits import Packed, first_largest, take, take_one
+from jaxeda.bits import Packed, label_of_largest, take, take_one
+from jaxeda.bits.packed import gather
 
 
 class Scored(Pytree):
@@ -29,7 +30,9 @@ class Scored(Pytree):
 
     def take(self, indices: Array) -> "Scored":
         """Return the individuals at `indices`."""
-        return Scored(take(self.points, indices), self.fitness[indices], self.valid[indices])
+        return Scored(
+            take(self.points, indices), gather(self.fitness, indices), gather(self.valid, indices)
+        )
 
 
 class Info(Pytree):
@@ -73,13 +76,17 @@ class Record(Pytree):
     def after(self, generation: Scored) -> Self:
         """Return the record with one more generation, evaluated in the order given."""
         size = generation.points.size
-        keys = _fitness.rank_keys(generation.fitness, self.sense)
-        first = first_largest(keys, generation.valid)
-        better = keys[first] > _fitness.rank_keys(self.best_fitness, self.sense)
-        improved = generation.valid[first] & (better | ~self.found)
+        keys = jnp.where(generation.valid, _fitness.rank_keys(generation.fitness, self.sense), 0)
+        first = label_of_largest(keys, jnp.where(generation.valid, lax.iota(np.int32, size), size))
+        any_valid, first = first < size, jnp.minimum(first, size - 1)
+        fitness = gather(generation.fitness, first)
+        better = _fitness.rank_keys(fitness, self.sense) > _fitness.rank_keys(
+            self.best_fitness, self.sense
+        )
+        improved = any_valid & (better | ~self.found)
         candidate = self.replace(
             best_bits=take_one(generation.points, first),
-            best_fitness=generation.fitness[first],
+            best_fitness=fitness,
             generation_of_best=self.generations,
             evaluations_to_best=self.evaluations + (first + 1),
         )

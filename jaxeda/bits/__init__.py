@@ -15,8 +15,8 @@ from jaxeda.bits.packed import (
     unpack,
     unpack_last_axis,
 )
-from jaxeda.bits.ranking import first_largest, largest
-from jaxeda.bits.sampling import bernoulli, uniform
+from jaxeda.bits.ranking import label_of_largest, largest
+from jaxeda.bits.sampling import bernoulli, split_key, uniform
 from jaxeda.bits.xor_maps import apply_maps, undo_maps
 
 __all__ = [
@@ -26,7 +26,7 @@ __all__ = [
     "concatenate",
     "count_ones",
     "find_duplicates",
-    "first_largest",
+    "label_of_largest",
     "largest",
     "materialise",
     "overlay",
@@ -34,6 +34,7 @@ __all__ = [
     "pack_last_axis",
     "pair_distances",
     "popcount",
+    "split_key",
     "take",
     "take_one",
     "tally",

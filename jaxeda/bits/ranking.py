@@ -35,11 +35,19 @@ def largest(keys: Sequence[Array], count: int) -> Array:
     return jnp.where(positions < 32 * len(tied), positions, positions - 32 * len(tied))
 
 
-def first_largest(keys: Array, eligible: Array) -> Array:
-    """Return the first index of the largest `eligible` unsigned key; the last if none is."""
-    keys = jnp.where(eligible, keys, 0)
-    countdown = jnp.arange(len(keys), dtype=jnp.uint32)[::-1]
-    return len(keys) - 1 - jnp.where(eligible & (keys == keys.max()), countdown, 0).max()
+def label_of_largest(keys: Array, labels: Array) -> Array:
+    """Return the lowest of the int32 `labels` `[size]` whose non-negative key is the largest.
+
+    As `argmax`, but what the caller would look up next can ride along in the label.
+    """
+
+    def better(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        first = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
+        return lax.select(first, a[0], b[0]), lax.select(first, a[1], b[1])
+
+    return lax.reduce((keys, labels), (np.zeros((), keys.dtype), np.int32(2**31 - 1)), better, [0])[
+        1
+    ]
 
 
 def _bit_planes(key: Array) -> Array:
@@ -55,11 +63,12 @@ def first_ones(words: Array, count: int) -> Array:
     """Return int32 `[count]`: the positions of the first `count` set bits of `words` `[W]`."""
     ones = lax.population_count(words).astype(jnp.int32)
     ends = jnp.cumsum(ones, dtype=jnp.int32)
-    which = jnp.cumsum(jnp.zeros(count, jnp.int32).at[ends].add(1, mode="drop"), dtype=jnp.int32)
-    word = words.at[which].get(mode="promise_in_bounds")
-    skip = jnp.arange(count, dtype=jnp.int32) - (ends - ones).at[which].get(
-        mode="promise_in_bounds"
+    which = jnp.cumsum(
+        jnp.zeros(count, jnp.int32).at[ends].add(1, mode="drop", wrap_negative_indices=False),
+        dtype=jnp.int32,
     )
+    word = gather(words, which)
+    skip = np.arange(count, dtype=np.int32) - gather(ends - ones, which)
     lane = jnp.zeros(count, jnp.uint32)
     for step in (16, 8, 4, 2, 1):  # Bisect for the last lane with only `skip` ones below it.
         below = lax.population_count(word & ((np.uint32(1) << (lane + step)) - 1))

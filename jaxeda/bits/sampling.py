@@ -30,6 +30,13 @@ def mix(word: Array) -> Array:
     return word ^ (word >> 15)
 
 
+def split_key(key: Array) -> tuple[Array, Array]:
+    """Derive two new keys by hashing. `jax.random.split` would add a tenth to the compile time."""
+    data, kind = jax.random.key_data(key), jax.random.key_impl(key)
+    first, second = (jax.random.wrap_key_data(mix(data + salt), impl=kind) for salt in _MULTIPLIERS)
+    return first, second
+
+
 def uniform(key: Array, num_bits: int, size: int) -> Packed:
     """Draw `size` uniformly random individuals. Consumes `key`."""
     return Packed(materialise(next(_fair_words(key, num_bits, size)) & occupied(size)), size)
@@ -45,7 +52,9 @@ def bernoulli(key: Array, probabilities: Array, size: int) -> Packed:
     scale = 2**RESOLUTION
     rounded = jnp.clip(jnp.round(probabilities.astype(jnp.float32) * scale), 1, scale - 1)
     digits = jnp.where(probabilities > 0, rounded, 0).astype(jnp.uint32)[:, None]
-    words = jnp.where(probabilities >= 1, ALL_ONES, np.uint32(0))[:, None]  # 1 is 0.111... for ever.
+    words = jnp.where(probabilities >= 1, ALL_ONES, np.uint32(0))[
+        :, None
+    ]  # 1 is 0.111... for ever.
     for place, fair in enumerate(islice(_fair_words(key, len(digits), size), RESOLUTION)):
         words = (words & ~fair) | (-((digits >> place) & 1) & fair)
     return Packed(materialise(words & occupied(size)), size)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda.bits import Packed, pair_distances, popcount
+from jaxeda.bits import Packed, label_of_largest, pair_distances, popcount
 from jaxeda.bits.packed import gather
 
 
@@ -27,14 +27,14 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
     # Variable 0 is a constant zero. As a partner it stands for leaving y[j] alone, and it wins
     # ties, so only strict gains count. More zeros at the end fill whole vector registers.
     words = jnp.pad(points.words, ((1, -(n + 1) % 8), (0, 0)))
-    variable = jnp.arange(len(words), dtype=jnp.int32)
+    variable = np.arange(len(words), dtype=np.int32)
     shift = (len(words) - 1).bit_length()
     last = 2**shift - 1
     if max(size, last) << shift >= 2**31:
         raise ValueError(f"{size:,} points of {n:,} bits are more than the map search can take.")
     information = jnp.asarray(information_table(size))
 
-    def offer(distance: Array, j: Array, k: Array) -> Array:
+    def offer(distance: Array, j: Any, k: Any) -> Array:
         """Pack the bias of `y[j] ^ y[k]` with k, so that a plain maximum finds the partner too."""
         bias = jnp.where((j == k) & (k > 0), 0, jnp.abs(size - 2 * distance))
         return (bias << shift) | (last - k)
@@ -43,7 +43,7 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
         columns, offers = carry  # [W, variable] and [k, j]
         best = offers.max(0)
         gain = gather(information, best >> shift) - gather(information, offers[0] >> shift)
-        pair = _best_label(gain, (variable << shift) | (last - (best & last)))
+        pair = label_of_largest(gain, (variable << shift) | (last - (best & last)))
         j, k = pair >> shift, pair & last
 
         column = gather(columns.T, j) ^ gather(columns.T, k)
@@ -53,7 +53,7 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
         offers = _put(offers, j, offer(distance, variable, j))
         return (columns, offers), pair
 
-    offers = offer(pair_distances(Packed(words, size)), variable, variable[:, None])
+    offers = offer(pair_distances(Packed(words, size)), jnp.asarray(variable), variable[:, None])
     (columns, _), pairs = lax.scan(apply_best, (words.T, offers), length=max_maps)
     maps = jnp.maximum(jnp.stack([pairs >> shift, pairs & last], 1) - 1, 0)
     return maps, Packed(columns.T[1 : n + 1], size)
@@ -61,16 +61,6 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
 
 def _put(array: Array, index: Any, values: Array) -> Array:
     return array.at[index].set(values, mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def _best_label(scores: Array, labels: Array) -> Array:
-    """Return the lowest of the int32 `labels` that have the highest of the non-negative `scores`."""
-
-    def better(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-        first = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
-        return lax.select(first, a[0], b[0]), lax.select(first, a[1], b[1])
-
-    return lax.reduce((scores, labels), (np.float32(-1), np.int32(0)), better, [0])[1]
 
 
 def information_table(size: int) -> np.ndarray:
