@@ -89,10 +89,10 @@ def main() -> None:
     print("| algorithm | problem | n | N | printed | reference | measured | agrees |")
     print("|" + " --- |" * 8)
     for cell in CELLS:
-        measured = measure(cell, runs)
+        measured, size = measure(cell, runs), int(cell.bits**cell.exponent)
         verdict = "yes" if agrees(cell, measured) else "**no**"
         print(
-            f"| {cell.algorithm} | {cell.problem} | {cell.bits} | {int(cell.bits**cell.exponent):,} "
+            f"| {cell.algorithm} | {cell.problem} | {cell.bits} | {size:,} "
             f"| {Figures(*cell.printed)} | {Figures(*cell.reference)} | {measured} "
             f"| {'' if cell.problem == 'Spin glass' else verdict} |",
             flush=True,

@@ -64,7 +64,7 @@ def search_maps(bits, max_maps):
 
 
 def truncate(bits, fitness, count, distinct):
-    """Indices of the best rows to maximise: valid before invalid, and first copies before repeats."""
+    """Indices of the best rows to maximise: valid before invalid, first copies before repeats."""
     seen, ranks = set(), []
     for index, (row, value) in enumerate(zip(map(tuple, bits), fitness, strict=True)):
         if not value > -np.inf:

@@ -1,4 +1,4 @@
-"""The packed kernels against plain NumPy, at sizes on both sides of each word and block boundary."""
+"""The packed kernels against plain NumPy, on both sides of each word and block boundary."""
 
 import jax
 import jax.numpy as jnp

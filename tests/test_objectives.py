@@ -124,7 +124,7 @@ def test_objectives_that_cannot_work(f, message):
 
 
 def test_numbers_that_would_change_are_refused():
-    with pytest.raises(ValueError, match="args: int32 cannot hold 4294967296.*x64"):
+    with pytest.raises(ValueError, match=r"args: int32 cannot hold 4294967296.*x64"):
         problems.from_function(lambda x, w: w @ x, 1, args=(np.array([2**32]),))
     with pytest.raises(ValueError, match="optimum: float32 cannot hold 16777217"):
         problems.from_function(lambda x: 1.0 * x[0], 1, optimum=2**24 + 1)

@@ -20,9 +20,11 @@ from jaxeda.models.plain import as_model
 
 
 class Memory(Pytree):
-    """Attributes:
-    starts: the points that lead the first generation, if any.
-    survivors: the last selected set, if the algorithm is elitist.
+    """The points that the generic loop holds on to.
+
+    Attributes:
+        starts: those that lead the first generation, if any.
+        survivors: the last selected set, if the algorithm is elitist.
     """
 
     starts: Packed | None
@@ -30,7 +32,7 @@ class Memory(Pytree):
 
 
 class ModelBased(Generational):
-    """The loop that `EDA` documents. A subclass names its model and may change the default sizes."""
+    """The loop that `EDA` documents. A subclass names its model, and may change the sizes."""
 
     _: KW_ONLY
     population_size: int | None = static(default=None)
@@ -131,7 +133,7 @@ class EDA(ModelBased):
         elitist: the selected points compete again with the next population, at no evaluations.
         distinct: repeats of a point rank below all other valid points.
 
-    >>> import jaxeda
+    >>> import jax, jaxeda
     >>> algorithm = EDA(jaxeda.models.Independent(margin=0.02), population_size=100, elitist=True)
     >>> int(jaxeda.run(jax.random.key(0), jaxeda.problems.onemax(20), algorithm).best_fitness)
     20

@@ -59,7 +59,7 @@ class IFCA(ModelBased):
 
 
 def default_algorithm(num_bits: int, population_size: int | None = None) -> IFCA:
-    """Return what `solve` runs by default: elitist, distinct I-FCA with N = 40n, S = 15n, 2n maps."""
+    """Return `solve`'s default: elitist, distinct I-FCA with N = 40n, S = 15n, 2n maps."""
     size = 40 * num_bits if population_size is None else population_size
     selected = max(1, min(15 * num_bits, 3 * size // 8))
     return IFCA(

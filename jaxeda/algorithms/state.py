@@ -80,19 +80,16 @@ class Record(Pytree):
         first = label_of_largest(keys, jnp.where(generation.valid, lax.iota(np.int32, size), size))
         any_valid, first = first < size, jnp.minimum(first, size - 1)
         fitness = gather(generation.fitness, first)
-        better = _fitness.rank_keys(fitness, self.sense) > _fitness.rank_keys(
-            self.best_fitness, self.sense
-        )
-        improved = any_valid & (better | ~self.found)
+        new, old = (_fitness.rank_keys(f, self.sense) for f in (fitness, self.best_fitness))
+        improved = any_valid & ((new > old) | ~self.found)
         candidate = self.replace(
             best_bits=take_one(generation.points, first),
             best_fitness=fitness,
             generation_of_best=self.generations,
             evaluations_to_best=self.evaluations + (first + 1),
         )
-        return jax.tree.map(
-            lambda new, old: jnp.where(improved, new, old), candidate, self
-        ).replace(
+        best = jax.tree.map(lambda new, old: jnp.where(improved, new, old), candidate, self)
+        return best.replace(
             generations=self.generations + 1,
             evaluations=self.evaluations + size,
             invalid_evaluations=self.invalid_evaluations + jnp.sum(~generation.valid),

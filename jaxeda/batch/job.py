@@ -59,7 +59,10 @@ class Job:
             seed=np.broadcast_to(self.seeds, self.shape).astype(np.int64),
         )
         if count := np.sum(result.status == Status.NO_VALID_POINT):
-            message = f"{count} of {self.num_runs} runs found no valid point: every value was NaN or the worst infinity."
+            message = (
+                f"{count} of {self.num_runs} runs found no valid point: "
+                "every value was NaN or the worst infinity."
+            )
             warnings.warn(message, RuntimeWarning, stacklevel=3)
         return result
 

@@ -22,8 +22,9 @@ def fit_chunk(plan: Plan, num_runs: int, device: Any) -> int:
     each, memory = run_bytes(plan), _memory_bytes(device)
     if memory is not None and each > memory:
         n = plan.problem.num_bits
+        size = plan.algorithm.generation_size(n)
         raise ValueError(
-            f"One run with {n:,} bits and a population of {plan.algorithm.generation_size(n):,} needs "
+            f"One run with {n:,} bits and a population of {size:,} needs "
             f"about {each / 2**30:,.0f} GiB, and the device has {memory / 2**30:,.0f}. Shrink them."
         )
     if device.platform == "cpu" or memory is None:

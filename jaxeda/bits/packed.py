@@ -91,7 +91,7 @@ def transpose_blocks(blocks: Array) -> Array:
     the two halves of the rows, which lines up the next round and comes full circle after five.
     """
 
-    def swap(blocks: Array, round: tuple[Array, Array]) -> tuple[Array, None]:
+    def swap(blocks: Array, round: Array) -> tuple[Array, None]:
         width, low_half = round
         top, bottom = blocks[:16, None], blocks[16:, None]
         change = ((top >> width) ^ bottom) & low_half
@@ -99,7 +99,8 @@ def transpose_blocks(blocks: Array) -> Array:
         return halves.reshape(blocks.shape), None
 
     widths = np.array([16, 8, 4, 2, 1], np.uint32)
-    return lax.scan(swap, blocks, (widths, ALL_ONES // ((np.uint32(1) << widths) + 1)))[0]
+    rounds = np.stack([widths, ALL_ONES // ((np.uint32(1) << widths) + 1)], 1)
+    return lax.scan(swap, blocks, jnp.asarray(rounds))[0]
 
 
 def take_one(points: Packed, index: Array) -> Array:

@@ -45,9 +45,8 @@ def label_of_largest(keys: Array, labels: Array) -> Array:
         first = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
         return lax.select(first, a[0], b[0]), lax.select(first, a[1], b[1])
 
-    return lax.reduce((keys, labels), (np.zeros((), keys.dtype), np.int32(2**31 - 1)), better, [0])[
-        1
-    ]
+    least = np.zeros((), keys.dtype), np.int32(2**31 - 1)
+    return lax.reduce((keys, labels), least, better, [0])[1]
 
 
 def _bit_planes(key: Array) -> Array:

@@ -52,9 +52,7 @@ def bernoulli(key: Array, probabilities: Array, size: int) -> Packed:
     scale = 2**RESOLUTION
     rounded = jnp.clip(jnp.round(probabilities.astype(jnp.float32) * scale), 1, scale - 1)
     digits = jnp.where(probabilities > 0, rounded, 0).astype(jnp.uint32)[:, None]
-    words = jnp.where(probabilities >= 1, ALL_ONES, np.uint32(0))[
-        :, None
-    ]  # 1 is 0.111... for ever.
+    words = jnp.where(probabilities[:, None] >= 1, ALL_ONES, np.uint32(0))  # 1 is 0.111...
     for place, fair in enumerate(islice(_fair_words(key, len(digits), size), RESOLUTION)):
         words = (words & ~fair) | (-((digits >> place) & 1) & fair)
     return Packed(materialise(words & occupied(size)), size)

@@ -1,4 +1,4 @@
-"""Sequences of XOR maps. The map `(j, k)` is `y[j] ^= y[k]`; `(j, j)` is padding and does nothing."""
+"""Sequences of XOR maps. The map `(j, k)` is `y[j] ^= y[k]`; `(j, j)` is idle padding."""
 
 import jax.numpy as jnp
 import numpy as np

@@ -44,15 +44,16 @@ def as_text(facts: dict[str, Any]) -> str:
         share, goal = facts["share_at_best"], "the best value found; there was no target"
     else:
         share, goal = facts["success_rate"], f"the target, {facts['target']}"
+    runs = facts["seeds"]
     lines = {
         "problem": "{problem}: {sense}imise over {num_bits:,} bits".format_map(facts),
         "algorithm": "{algorithm}, population {population_size:,}".format_map(facts),
         "best fitness": "{best_fitness} (seed {best_seed})".format_map(facts),
         "best bits": bit_string(facts["best_bits"]),
-        "success rate": f"{share:.1%}: {round(share * facts['seeds']):,} of {facts['seeds']:,} runs reached {goal}",
+        "success rate": f"{share:.1%}: {round(share * runs):,} of {runs:,} runs reached {goal}",
         "device": facts["device"],
-        "speed": "{evaluations_per_second:,.0f} evaluations a second ({evaluations:,} in {seconds:.2f} s, "
-        "after compiling for {compile_seconds:.1f} s)".format_map(facts),
+        "speed": "{evaluations_per_second:,.0f} evaluations a second ({evaluations:,} in "
+        "{seconds:.2f} s, after compiling for {compile_seconds:.1f} s)".format_map(facts),
     }
     return "\n".join(f"{label:<14}{text}" for label, text in lines.items())
 

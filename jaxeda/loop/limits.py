@@ -37,8 +37,8 @@ class Budget(Pytree):
             evaluations = (generations or DEFAULT_GENERATIONS) * generation_size
         if evaluations < generation_size:
             raise ValueError(
-                f"max_evaluations is {evaluations:,}, but one generation takes {generation_size:,}: "
-                "raise it, or lower population_size."
+                f"max_evaluations is {evaluations:,}, but one generation takes "
+                f"{generation_size:,}: raise it, or lower population_size."
             )
         generations = min(generations or INT32_MAX, evaluations // generation_size, INT32_MAX)
         return cls(np.int32(generations), Counter.of(generations * generation_size))

@@ -73,16 +73,15 @@ class Result(Pytree):
     seed: Any = None
 
     def best_run(self) -> Self:
-        """Drop the seed axis, keeping each instance's best run; of equals, the one that was quickest."""
+        """Drop the seed axis, keeping each instance's best run; of equals, the quickest."""
         fitness = self.best_fitness
         if fitness.ndim == 0:
             return self
         xp: Any = jnp if isinstance(fitness, jax.Array) else np
         if self.sense == "max":
             fitness = -fitness if _fitness.is_float(fitness.dtype) else ~fitness
-        best = xp.lexsort((self.evaluations_to_best, fitness, self.evaluations_to_best == 0))[
-            ..., 0
-        ]
+        order = xp.lexsort((self.evaluations_to_best, fitness, self.evaluations_to_best == 0))
+        best = order[..., 0]
         index = (*xp.indices(best.shape), best)
         return jax.tree.map(lambda leaf: leaf[index], self)
 

@@ -13,18 +13,16 @@ from jaxeda.models.base import Data, Model
 
 
 class IndependentParams(Pytree):
-    """Attributes:
-    probabilities: float32 `[num_bits]`, the chance that each bit is 1.
-    """
+    """`probabilities`, float32 `[num_bits]`: the chance that each bit is 1."""
 
     probabilities: Array
 
 
 class Independent(Model):
-    """Independent bits, each with probability `(ones + pseudo_counts / 2) / (count + pseudo_counts)`.
+    """Independent bits, each 1 with chance `(ones + pseudo_counts / 2) / (count + pseudo_counts)`.
 
     Args:
-        pseudo_counts: how many imaginary, uniformly random points join the data. 2 is Laplace's rule.
+        pseudo_counts: how many imaginary, uniformly random points join the data; Laplace used 2.
         margin: probabilities are kept within `[margin, 1 - margin]`.
 
     >>> import jax

@@ -40,8 +40,8 @@ class PlainModel(Model):
         bits = self.model.sample(key, params, count)
         if jnp.ndim(bits) != 2 or len(bits) != count:
             raise ValueError(
-                f"{type(self.model).__name__}.sample must return bits of shape [{count}, num_bits], "
-                f"got {jnp.shape(bits)}."
+                f"{type(self.model).__name__}.sample must return bits of shape "
+                f"[{count}, num_bits], got {jnp.shape(bits)}."
             )
         return pack(jnp.asarray(bits) > 0)
 
@@ -54,7 +54,7 @@ class PlainModel(Model):
 
 
 def as_model(model: Any) -> Model:
-    """Return `model` with the packed interface, going through `fit` and `sample` if they are its own."""
+    """Give `model` the packed interface, through `fit` and `sample` if they are its own."""
     if isinstance(model, type):
         raise TypeError(f"Expected a model, got its class: write {model.__name__}().")
     kind = type(model)

@@ -15,11 +15,13 @@ from jaxeda.models.plain import as_model
 
 
 class TransformedParams(Pytree):
-    """Attributes:
-    maps: int32 `[max_maps, 2]`; in order, each `(j, k)` does `y[j] ^= y[k]`. Rows past
-        `num_maps` are `(0, 0)`, which does nothing.
-    num_maps: how many maps were learned.
-    inner: the inner model's parameters, over the transformed bits.
+    """A transformation, and the model behind it.
+
+    Attributes:
+        maps: int32 `[max_maps, 2]`; in order, each `(j, k)` does `y[j] ^= y[k]`. Rows past
+            `num_maps` are `(0, 0)`, which does nothing.
+        num_maps: how many maps were learned.
+        inner: the inner model's parameters, over the transformed bits.
     """
 
     maps: Array

@@ -7,7 +7,7 @@ from jax import Array, lax
 from jaxeda import _checks
 from jaxeda._pytree import static
 from jaxeda.bits import Packed, tally, weighted_tally
-from jaxeda.bits.packed import ALL_ONES
+from jaxeda.bits.packed import ALL_ONES, gather
 from jaxeda.problems.base import Problem, common_fields
 
 # Thousandths, indexed by a block read as a binary number with its first bit the lowest.
@@ -75,9 +75,7 @@ class FirstPolytree5(Problem):
 
         def add_block(total: Array, block: Array) -> tuple[Array, None]:
             entry = weighted_tally(places, block)[: points.size]
-            return total + jnp.asarray(_FIRST_POLYTREE5).at[entry].get(
-                mode="promise_in_bounds"
-            ), None
+            return total + gather(jnp.asarray(_FIRST_POLYTREE5), entry), None
 
         blocks = points.words.reshape(self.num_bits // 5, 5, -1)
         return _scale(lax.scan(add_block, jnp.zeros(points.size, jnp.int32), blocks)[0], 1000)

@@ -95,8 +95,9 @@ def _aligned(problems: Sequence[Problem]) -> Sequence[Problem]:
         _require_equal(name, [getattr(problem, name) for problem in problems])
     problems = type(problems[0]).align(problems)
     _require_equal("shape of data", [[leaf.shape for leaf in jax.tree.leaves(p)] for p in problems])
-    for index, problem in enumerate(problems):
-        if jax.tree.structure(problem) != jax.tree.structure(problems[0]):
+    structures: list[Any] = [jax.tree.structure(problem) for problem in problems]
+    for index, structure in enumerate(structures):
+        if structure != structures[0]:
             raise ValueError(
                 f"Problems 0 and {index} compute different functions, so they cannot be stacked. "
                 "Give from_function one f, with the instances' data in args."

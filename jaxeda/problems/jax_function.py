@@ -114,7 +114,8 @@ def _scalar_fitness(value: Any) -> Array:
         raise TypeError(f"The objective must return one number, but it returned {value!r}.")
     if np.ndim(value):
         raise TypeError(
-            f"The objective must return one number, but it returned an array of shape {np.shape(value)}."
+            "The objective must return one number, "
+            f"but it returned an array of shape {np.shape(value)}."
         )
     value = jnp.asarray(value)
     return value.astype(_fitness.check_dtype(value.dtype))
