@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import export
 
 import jaxeda
 from jaxeda import Status, problems
@@ -224,6 +225,6 @@ def test_lowers_for_accelerators_without_callbacks(make_algorithm, platform):
     keys, algorithm = jax.random.split(jax.random.key(0), 4), make_algorithm(population_size=2000)
     for problem in (lookup(ONES), problems.scramble(problems.spin_glass(3), 4)):
         batch = jax.vmap(lambda key, p=problem: jaxeda.run(key, p, algorithm, history=True))
-        module = jax.export.export(jax.jit(batch), platforms=[platform])(keys).mlir_module()
+        module = export.export(jax.jit(batch), platforms=[platform])(keys).mlir_module()
         assert "stablehlo.while" in module
         assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|outfeed)", module)
