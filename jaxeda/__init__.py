@@ -1,7 +1,7 @@
 """Estimation of Distribution Algorithms for black-box binary optimisation, in JAX."""
 
 from jaxeda import models, problems
-from jaxeda.algorithms import EDA, IFCA, UMDA, Algorithm, Info, State
+from jaxeda.algorithms import EDA, FDA, IFCA, PADA2, UMDA, Algorithm, Info, State, TreeEDA
 from jaxeda.batch import maximize, minimize, solve
 from jaxeda.loop import Result, Status, Summary, init, run, step
 
@@ -9,7 +9,9 @@ __version__ = "0.1.0"
 
 __all__ = [
     "EDA",
+    "FDA",
     "IFCA",
+    "PADA2",
     "UMDA",
     "Algorithm",
     "Info",
@@ -17,6 +19,7 @@ __all__ = [
     "State",
     "Status",
     "Summary",
+    "TreeEDA",
     "init",
     "maximize",
     "minimize",

@@ -41,6 +41,21 @@ def switch(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def subsets(value: Any) -> tuple[tuple[int, ...], ...]:
+    """Return sets of variables, counted from 0, as tuples."""
+    try:
+        given = [sorted(s) if isinstance(s, set | frozenset) else list(s) for s in value]
+    except TypeError:
+        raise TypeError(
+            f"subsets must be lists of variables, such as [[0, 1], [1, 2]], got {value!r}."
+        ) from None
+    result = tuple(tuple(integer("A variable", v, minimum=0) for v in subset) for subset in given)
+    for subset in result:
+        if not subset or len(set(subset)) < len(subset):
+            raise ValueError(f"A subset needs one or more different variables, got {subset}.")
+    return result
+
+
 def ratio(name: str, value: Any) -> float:
     """Return a share in (0, 1] that sets a shape as a Python float."""
     _require_static(name, value)
@@ -49,15 +64,21 @@ def ratio(name: str, value: Any) -> float:
     return float(value)
 
 
-def rate(name: str, value: Any, maximum: float = math.inf) -> Any:
-    """Return a non-negative rate, which may be traced or an array to `vmap` over."""
+def rate(name: str, value: Any, maximum: float | None = None) -> Any:
+    """Return a non-negative rate, which may be traced or an array to `vmap` over.
+
+    It must be finite, unless `maximum` is infinity.
+    """
     if is_traced(value):
         return value
     array = np.asarray(value)
     numeric = array.dtype.kind in "iuf"
-    if not (numeric and np.all(np.isfinite(array) & (array >= 0) & (array <= maximum))):
-        allowed = "of at least 0" if maximum == math.inf else f"from 0 to {maximum}"
-        raise ValueError(f"{name} must be a finite number {allowed}, got {value!r}.")
+    highest = np.finfo(np.float64).max if maximum is None else maximum
+    if not (numeric and np.all((array >= 0) & (array <= highest))):
+        allowed = (
+            "finite number of at least 0" if maximum is None else f"number from 0 to {maximum}"
+        )
+        raise ValueError(f"{name} must be a {allowed}, got {value!r}.")
     return float(array) if array.ndim == 0 else jnp.asarray(array, float)
 
 

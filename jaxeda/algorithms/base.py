@@ -64,8 +64,8 @@ class Algorithm(Pytree, abc.ABC):
         """Whether no later generation can find anything new."""
 
     def working_bytes(self, num_bits: int) -> int:
-        """Estimate one run's memory: a few packed populations, their keys, and tables of pairs."""
-        return self.generation_size(num_bits) * (num_bits // 2 + 24) + 12 * num_bits**2
+        """Estimate one run's memory: a few packed populations, and their keys."""
+        return self.generation_size(num_bits) * (num_bits // 2 + 24)
 
 
 class Generational(Algorithm):

@@ -17,6 +17,7 @@ from jaxeda.bits import Packed, overlay, uniform
 from jaxeda.bits.packed import num_words
 from jaxeda.models.base import Data, Model
 from jaxeda.models.plain import as_model
+from jaxeda.models.smoothing import Smoothing
 
 
 class Memory(Pytree):
@@ -116,6 +117,36 @@ class ModelBased(Generational):
 
     def has_converged(self, state: State) -> Array:
         return self._model().is_collapsed(state.params)
+
+    def working_bytes(self, num_bits: int) -> int:
+        return super().working_bytes(num_bits) + self._model().working_bytes(num_bits)
+
+
+class Named(Smoothing, ModelBased):
+    """A published algorithm: the loop around a model that it builds from its own fields."""
+
+    def __post_init__(self) -> None:
+        self._set(**{name: value for name, value in vars(self.model).items() if name in vars(self)})
+        Smoothing.__post_init__(self)
+        ModelBased.__post_init__(self)
+
+    @property
+    @abc.abstractmethod
+    def model(self) -> Model:
+        """The model that `state.params` belongs to."""
+
+    def _model(self) -> Model:
+        return self.model
+
+
+class NetworkBased(Named):
+    """The sizes of the PADA2 paper, for models with a structure: 40 points a bit, and 30% kept."""
+
+    def _default_population(self, num_bits: int) -> int:
+        return 40 * num_bits
+
+    def _default_selected(self, num_bits: int, population_size: int) -> int:
+        return round(0.3 * population_size)
 
 
 class EDA(ModelBased):

@@ -2,14 +2,12 @@
 
 from dataclasses import KW_ONLY
 
-from jax import Array
-
 from jaxeda._pytree import static
-from jaxeda.algorithms.eda import ModelBased
-from jaxeda.models import Independent, Model, Transformed
+from jaxeda.algorithms.eda import Named
+from jaxeda.models import Independent, Transformed
 
 
-class IFCA(ModelBased):
+class IFCA(Named):
     """The Independence Function Composition Algorithm (Corsano, Cucci, Malagò and Matteucci).
 
     Each generation keeps the best points, greedily composes maps `y[j] ^= y[k]` that lower the sum
@@ -32,24 +30,10 @@ class IFCA(ModelBased):
 
     _: KW_ONLY
     max_maps: int | None = static(default=None)
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        inner = self.model.inner
-        self._set(
-            max_maps=self.model.max_maps, pseudo_counts=inner.pseudo_counts, margin=inner.margin
-        )
 
     @property
     def model(self) -> Transformed:
-        """The model that `state.params` belongs to."""
-        inner = Independent(pseudo_counts=self.pseudo_counts, margin=self.margin)
-        return Transformed(inner, max_maps=self.max_maps)
-
-    def _model(self) -> Model:
-        return self.model
+        return Transformed(Independent(**self.smoothing), max_maps=self.max_maps)
 
     def _default_population(self, num_bits: int) -> int:
         return min(max(int(num_bits**2.2), 20 * num_bits), 400 * num_bits)

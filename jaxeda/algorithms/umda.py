@@ -1,14 +1,10 @@
 """UMDA: the independence model in the generic loop."""
 
-from dataclasses import KW_ONLY
-
-from jax import Array
-
-from jaxeda.algorithms.eda import ModelBased
-from jaxeda.models import Independent, Model
+from jaxeda.algorithms.eda import Named
+from jaxeda.models import Independent
 
 
-class UMDA(ModelBased):
+class UMDA(Named):
     """The Univariate Marginal Distribution Algorithm (Mühlenbein and Paaß, 1996).
 
     Each generation keeps the best half, and samples every bit with its frequency among them.
@@ -22,18 +18,6 @@ class UMDA(ModelBased):
     [True, True, True, True]
     """
 
-    _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(pseudo_counts=self.model.pseudo_counts, margin=self.model.margin)
-
     @property
     def model(self) -> Independent:
-        """The model that `state.params` belongs to."""
-        return Independent(pseudo_counts=self.pseudo_counts, margin=self.margin)
-
-    def _model(self) -> Model:
-        return self.model
+        return Independent(**self.smoothing)

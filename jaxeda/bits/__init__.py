@@ -15,16 +15,19 @@ from jaxeda.bits.packed import (
     unpack,
     unpack_last_axis,
 )
+from jaxeda.bits.patterns import ancestral, count_patterns
 from jaxeda.bits.ranking import label_of_largest, largest
-from jaxeda.bits.sampling import bernoulli, split_key, uniform
+from jaxeda.bits.sampling import bernoulli, random_words, split_key, uniform
 from jaxeda.bits.xor_maps import apply_maps, undo_maps
 
 __all__ = [
     "Packed",
+    "ancestral",
     "apply_maps",
     "bernoulli",
     "concatenate",
     "count_ones",
+    "count_patterns",
     "find_duplicates",
     "label_of_largest",
     "largest",
@@ -34,6 +37,7 @@ __all__ = [
     "pack_last_axis",
     "pair_distances",
     "popcount",
+    "random_words",
     "split_key",
     "take",
     "take_one",

@@ -4,8 +4,7 @@
 position, which fuses into one kernel. It is a statistical generator, not a cryptographic one.
 """
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxeda.bits.fusion import materialise
-from jaxeda.bits.packed import ALL_ONES, Packed, num_words, occupied
+from jaxeda.bits.packed import Packed, num_words, occupied
 
 RESOLUTION = 16
 """Probabilities are rounded to multiples of `2 ** -RESOLUTION`."""
@@ -39,38 +38,67 @@ def split_key(key: Array) -> tuple[Array, Array]:
 
 def uniform(key: Array, num_bits: int, size: int) -> Packed:
     """Draw `size` uniformly random individuals. Consumes `key`."""
-    return Packed(materialise(next(_fair_words(key, num_bits, size)) & occupied(size)), size)
-
-
-def bernoulli(key: Array, probabilities: Array, size: int) -> Packed:
-    """Draw `size` individuals whose bits are set with `probabilities` `[n]`. Consumes `key`.
-
-    Each bit becomes p's first binary digit with chance 1/2, its second with chance 1/4, and so on,
-    which makes it 1 with chance p. Going from the last digit, a fair word picks the bits that each
-    one overwrites. 0 and 1 are exact, and no other probability is rounded to them.
-    """
-    scale = 2**RESOLUTION
-    rounded = jnp.clip(jnp.round(probabilities.astype(jnp.float32) * scale), 1, scale - 1)
-    digits = jnp.where(probabilities > 0, rounded, 0).astype(jnp.uint32)[:, None]
-    words = jnp.where(probabilities[:, None] >= 1, ALL_ONES, np.uint32(0))  # 1 is 0.111...
-    for place, fair in enumerate(islice(_fair_words(key, len(digits), size), RESOLUTION)):
-        words = (words & ~fair) | (-((digits >> place) & 1) & fair)
+    words = random_words(key, _positions(num_bits, size))
     return Packed(materialise(words & occupied(size)), size)
 
 
-def _fair_words(key: Array, num_bits: int, size: int) -> Iterator[Array]:
-    """Hash the key and each position into a stream of independent uint32 `[num_bits, W]`.
+def bernoulli(key: Array, probabilities: Array, size: int) -> Packed:
+    """Draw `size` individuals whose bits are set with `probabilities` `[n]`. Consumes `key`."""
+    digits = binary_digits(probabilities)[:, None]
+    planes = [-((digits >> place) & 1) for place in range(RESOLUTION + 1)]
+    words = draw(planes, fair_words(salts_of(key), _positions(len(digits), size)))
+    return Packed(materialise(words & occupied(size)), size)
+
+
+def random_words(key: Array, labels: Array) -> Array:
+    """Return a uniformly random uint32 for each of the `labels`; equal labels get equal words."""
+    return next(fair_words(salts_of(key), labels.astype(jnp.uint32)))
+
+
+def binary_digits(probabilities: Array) -> Array:
+    """Round to uint32 fractions of `2 ** RESOLUTION`. One, 0.111..., has a further bit set.
+
+    0 and 1 are exact, and no other probability is rounded to them.
+    """
+    scale = 2**RESOLUTION
+    rounded = jnp.clip(jnp.round(probabilities.astype(jnp.float32) * scale), 1, scale - 1)
+    digits = jnp.where(probabilities >= 1, 2 * scale - 1, jnp.where(probabilities > 0, rounded, 0))
+    return digits.astype(jnp.uint32)
+
+
+def draw(planes: Sequence[Array], fair: Iterator[Array]) -> Array:
+    """Draw words of bits, where `planes[d]` holds bit d of each one's `binary_digits`.
+
+    Each bit becomes p's first binary digit with chance 1/2, its second with chance 1/4, and so on,
+    which makes it 1 with chance p. Going from the last digit, a fair word picks the bits that each
+    one overwrites.
+    """
+    words = planes[RESOLUTION]
+    for plane, picked in zip(planes[:RESOLUTION], fair, strict=False):
+        words = (words & ~picked) | (plane & picked)
+    return words
+
+
+def salts_of(key: Array) -> Array:
+    """Digest a key into uint32 `[3]`. Keys as alike as `key(0)` and `key(1)` end up unrelated."""
+    salts = mix(_GOLDEN * jnp.arange(1, 4, dtype=jnp.uint32))
+    for word in jax.random.key_data(key):
+        salts = mix(salts + word)
+    return materialise(salts)
+
+
+def fair_words(salts: Array, positions: Array) -> Iterator[Array]:
+    """Hash each of the uint32 `positions` into a stream of independent words.
 
     Each position gets its own start and stride. With one stride for all, neighbouring individuals
     correlate measurably (by about 0.003).
     """
-    salts = mix(_GOLDEN * jnp.arange(1, 4, dtype=jnp.uint32))
-    for word in jax.random.key_data(key):  # Keys as alike as key(0) and key(1) end up unrelated.
-        salts = mix(salts + word)
-    salts = materialise(salts)
-    positions = jnp.arange(num_bits * num_words(size), dtype=jnp.uint32).reshape(num_bits, -1)
     counter = mix(positions + salts[0]) ^ salts[1]
     stride = mix(counter + salts[2])
     while True:
         yield mix(counter)
         counter += stride
+
+
+def _positions(num_bits: int, size: int) -> Array:
+    return jnp.arange(num_bits * num_words(size), dtype=jnp.uint32).reshape(num_bits, -1)

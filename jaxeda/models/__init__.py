@@ -1,7 +1,32 @@
 """Probabilistic models of bit vectors, usable alone or inside `jaxeda.EDA`."""
 
 from jaxeda.models.base import Model
+from jaxeda.models.factorized import Factorized, FactorizedParams
 from jaxeda.models.independent import Independent, IndependentParams
+from jaxeda.models.junction_tree import JunctionTree
+from jaxeda.models.messages import pass_messages, tree_ipf
+from jaxeda.models.network import Network
+from jaxeda.models.polytree import Polytree, PolytreeParams
+from jaxeda.models.proportional_fitting import Fit, ipf
 from jaxeda.models.transformed import Transformed, TransformedParams
+from jaxeda.models.tree import Tree, TreeParams
 
-__all__ = ["Independent", "IndependentParams", "Model", "Transformed", "TransformedParams"]
+__all__ = [
+    "Factorized",
+    "FactorizedParams",
+    "Fit",
+    "Independent",
+    "IndependentParams",
+    "JunctionTree",
+    "Model",
+    "Network",
+    "Polytree",
+    "PolytreeParams",
+    "Transformed",
+    "TransformedParams",
+    "Tree",
+    "TreeParams",
+    "ipf",
+    "pass_messages",
+    "tree_ipf",
+]

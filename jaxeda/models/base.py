@@ -79,6 +79,10 @@ class Model(Pytree, abc.ABC):
         """Whether it is certain that `params` can only ever give one point."""
         return jnp.bool_(False)
 
+    def working_bytes(self, num_bits: int) -> int:
+        """Estimate the memory that one fit takes, beyond its points."""
+        return 0
+
 
 @jax.jit
 def _fit(model: Model, key: Array, bits: Array, weights: Array | None) -> Params:

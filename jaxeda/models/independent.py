@@ -1,15 +1,15 @@
 """The independence model: one probability for each bit."""
 
-from dataclasses import KW_ONLY
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxeda import _checks
+from jaxeda import _checks, _graphs
 from jaxeda._pytree import Pytree
 from jaxeda.bits import Packed, bernoulli, count_ones, unpack
 from jaxeda.models.base import Data, Model
+from jaxeda.models.smoothing import Smoothing
 
 
 class IndependentParams(Pytree):
@@ -17,8 +17,12 @@ class IndependentParams(Pytree):
 
     probabilities: Array
 
+    def to_networkx(self) -> Any:
+        """Return a `DiGraph` with a node for each bit, and no edges."""
+        return _graphs.from_parents(self.probabilities[..., None][..., :0])
 
-class Independent(Model):
+
+class Independent(Smoothing, Model):
     """Independent bits, each 1 with chance `(ones + pseudo_counts / 2) / (count + pseudo_counts)`.
 
     Args:
@@ -30,20 +34,14 @@ class Independent(Model):
     [1.0, 0.5]
     """
 
-    _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
-
-    def __post_init__(self) -> None:
-        self._set(
-            pseudo_counts=_checks.rate("pseudo_counts", self.pseudo_counts),
-            margin=_checks.rate("margin", self.margin, maximum=0.5),
-        )
-
     def init(self, key: Array, blank: Data) -> IndependentParams:
         return IndependentParams(jnp.full(blank.points.num_bits, 0.5, jnp.float32))
 
     def fit_packed(self, key: Array, data: Data) -> IndependentParams:
+        return self.fit_marginals(data)
+
+    def fit_marginals(self, data: Data) -> IndependentParams:
+        """As `fit_packed`, which needs no key."""
         if data.weights is None:
             ones = count_ones(data.points).astype(jnp.float32)
             zeros = data.points.size - ones
@@ -52,11 +50,8 @@ class Independent(Model):
             ones, zeros = jnp.matmul(
                 data.weights, jnp.stack([bits, 1 - bits]), precision=lax.Precision.HIGHEST
             )
-        prior, margin = jnp.float32(self.pseudo_counts) / 2, jnp.float32(self.margin)
-        ones, zeros = ones + prior, zeros + prior
-        # A GPU's division is approximate, and a bit that never varies must get exactly 0 or 1.
-        share = jnp.where(ones == zeros, 0.5, jnp.where(zeros == 0, 1, ones / (ones + zeros)))
-        return IndependentParams(jnp.clip(share, margin, 1 - margin))
+        prior = jnp.float32(self.pseudo_counts) / 2
+        return IndependentParams(self.chance_of_one(zeros + prior, ones + prior))
 
     def sample_packed(self, key: Array, params: IndependentParams, count: int) -> Packed:
         return bernoulli(key, params.probabilities, count)

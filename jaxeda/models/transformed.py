@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda import _checks
+from jaxeda import _checks, _graphs
 from jaxeda._pytree import Pytree, foreign, static
 from jaxeda.bits import Packed, apply_maps, pack, undo_maps, unpack
 from jaxeda.models.base import Data, Model, Params
@@ -27,6 +27,12 @@ class TransformedParams(Pytree):
     maps: Array
     num_maps: Array
     inner: Params
+
+    def to_networkx(self) -> Any:
+        """Return a `MultiDiGraph` with an edge from k to j for each map, numbered by `step`."""
+        maps = _graphs.one_run(self.maps, 2)[: int(self.num_maps)]
+        edges = [(k, j, {"step": step}) for step, (j, k) in enumerate(maps)]
+        return _graphs.networkx().MultiDiGraph(edges)
 
 
 class Transformed(Model):
@@ -79,6 +85,9 @@ class Transformed(Model):
 
     def is_collapsed(self, params: TransformedParams) -> Array:
         return as_model(self.inner).is_collapsed(params.inner)
+
+    def working_bytes(self, num_bits: int) -> int:
+        return 12 * num_bits**2 + as_model(self.inner).working_bytes(num_bits)
 
     def _max_maps(self, data: Data) -> int:
         return data.points.num_bits if self.max_maps is None else self.max_maps

@@ -1,0 +1,85 @@
+"""What trees, polytrees and junction trees all come down to: each bit given a few earlier ones."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda import _checks
+from jaxeda._pytree import Pytree
+from jaxeda.bits import Packed, ancestral
+from jaxeda.models.base import Data, Model
+from jaxeda.models.independent import Independent
+from jaxeda.models.smoothing import Smoothing
+from jaxeda.models.tables import project
+
+
+class Network(Pytree):
+    """A distribution over n bits in the form in which it is sampled.
+
+    Attributes:
+        order: int32 `[n]`, the variables as they are drawn.
+        contexts: int32 `[n, k]`, the earlier variables that each depends on; -1 is padding.
+        probabilities: float32 `[n, 2 ** k]`, the chance that each is 1, for each pattern of its
+            context read as a binary number, the first bit highest and padding 0.
+        is_collapsed: whether it can only give one point.
+    """
+
+    order: Array
+    contexts: Array
+    probabilities: Array
+    is_collapsed: Array
+
+    @classmethod
+    def uniform(cls, num_bits: int, width: int) -> "Network":
+        """Return the uniform distribution, with room for contexts of `width` variables."""
+        return cls(
+            jnp.arange(num_bits, dtype=jnp.int32),
+            jnp.full((num_bits, width), -1, jnp.int32),
+            jnp.full((num_bits, 2**width), 0.5, jnp.float32),
+            jnp.bool_(False),
+        )
+
+
+class NetworkModel(Smoothing, Model):
+    """A model whose parameters hold a `network`."""
+
+    def sample_packed(self, key: Array, params: Any, count: int) -> Packed:
+        network = params.network
+        return ancestral(key, network.order, network.contexts, network.probabilities, count)
+
+    def log_prob(self, params: Any, bits: Any) -> Array:
+        contexts, probabilities = params.network.contexts, params.network.probabilities
+        n, width = contexts.shape
+        bits = _checks.bits("bits", bits, n)
+        given = jnp.where(contexts >= 0, bits[..., contexts], 0)
+        patterns = jnp.sum(given << np.arange(width, dtype=np.int32)[::-1], -1)
+        p = jnp.asarray(probabilities)[np.arange(n), patterns]
+        return jnp.where(bits == 1, jnp.log(p), jnp.log1p(-p)).sum(-1)
+
+    def is_collapsed(self, params: Any) -> Array:
+        return params.network.is_collapsed
+
+    def _chain_rule(self, data: Data, order: Array, cliques: Array, tables: Array) -> Network:
+        """Draw variable v from `tables[v]`, given the members of `cliques[v]` that come earlier."""
+        n, width = cliques.shape
+        position = positions_in(order)
+
+        def conditional(variable: Array, clique: Array, table: Array) -> tuple[Array, Array]:
+            others = jnp.where(jnp.cumsum(clique == variable)[:-1] > 0, clique[1:], clique[:-1])
+            context = jnp.where(position[others] < position[variable], others, -1)
+            joint = project(table, clique, jnp.concatenate([variable[None], context]))
+            return context, self.chance_of_one(*joint.reshape(2, 2 ** (width - 1)))
+
+        variables = jnp.arange(n, dtype=jnp.int32)
+        contexts, probabilities = jax.vmap(conditional)(variables, cliques, tables)
+        marginals = Independent(**self.smoothing)
+        is_collapsed = marginals.is_collapsed(marginals.fit_marginals(data))
+        return Network(order, contexts, probabilities, is_collapsed)
+
+
+def positions_in(order: Array) -> Array:
+    """Invert a permutation `[n]`."""
+    return jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))

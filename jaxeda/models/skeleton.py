@@ -1,0 +1,73 @@
+"""The Chow-Liu skeleton: a maximum spanning tree on mutual information."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxeda.bits import count_ones, label_of_largest, pair_distances, random_words, unpack
+from jaxeda.bits.packed import gather
+from jaxeda.models.base import Data
+
+_TIE = 1e-5  # Scores this close, as a share, count as tied: float32 rounding is well below it.
+
+
+def dependence(data: Data) -> Array:
+    """Return the G statistic `2 M MI(X, Y)` of each pair, float32 `[n, n]`, in nats.
+
+    M is the number of points, or their total weight. A constant bit scores exactly 0.
+    """
+    (n00, n01), (n10, n11) = cells = _pair_counts(data)
+    rows, columns = (n00 + n01, n10 + n11), (n00 + n10, n01 + n11)
+    excess = n00 * n11 - n01 * n10  # M times how far each cell is from independence.
+
+    def term(x: int, y: int) -> Array:
+        lift = (excess if x == y else -excess) / (rows[x] * columns[y])
+        return jnp.where((cells[x][y] > 0) & (lift > -1), cells[x][y] * jnp.log1p(lift), 0)
+
+    return jnp.maximum(2 * ((term(0, 0) + term(1, 1)) + (term(0, 1) + term(1, 0))), 0)
+
+
+def break_ties(key: Array, scores: Array) -> Array:
+    """Turn symmetric `scores` `[n, n]` into int32 keys of the same order, with ties at random.
+
+    Letting the first of equals win would grow stars around the lowest variables.
+    """
+    i, j = jnp.indices(scores.shape, jnp.uint32)
+    noise = random_words(key, jnp.minimum(i, j) * len(scores) + jnp.maximum(i, j))
+    nudge = (noise >> 8).astype(jnp.int32).astype(jnp.float32) * (_TIE / 2**24)
+    return lax.bitcast_convert_type(scores + nudge * (scores + 1), jnp.int32)
+
+
+def spanning_tree(keys: Array) -> tuple[Array, Array]:
+    """Find the tree with the largest non-negative `keys` `[n, n]`, by Prim's algorithm.
+
+    Returns:
+        The variables `[n]` in the order in which they joined, starting with 0; and the earlier
+        variable that each is linked to `[n]`, which is -1 for the first.
+    """
+    variables = jnp.arange(len(keys), dtype=jnp.int32)
+
+    def join(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        offers, links = carry  # An offer is positive until its variable joins.
+        newest = label_of_largest(offers, variables)
+        offers, row = jnp.where(variables == newest, 0, offers), gather(keys, newest) + 2
+        better = (offers > 0) & (row > offers)
+        return (jnp.where(better, row, offers), jnp.where(better, newest, links)), newest
+
+    start = jnp.ones_like(variables), jnp.full_like(variables, -1)
+    (_, links), order = lax.scan(join, start, length=len(keys))
+    return order, links
+
+
+def _pair_counts(data: Data) -> list[list[Array]]:
+    """Return float32 `[n, n]` for each value of the row's variable and of the column's."""
+    if data.weights is not None:
+        bits = unpack(data.points).astype(jnp.float32)
+        sides = [1 - bits, bits]
+        return [
+            [jnp.matmul(x.T * data.weights, y, precision=lax.Precision.HIGHEST) for y in sides]
+            for x in sides
+        ]
+    ones, differ = count_ones(data.points), pair_distances(data.points)
+    both = (ones[:, None] + ones - differ) >> 1
+    cells = [[data.points.size - differ - both, ones - both], [ones[:, None] - both, both]]
+    return [[cell.astype(jnp.float32) for cell in row] for row in cells]

@@ -1,0 +1,35 @@
+"""The two rates that keep a model's probabilities away from 0 and 1."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxeda import _checks
+from jaxeda._pytree import Pytree
+
+
+class Smoothing(Pytree):
+    """Fields for models, and for the algorithms that build them. See `Independent`."""
+
+    _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
+
+    def __post_init__(self) -> None:
+        self._set(
+            pseudo_counts=_checks.rate("pseudo_counts", self.pseudo_counts),
+            margin=_checks.rate("margin", self.margin, maximum=0.5),
+        )
+
+    @property
+    def smoothing(self) -> dict[str, Any]:
+        """Both rates, as keywords for a model."""
+        return {"pseudo_counts": self.pseudo_counts, "margin": self.margin}
+
+    def chance_of_one(self, zeros: Array, ones: Array) -> Array:
+        """Return the share of `ones`, kept within the margin; 1/2 where neither was seen."""
+        # A GPU's division is approximate, and a bit that never varies must get exactly 0 or 1.
+        share = jnp.where(ones == zeros, 0.5, jnp.where(zeros == 0, 1, ones / (ones + zeros)))
+        return jnp.clip(share, jnp.float32(self.margin), 1 - jnp.float32(self.margin))

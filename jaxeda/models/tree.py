@@ -1,0 +1,55 @@
+"""The Chow-Liu tree: each bit depends on at most one other."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxeda import _graphs
+from jaxeda._pytree import Pytree
+from jaxeda.models.base import Data
+from jaxeda.models.network import Network, NetworkModel
+from jaxeda.models.skeleton import break_ties, dependence, spanning_tree
+from jaxeda.models.tables import empirical_tables
+
+
+class TreeParams(Pytree):
+    """A tree, as the `network` that is sampled."""
+
+    network: Network
+
+    @property
+    def parents(self) -> Array:
+        """int32 `[num_bits, 1]`: each variable's parent, or -1."""
+        return self.network.contexts
+
+    def to_networkx(self) -> Any:
+        """Return a `DiGraph` with an edge from each parent to its child."""
+        return _graphs.from_parents(self.parents)
+
+
+class Tree(NetworkModel):
+    """The tree of greatest likelihood (Chow and Liu, 1968), rooted at variable 0.
+
+    Its edges are a maximum spanning tree on mutual information, with ties broken at random.
+
+    Args:
+        pseudo_counts, margin: as in `Independent`. They affect the tables, not the edges.
+
+    >>> import jax
+    >>> bits = [[0, 0, 0], [1, 1, 1]] * 3 + [[0, 1, 0], [1, 0, 0]]
+    >>> sorted(Tree().fit(jax.random.key(0), bits).to_networkx().edges)
+    [(0, 2), (2, 1)]
+    """
+
+    def init(self, key: Array, blank: Data) -> TreeParams:
+        return TreeParams(Network.uniform(blank.points.num_bits, 1))
+
+    def fit_packed(self, key: Array, data: Data) -> TreeParams:
+        order, links = spanning_tree(break_ties(key, dependence(data)))
+        edges = jnp.stack([jnp.arange(len(links), dtype=jnp.int32), links], 1)
+        tables = empirical_tables(data, edges, self.pseudo_counts)
+        return TreeParams(self._chain_rule(data, order, edges, tables))
+
+    def working_bytes(self, num_bits: int) -> int:
+        return 12 * num_bits**2
