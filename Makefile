@@ -8,7 +8,7 @@ demo: $(VENV)/.demo
 	$(BIN)/jaxeda solve alternated_bits:100 --algorithm ifca --seeds 64
 
 test: $(VENV)/.test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

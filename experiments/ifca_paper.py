@@ -12,6 +12,7 @@ import argparse
 from typing import NamedTuple
 
 import jaxeda
+from experiments.common import print_header, print_row, verdict
 from jaxeda import problems
 
 
@@ -86,17 +87,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Reproduce the I-FCA paper's table.")
     parser.add_argument("--runs", type=int, default=200, help="for each cell")
     runs = parser.parse_args().runs
-    print("| algorithm | problem | n | N | printed | reference | measured | agrees |")
-    print("|" + " --- |" * 8)
+    print_header("algorithm", "problem", "n", "N", "printed", "reference", "measured", "agrees")
     for cell in CELLS:
         measured, size = measure(cell, runs), int(cell.bits**cell.exponent)
-        verdict = "yes" if agrees(cell, measured) else "**no**"
-        print(
-            f"| {cell.algorithm} | {cell.problem} | {cell.bits} | {size:,} "
-            f"| {Figures(*cell.printed)} | {Figures(*cell.reference)} | {measured} "
-            f"| {'' if cell.problem == 'Spin glass' else verdict} |",
-            flush=True,
-        )
+        figures = Figures(*cell.printed), Figures(*cell.reference), measured
+        judged = "" if cell.problem == "Spin glass" else verdict(agrees(cell, measured))
+        print_row(cell.algorithm, cell.problem, cell.bits, f"{size:,}", *figures, judged)
 
 
 if __name__ == "__main__":

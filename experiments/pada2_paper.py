@@ -12,6 +12,7 @@ import math
 from typing import NamedTuple
 
 import jaxeda
+from experiments.common import print_header, print_row, verdict
 from jaxeda import problems
 
 PROBLEMS = {
@@ -65,27 +66,23 @@ def agrees(expected: Figures, measured: Figures) -> bool:
 
 
 def print_table(runs: int) -> None:
-    print("| problem | sampler | N | printed | reference | measured | agrees |")
-    print("|" + " --- |" * 7)
+    print_header("problem", "sampler", "N", "printed", "reference", "measured", "agrees")
     for problem, sampler in PRINTED:
         for size in SIZES:
             printed, reference = (look_up(t, problem, sampler, size) for t in (PRINTED, REFERENCE))
             measured = measure(problem, jaxeda.PADA2(population_size=size, sampler=sampler), runs)
-            print(
-                f"| {problem} | {sampler.upper()} | {size:,} | {printed} | {reference} "
-                f"| {measured} | {'yes' if agrees(reference, measured) else '**no**'} |",
-                flush=True,
-            )
+            judged = verdict(agrees(reference, measured))
+            print_row(problem, sampler.upper(), f"{size:,}", printed, reference, measured, judged)
 
 
 def print_attempts(runs: int) -> None:
     """Vary what the paper leaves open, in search of its gap between the samplers on D4."""
-    print("| max_parents | threshold | PLS | MES |\n|" + " --- |" * 4)
-    attempts = [(2, 3.841), (5, 3.841), (3, math.inf), *((9, t) for t in (0.45, 10.8, math.inf))]
+    print_header("max_parents", "threshold", "PLS", "MES")
+    attempts = [(2, 3.841), (5, 3.841), (3, math.inf), (9, 0.45), (9, 10.8), (9, math.inf)]
     for max_parents, threshold in attempts:
         options = {"population_size": 600, "max_parents": max_parents, "threshold": threshold}
         pls, mes = (measure("D4", jaxeda.PADA2(sampler=s, **options), runs) for s in ("pls", "mes"))
-        print(f"| {max_parents} | {threshold} | {pls} | {mes} |", flush=True)
+        print_row(max_parents, threshold, pls, mes)
     print(f"\nTreeEDA: {measure('D4', jaxeda.TreeEDA(population_size=600), runs)}")
 
 

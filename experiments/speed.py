@@ -9,9 +9,6 @@ are medians over the rounds. No run stops at the optimum, since the baselines' r
 
 import argparse
 import math
-import os
-import platform
-import re
 import statistics
 import subprocess
 import tempfile
@@ -25,6 +22,7 @@ import jax.numpy as jnp
 
 import jaxeda
 from experiments.baselines import plain_jax
+from experiments.common import announce_device, print_header, print_row, timed
 from jaxeda import problems
 
 Rate = Callable[[], float]
@@ -50,12 +48,6 @@ ACCELERATOR_ROWS = [
     Row("user's function", 100, 25_119, 8, 1024, 1024),
     Row("built in", 25, 625, 5, 16_384, 16_384),
 ]
-
-
-def timed(function: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
 
 
 def compile_jaxeda(row: Row) -> tuple[Rate, float]:
@@ -98,7 +90,7 @@ def compile_c(folder: str) -> Callable[[Row], float]:
     return rate
 
 
-def measure(row: Row, c_rate: Callable[[Row], float] | None, rounds: int) -> str:
+def measure(row: Row, c_rate: Callable[[Row], float] | None, rounds: int) -> list[str]:
     """Return the row of the table. Each round compiles afresh and times each contestant thrice."""
     ours, over_c, over_plain, compile_times, compile_ratios = [], [], [], [], []
     for _ in range(rounds):
@@ -114,7 +106,7 @@ def measure(row: Row, c_rate: Callable[[Row], float] | None, rounds: int) -> str
             over_c.append(ours[-1] / c)
             over_plain.append(ours[-1] / plain_rate())
     median = statistics.median
-    cells = [
+    return [
         f"{row.objective}; n = {row.bits}, N = {row.population:,}, {row.generations} generations",
         f"{row.runs:,}",
         f"{median(ours) / 1e6:,.1f} M",
@@ -122,7 +114,6 @@ def measure(row: Row, c_rate: Callable[[Row], float] | None, rounds: int) -> str
         f"{median(over_plain):.1f}x",
         f"{median(compile_times):.1f} s, {median(compile_ratios):.1f}x",
     ]
-    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
@@ -130,23 +121,14 @@ def main() -> None:
     parser.add_argument("--accelerator", action="store_true", help="use JAX's default device")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    if options.accelerator:
-        device = jax.devices()[0].device_kind
-    else:  # Before JAX starts its threads.
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-        jax.config.update("jax_platforms", "cpu")
-        model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        device = f"one core of {model[1] if model else platform.machine()}"
-    print(f"{device}; JAX {jax.__version__}\n")
-
+    announce_device(options.accelerator)
     c_column = [] if options.accelerator else ["against ifca.c"]
     header = ["I-FCA", "runs", "evaluations a second", *c_column, "against plain_jax.py"]
-    header.append("compilation, and against plain_jax.py's")
-    print(f"| {' | '.join(header)} |\n|{' --- |' * len(header)}")
+    print_header(*header, "compilation, and against plain_jax.py's")
     with tempfile.TemporaryDirectory() as folder:
         c_rate = None if options.accelerator else compile_c(folder)
         for row in ACCELERATOR_ROWS if options.accelerator else CPU_ROWS:
-            print(measure(row, c_rate, options.rounds), flush=True)
+            print_row(*measure(row, c_rate, options.rounds))
 
 
 if __name__ == "__main__":

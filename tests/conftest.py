@@ -7,10 +7,13 @@ ALGORITHMS = {
     "umda": lambda **sizes: jaxeda.UMDA(**sizes),
     "ifca": lambda **sizes: jaxeda.IFCA(**sizes),
     "elitist-ifca": lambda **sizes: jaxeda.IFCA(elitist=True, distinct=True, **sizes),
+    "tree-eda": lambda **sizes: jaxeda.TreeEDA(**sizes),
+    "pada2": lambda **sizes: jaxeda.PADA2(**sizes),
+    "fda": lambda **sizes: jaxeda.FDA([[0, 1, 2], [2, 3], [3, 4], [4, 0]], **sizes),
 }
 
 
-@pytest.fixture(params=ALGORITHMS)
+@pytest.fixture(params=ALGORITHMS, scope="module")
 def make_algorithm(request):
     """Each algorithm in turn, as a function of its sizes and rates."""
     return ALGORITHMS[request.param]

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 from scipy import stats
-from scipy.special import entr
+from scipy.special import entr, softmax
 
 FALSE_ALARM = 1e-5  # For each statistical check, over its choice of key.
 
@@ -61,6 +61,43 @@ def search_maps(bits, max_maps):
         maps.append(pairs[gains.argmax()])
         bits = apply_maps(maps[-1:], bits)
     return maps, bits, narrowest
+
+
+def frequencies(bits, variables, weights=None):
+    """The marginal of some columns, with an axis for each."""
+    counts = np.bincount(point_index(bits[:, list(variables)]), weights, 2 ** len(variables))
+    return (counts / counts.sum()).reshape((2,) * len(variables))
+
+
+def mutual_information(bits, i, j, weights=None):
+    joint = frequencies(bits, (i, j), weights)
+    return entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum()
+
+
+def maximum_entropy(n, subsets, marginals):
+    """The distribution over all points, from the convex dual by Newton's method, not by IPF."""
+    points = all_points(n)
+    cells = [np.eye(2 ** len(s))[point_index(points[:, list(s)])] for s in subsets]
+    features, target = np.hstack(cells), np.concatenate([np.ravel(m) for m in marginals])
+    theta = np.zeros(len(target))
+    for _ in range(200):
+        p = softmax(features @ theta)
+        mean = p @ features
+        covariance = (features.T * p) @ features - np.outer(mean, mean)
+        theta += 0.3 * np.linalg.pinv(covariance, 1e-10) @ (target - mean)
+    assert np.abs(target - mean).max() < 1e-6
+    return p
+
+
+def colliders(graph, costs, max_parents):
+    """Step 3 of PADA2, one pair at a time. Returns the set of arcs."""
+    triples = [(x, z, y) for z in graph for x, y in itertools.combinations(graph[z], 2)]
+    arcs = set()
+    for cost, (x, z, y) in sorted((costs[x, y], (x, z, y)) for x, z, y in triples):
+        parents = {tail for tail, head in arcs if head == z} | {x, y}
+        if cost < np.inf and not {(z, x), (z, y)} & arcs and len(parents) <= max_parents:
+            arcs |= {(x, z), (y, z)}
+    return arcs
 
 
 def truncate(bits, fitness, count, distinct):

@@ -193,9 +193,10 @@ def test_trap_results_are_what_the_problem_says(make_algorithm):
 
 
 def test_one_bit_and_a_population_of_two(make_algorithm):
-    result = jaxeda.solve(
-        problems.onemax(1), make_algorithm(population_size=2), seeds=16, keep_state=True
-    )
+    algorithm = make_algorithm(population_size=2)
+    if isinstance(algorithm, jaxeda.FDA):
+        algorithm = algorithm.replace(subsets=[[0]])
+    result = jaxeda.solve(problems.onemax(1), algorithm, seeds=16, keep_state=True)
     assert (result.generations == 1).all()  # One selected point leaves nothing else to sample.
     np.testing.assert_array_equal(
         result.status, np.where(result.success, Status.TARGET, Status.CONVERGED)

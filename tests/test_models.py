@@ -1,16 +1,28 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxeda.models import Independent, Transformed
+from jaxeda.models import Factorized, Independent, Polytree, Transformed, Tree
 from tests import reference
 
-MODELS = [
-    Independent(),
-    Transformed(Independent()),
-    Transformed(Transformed(Independent(margin=0.05))),
-]
+RING = [[0, 1], [1, 2], [2, 3], [3, 4], [4, 0]]
+MODELS = {
+    "independent": Independent(),
+    "transformed": Transformed(Independent()),
+    "nested": Transformed(Transformed(Independent(margin=0.05))),
+    "tree": Tree(),
+    "mes": Polytree(threshold=np.inf),
+    "pls": Polytree(sampler="pls", threshold=np.inf),
+    "wide pls": Polytree(sampler="pls", max_parents=5, threshold=np.inf, pseudo_counts=1),
+    "factorized": Factorized(RING),
+    "wide factorized": Factorized([range(6)]),
+    "max entropy": Factorized(RING, max_entropy=True, margin=0.02),
+    "transformed tree": Transformed(Tree()),
+    "transformed polytree": Transformed(Polytree()),
+    "transformed factorized": Transformed(Factorized(RING)),
+}
 
 
 def tangled(seed, size, n):
@@ -43,9 +55,17 @@ def test_search_takes_strict_gains_only_and_the_lowest_indices_of_ties(key):
     assert model.fit(key, copies).maps.tolist() == [[0, 1], [1, 2], [0, 0]]
 
 
-@pytest.mark.parametrize("model", MODELS, ids=["independent", "transformed", "nested"])
-def test_log_prob_sums_to_one_and_samples_follow_it(key, model):
-    params = model.fit(key, tangled(0, 200, 6))
+@pytest.mark.parametrize("kind", ["tangled", "sparse", "constant and tied"])
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+def test_log_prob_sums_to_one_and_samples_follow_it(key, model, kind):
+    data = tangled(0, 200, 6)
+    if kind == "sparse":
+        data = data[np.arange(200) % 5]
+    elif kind == "constant and tied":
+        data[:, 1], data[:, 2], data[:, 3], data[:, 5] = 0, data[:, 0], 1 - data[:, 0], 1
+    params = model.fit(key, data)
+    chex.assert_tree_all_finite(params)
+    assert np.isfinite(model.log_prob(params, data)).all() and not model.is_collapsed(params)
     probabilities = np.exp(model.log_prob(params, reference.all_points(6)))
     assert probabilities.sum() == pytest.approx(1, abs=1e-5)
     samples = model.sample(key, params, 200_001)
@@ -53,6 +73,14 @@ def test_log_prob_sums_to_one_and_samples_follow_it(key, model):
     reference.assert_follows(
         np.bincount(reference.point_index(samples), minlength=64), probabilities
     )
+
+
+def test_maps_as_a_graph(key):
+    params = Transformed(Independent()).fit(key, np.repeat([[0], [1]] * 4, 3, axis=1))
+    assert sorted(params.to_networkx().edges(data="step")) == [(1, 0, 0), (2, 1, 1)]
+    assert (len(graph := params.inner.to_networkx()), len(graph.edges)) == (3, 0)
+    with pytest.raises(ValueError, match=r"leading axes \(2,\)"):
+        jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), params).to_networkx()
 
 
 def test_transformed_probabilities_are_those_of_the_mapped_marginals(key):
@@ -66,8 +94,9 @@ def test_transformed_probabilities_are_those_of_the_mapped_marginals(key):
 
 
 @pytest.mark.parametrize("n, size", [(1, 1), (2, 333)])
-@pytest.mark.parametrize("model", MODELS[:2], ids=["independent", "transformed"])
-def test_identical_rows_give_that_row_alone(key, model, n, size):
+@pytest.mark.parametrize("name", ["independent", "transformed", "tree", "mes", "pls"])
+def test_identical_rows_give_that_row_alone(key, name, n, size):
+    model = MODELS[name]
     data = np.tile([1, 0][:n], (size, 1))
     params = model.fit(key, data)
     assert model.is_collapsed(params)

@@ -1,10 +1,10 @@
-"""The small cells of the I-FCA paper's table. experiments/ifca_paper.py runs them all."""
+"""The small cells of the papers' tables. The programs in experiments/ run them all."""
 
 import numpy as np
 import pytest
 
 import jaxeda
-from experiments import ifca_paper
+from experiments import ifca_paper, pada2_paper
 from jaxeda import problems
 from tests import reference
 
@@ -36,6 +36,17 @@ def test_umda_on_trap3_agrees_with_numpy():
     ).generation_of_best
     error = np.sqrt(slow.var() / len(slow) + fast.var() / len(fast))
     reference.assert_standard_normal((fast.mean() - slow.mean()) / error)
+
+
+@pytest.mark.parametrize(
+    "cell", [("D4", "mes", 200), ("D3", "mes", 600), ("FP5", "pls", 200)], ids=str
+)
+def test_pada2_agrees_with_the_reference_figures(cell):
+    problem, sampler, size = cell
+    measured = pada2_paper.measure(
+        problem, jaxeda.PADA2(population_size=size, sampler=sampler), 400
+    )
+    assert pada2_paper.agrees(pada2_paper.look_up(pada2_paper.REFERENCE, *cell), measured)
 
 
 def test_the_default_solves_a_scrambled_problem():

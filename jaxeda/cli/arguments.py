@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import jax.numpy as jnp
 
 import jaxeda
-from jaxeda import IFCA, UMDA, Algorithm, problems
+from jaxeda import IFCA, PADA2, UMDA, Algorithm, TreeEDA, problems
 from jaxeda._fitness import Sense
 from jaxeda.algorithms.ifca import default_algorithm
 from jaxeda.problems.formats import FORMATS
@@ -19,6 +19,9 @@ ALGORITHMS: dict[str, Callable[[int, int | None], Algorithm]] = {
     "elitist-ifca": default_algorithm,
     "ifca": lambda num_bits, size: IFCA(population_size=size),
     "umda": lambda num_bits, size: UMDA(population_size=size),
+    "tree-eda": lambda num_bits, size: TreeEDA(population_size=size),
+    "pada2": lambda num_bits, size: PADA2(population_size=size),
+    "pada2-pls": lambda num_bits, size: PADA2(population_size=size, sampler="pls"),
 }
 
 BENCHMARKS: dict[str, Callable[..., problems.Problem]] = {

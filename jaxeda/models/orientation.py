@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda.bits import random_words
+from jaxeda.bits import materialise, random_words
 from jaxeda.bits.packed import gather
 
 NEVER = np.int32(2**31 - 1)
@@ -24,7 +24,7 @@ def orient_colliders(links: Array, costs: Array, max_parents: int) -> Array:
     tails, heads = _ends(links)
     arcs = jnp.arange(len(heads), dtype=jnp.int32)
     meet = (heads[:, None] == heads) & (arcs[:, None] != arcs)
-    costs = jnp.where(meet, gather(gather(costs, tails).T, tails), NEVER)
+    costs = jnp.where(meet, gather(gather(materialise(costs), tails).T, tails), NEVER)
 
     def least_at_head(values: Array) -> Array:
         return gather(jnp.full_like(links, NEVER).at[heads].min(values), heads)

@@ -3,8 +3,16 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxeda.bits import count_ones, label_of_largest, pair_distances, random_words, unpack
+from jaxeda.bits import (
+    count_ones,
+    label_of_largest,
+    materialise,
+    pair_distances,
+    random_words,
+    unpack,
+)
 from jaxeda.bits.packed import gather
+from jaxeda.bits.sampling import mix
 from jaxeda.models.base import Data
 
 _TIE = 1e-5  # Scores this close, as a share, count as tied: float32 rounding is well below it.
@@ -23,7 +31,8 @@ def dependence(data: Data) -> Array:
         lift = (excess if x == y else -excess) / (rows[x] * columns[y])
         return jnp.where((cells[x][y] > 0) & (lift > -1), cells[x][y] * jnp.log1p(lift), 0)
 
-    return jnp.maximum(2 * ((term(0, 0) + term(1, 1)) + (term(0, 1) + term(1, 0))), 0)
+    total = (term(0, 0) + term(1, 1)) + (term(0, 1) + term(1, 0))
+    return materialise(jnp.maximum(2 * total, 0))
 
 
 def break_ties(key: Array, scores: Array) -> Array:
@@ -31,8 +40,8 @@ def break_ties(key: Array, scores: Array) -> Array:
 
     Letting the first of equals win would grow stars around the lowest variables.
     """
-    i, j = jnp.indices(scores.shape, jnp.uint32)
-    noise = random_words(key, jnp.minimum(i, j) * len(scores) + jnp.maximum(i, j))
+    own = materialise(random_words(key, jnp.arange(len(scores))))
+    noise = mix(own[:, None] + own)
     nudge = (noise >> 8).astype(jnp.int32).astype(jnp.float32) * (_TIE / 2**24)
     return lax.bitcast_convert_type(scores + nudge * (scores + 1), jnp.int32)
 
