@@ -66,12 +66,12 @@ def print_comparison() -> None:
 
 
 def print_scaling() -> None:
-    print_header("PADA2, 450 selected: n", "N", "a generation", "over n² + nN", "compilation")
+    print_header("PADA2, 450 selected: n", "N", "a generation", "over n²", "compilation")
     for n, size in (63, 1500), (249, 1500), (999, 1500), (249, 15_000), (999, 15_000):
         algorithm = jaxeda.PADA2(population_size=size, num_selected=450)
         time_ours, compilation = compile_ours(algorithm, n, runs=4)
         seconds = statistics.median(time_ours() for _ in range(ROUNDS))
-        times = f"{seconds * 1e3:.2f} ms", f"{seconds / (n * n + n * size) * 1e9:.1f} ns"
+        times = f"{seconds * 1e3:.2f} ms", f"{seconds / n**2 * 1e9:.0f} ns"
         print_row(n, f"{size:,}", *times, f"{compilation:.1f} s")
 
 

@@ -4,6 +4,7 @@ from jaxeda import models, problems
 from jaxeda.algorithms import EDA, FDA, IFCA, PADA2, UMDA, Algorithm, Info, State, TreeEDA
 from jaxeda.batch import maximize, minimize, solve
 from jaxeda.loop import Result, Status, Summary, init, run, step
+from jaxeda.problems import Encoding
 
 __version__ = "0.1.0"
 
@@ -14,6 +15,7 @@ __all__ = [
     "PADA2",
     "UMDA",
     "Algorithm",
+    "Encoding",
     "Info",
     "Result",
     "State",

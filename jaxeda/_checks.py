@@ -99,15 +99,21 @@ def bits(name: str, value: Any, num_bits: int | None = None) -> jax.Array:
     if any(map(is_traced, jax.tree.leaves(value))):
         array: Any = jnp.asarray(value)
     else:
-        array = np.asarray(value)
-        if (wrong := (array != 0) & (array != 1)).any():
-            raise ValueError(f"{name} must hold only 0 and 1, found {array[wrong].tolist()[0]!r}.")
+        array = host_bits(name, value)
     if array.ndim == 0 or num_bits not in (None, array.shape[-1]):
         raise ValueError(
             f"{name} must have {num_bits or 'the'} bits along its last axis, "
             f"got shape {array.shape}."
         )
     return jnp.asarray(array.astype(np.int32))
+
+
+def host_bits(name: str, value: Any) -> np.ndarray:
+    """Return zeros and ones of any shape as a NumPy array."""
+    array = np.asarray(value)
+    if (wrong := (array != 0) & (array != 1)).any():
+        raise ValueError(f"{name} must hold only 0 and 1, found {array[wrong].tolist()[0]!r}.")
+    return array
 
 
 def rows(name: str, value: Any, num_bits: int | None = None) -> jax.Array:

@@ -13,6 +13,11 @@ def static(*, default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"static": True})
 
 
+def host_only() -> Any:
+    """Declare a field that no program depends on. JAX's transformations turn it to None."""
+    return dataclasses.field(default=None, metadata={"host_only": True})
+
+
 def foreign() -> Any:
     """Declare a field for a user's object: traced if it is a pytree, else static."""
     return dataclasses.field(metadata={"foreign": True})
@@ -28,6 +33,7 @@ class Pytree:
 
     def __init_subclass__(cls) -> None:
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True, repr=False)(cls))  # type: ignore[arg-type]
+        fields = tuple(field for field in fields if not field.metadata.get("host_only"))
         fixed = [field.name for field in fields if field.metadata.get("static")]
         traced = [field.name for field in fields if field.name not in fixed]
         foreigners = {field.name for field in fields if field.metadata.get("foreign")}

@@ -112,5 +112,7 @@ def test_find_duplicates(n):
 @pytest.mark.parametrize("tiling", [tiles.by_lanes, tiles.by_words])
 def test_each_back_ends_tiles_keep_the_order(tiling):
     x, weights = random_bits(2500, 9), np.arange(9)
-    values = jax.jit(lambda words: tiling(lambda tile: weights @ tile, words))(bits.pack(x).words)
-    np.testing.assert_array_equal(values[:2500], x @ weights)
+    tiled = jax.jit(lambda words: tiling(lambda tile, at: weights @ tile + 100 * at, words))
+    np.testing.assert_array_equal(
+        tiled(bits.pack(x).words)[:2500], x @ weights + 100 * np.arange(2500)
+    )

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import pandas
 import pytest
 
 from jaxeda import problems
@@ -53,6 +54,9 @@ def test_benchmark_arguments_and_sense():
         ("tarp:60", "no such file, nor one of the benchmarks"),
         (". --format maxcut", ".: Is a directory"),
         ("trap:60 --format maxcut", "--format is for files"),
+        ("trap:60 --instance 2", "--instance is for files"),
+        ("trap:60 --output runs.txt", "must end in .csv or .json"),
+        ("trap:60 --output no/such/runs.csv", "No such file or directory"),
         ("trap:60 --algorithm cma", "invalid choice"),
         ("trap:60 --seeds 0", "--seeds: expected a whole number"),
         ("trap:60 --seeds inf", "--seeds: expected a whole number"),
@@ -65,3 +69,26 @@ def test_mistakes_get_one_line(capsys, words, message):
     status, text, errors = solve(capsys, *words.split())
     assert (status, text) == (2, "")
     assert message in errors and errors.count("\n") == 1
+
+
+def test_an_instance_with_constraints_and_a_row_for_each_run(capsys, tmp_path):
+    path = tmp_path / "sacks"
+    path.write_text("2\n1 1 0\n5\n1\n1\n3 1 0\n1 6 5\n2 2 2\n4\n")
+    words = path, "--instance", 2, "--seeds", 3, "--algorithm", "umda", "--output"
+    status, text, _ = solve(capsys, *words, tmp_path / "runs.csv")
+    assert status == 0 and "maximise over 3 bits" in text and "yes, as in 3 of 3" in text
+    table = pandas.read_csv(tmp_path / "runs.csv")
+    assert table.best_bits.tolist() == ["0 1 1"] * 3 and table.best_fitness.tolist() == [11] * 3
+    solve(capsys, *words, tmp_path / "runs.json")
+    last = json.loads((tmp_path / "runs.json").read_text())[-1]
+    assert (last["seed"], last["best_bits"], last["feasible"]) == (2, [0, 1, 1], True)
+
+    path.write_text("2\n1 1 0\n5\n1\n1\n3 1 0\n1 6 5\n2 2 2\n-4\n")
+    assert "NO: no run found a feasible point" in solve(capsys, *words[:-1])[1]
+
+
+def test_the_output_never_replaces_the_problem(capsys, tmp_path):
+    path = tmp_path / "graph.csv"
+    path.write_text("a,b\nb,c\n")
+    assert "would overwrite" in solve(capsys, path, "--output", path)[2]
+    assert path.read_text() == "a,b\nb,c\n"

@@ -1,101 +1,188 @@
-import csv
-import gzip
-from pathlib import Path
+"""Every file format: written, read back, saved as people save it, and damaged."""
 
+import gzip
+import lzma
+import re
+
+import chex
 import numpy as np
+import pandas as pd
 import pytest
 
 from jaxeda import problems
+from jaxeda.problems.formats import lines
 from tests import reference
+from tests.writers import WRITERS, X
 
 CLEAN = "4 3\n1 2 5\n4 2 -1\n3 4 2\n"
-PUBLIC = Path(__file__).parents[2] / "shared" / "instances"
+UNSETTLED = {
+    "maxcut": "maxcut, biqmac_sparse",
+    "biqmac_sparse": "maxcut, biqmac_sparse",
+    "maxcut_edges": "qubo_edges, maxcut_edges, ising_edges",
+}
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, format="maxcut", **options):
-        path = tmp_path / "graph.txt"
+    def read(content, format="maxcut", name="data.txt", **options):
+        path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return problems.read(path, format, **options)
 
     return read
 
 
+@pytest.mark.parametrize("format", WRITERS)
+def test_what_was_written_is_read_back(read, format):
+    for seed in range(4):
+        text, sense, values, violations = WRITERS[format](np.random.default_rng(seed))
+        problem = read(text, format)
+        assert problem.sense == sense
+        np.testing.assert_allclose(problem.evaluate(X), values, rtol=0, atol=problem.tolerance)
+        np.testing.assert_array_equal(problem.violation(X), violations)
+        if problem.has_optimum:
+            best = getattr(np, sense)(values[np.broadcast_to(violations == 0, values.shape)])
+            assert abs(problem.optimum - best) <= problem.tolerance
+
+        if format in UNSETTLED:
+            with pytest.raises(ValueError, match=f"one of: {UNSETTLED[format]}\\.$"):
+                read(text, None)
+        else:
+            chex.assert_trees_all_equal(read(text, None), problem)
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_files_as_people_save_them(read, format, monkeypatch):
+    text = WRITERS[format](np.random.default_rng(0)).text
+    clean, inferred = read(text, format), format if format in UNSETTLED else None
+    saved = [
+        text.replace("\n", "\r\n"),
+        text.replace("\n", "\r"),
+        text.replace(" ", "\t").rstrip(),
+        text.replace("\n", " \n\n  "),
+        "\ufeff" + text,
+        "# café\n" + text.replace("\n", "\n# note\n"),
+        b"# caf\xe9\n" + text.encode(),
+    ]
+    if "," not in text:
+        saved.append("c title, 2\nc{\n% note\n" + text.replace("\n", " # end\nc\n"))
+    for block_length in (2**20, 7):
+        monkeypatch.setattr(lines, "_BLOCK_LENGTH", block_length)
+        for content in saved:
+            chex.assert_trees_all_equal(read(content, inferred), clean)
+    for suffix, module in (".gz", gzip), (".XZ", lzma):
+        packed = module.compress(text.encode())
+        chex.assert_trees_all_equal(read(packed, inferred, "data" + suffix), clean)
+        for damaged in packed[:-9], packed[:30] + bytes(9) + packed[39:], text:
+            with pytest.raises(ValueError, match=f"data{suffix}: the archive is damaged"):
+                read(damaged, format, "data" + suffix)
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_random_damage_is_traced_to_its_line(read, format, monkeypatch):
+    monkeypatch.setattr(lines, "_BLOCK_LENGTH", 40)
+    rng = np.random.default_rng(1)
+    text = "# title\n\n" + WRITERS[format](rng).text
+    numbers = list(re.finditer(r"(?<![\w.])(?<!qubo )-?\d[\d.]*", text))
+    for index in rng.integers(0, len(numbers), 30):
+        start, end = numbers[index].span()
+        line, word = text.count("\n", 0, start) + 1, rng.choice(["nan", "1x", "-inf"])
+        if format == "maxcut_edges" and text[end] == ",":
+            continue  # Any word can name a node.
+        with pytest.raises(ValueError, match=rf"data\.txt, line {line}: "):
+            read(text[:start] + word + text[end:], format)
+        if format not in ("wcnf2022", "maxcut_edges") and line > 3:  # Those state no count.
+            with pytest.raises(ValueError, match=r"data\.txt"):
+                read(text[:start], format)
+
+
 @pytest.mark.parametrize(
-    "text",
+    "format, text, message",
     [
-        CLEAN,
-        CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace("\n", "\r"),
-        CLEAN.replace(" ", "\t").rstrip(),
-        CLEAN.replace("\n", " \n\n  "),
-        "\ufeff" + CLEAN,
-        "# café\nc title\n% note\n" + CLEAN.replace("5", "5 # heavy"),
-        b"# caf\xe9\n" + CLEAN.encode(),
-        CLEAN.replace("5", "+5.0").replace("1 2", "1.0 2"),
-        "4 5\n1 2 2\n2 1 3\n4 2 -1\n3 4 2\n3 3 9\n",
+        ("maxcut", "", "data.txt: the file has no data"),
+        ("maxcut", "4\n", "line 1: expected 2 fields .the number of nodes, the number of edges"),
+        ("maxcut", "4 3", "line 1: the file ends after 0 of 3 edges"),
+        ("maxcut", CLEAN[:-6], "line 3: the file ends after 2 of 3 edges"),
+        ("maxcut", CLEAN[:-3], "line 4: expected 3 fields .*, found 2"),
+        ("maxcut", CLEAN.replace("5\n4", "\n5 4"), "line 2: expected 3 fields"),
+        ("maxcut", CLEAN + "1 3 1\n", "line 5: more edges than the header promises"),
+        ("maxcut", CLEAN.replace("1 2", "0 2"), "line 2: a node must be .* 1 to 4, found 0"),
+        ("maxcut", CLEAN.replace("3 4", "3 5"), "line 4: a node must be .* found 5"),
+        ("maxcut", CLEAN.replace("5", "1e999"), "line 2: the weight must be a finite"),
+        ("maxcut", CLEAN.replace("5", "1,5"), "line 2: expected a number, found '1,5'"),
+        ("maxcut", CLEAN.replace("5", "5" * 12), "data.txt: Weights add up to .* x64"),
+        ("maxcut", "4 99999999999\n", "line 1: the number of edges must be .* to 100,000,000"),
+        ("maxcut", CLEAN.encode("utf-16"), "line 1: not UTF-8"),
+        ("maxcut", gzip.compress(CLEAN.encode()), "line 1: not UTF-8.*.gz or .xz"),
+        ("biqmac_sparse", CLEAN, "line 3: entries must all lie on one side"),
+        ("qbsolv", "p qubo 0 2 0 1\n1 1 3\n", "line 1: the header promises 0 nodes, but 1"),
+        ("cnf", "p cnf 2 1\n1 3 0\n", "line 2: a literal must be .* -2 to 2, found 3"),
+        ("cnf", "p cnf 2 1\n1 0\n2 0\n", "line 3: more clauses"),
+        ("cnf", "p cnf 2 2\n1 0\n", "line 2: the file ends after 1 of 2 clauses"),
+        ("cnf", "p cnf 99999999999 1\n1 0\n", "line 1: .* to 10,000,000"),
+        ("cnf", CLEAN, "line 1: expected 'p cnf"),
+        ("wcnf2022", "h 1 0\n3 1 2", "line 2: the file ends within a clause"),
+        ("wcnf2022", "h 1 0\n-3 1 0", "line 2: a clause's weight must be"),
+        ("nk", "2 0 1\n1 2 3 4\n6\n1 1\n", "line 4: the permutation repeats"),
+        ("nk", "50 40 1\n", "line 1: k must be .* to 15"),
+        ("qubo_matrix", "1,2\n3\n", "line 2: expected 2 cells, found 1"),
+        ("qubo_matrix", "1,2\n3,4\n5,6\n", "must be square, but there are 3 rows of 2"),
+        ("maxcut_edges", "a,b,1\nb,a,2\n", "between 'a' and 'b' has both 1.0 and 2.0"),
+        ("maxcut_edges", "a,b,1\nb,,2\n", "line 2: a node's name is missing"),
+        ("maxcut", "0,1,2\n1,0,3\n2,3,0\n", "one of: maxcut_matrix, maxcut_edges"),
+        (None, "Dear reader of this file\n", "not recognised. Give the format, one of: biqmac"),
+        ("gset", CLEAN, "Unknown format 'gset'"),
     ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
-def test_files_as_people_save_them(read, text):
-    problem, x = read(text), reference.all_points(4)
-    expected = 5 * (x[:, 0] ^ x[:, 1]) - (x[:, 3] ^ x[:, 1]) + 2 * (x[:, 2] ^ x[:, 3])
-    assert (problem.sense, problem.dtype) == ("max", np.int32)
-    np.testing.assert_array_equal(problem.evaluate(x), expected)
-
-
-def test_the_sense_can_be_given(read):
-    assert read(CLEAN, sense="min").sense == "min"
-
-
-@pytest.mark.parametrize(
-    "text, message",
-    [
-        ("", "graph.txt: the file has no data"),
-        ("4\n", "line 1: expected 'nodes edges'"),
-        (CLEAN[:-6], "line 3: the file ends after 2 of 3 edges"),
-        (CLEAN[:-3], "line 4: expected 'node node weight', found '3 4'"),
-        (CLEAN + "1 3 1\n", "line 5: more edges than the 3"),
-        (CLEAN.replace("1 2", "0 2"), "line 2: a node must be a whole number from 1 to 4, found 0"),
-        (CLEAN.replace("3 4", "3 5"), "line 4: a node must be .* found 5"),
-        (CLEAN.replace("5", "nan"), "line 2: the weight must be a finite number, found 'nan'"),
-        (CLEAN.replace("5", "1e999"), "line 2: the weight must be a finite"),
-        (CLEAN.replace("5", "1,5"), "line 2: the weight must be a finite number, found '1,5'"),
-        (CLEAN.replace("5", "5" * 12), "graph.txt: Edge weights add up to .* x64"),
-        ("4 99999999999\n", "line 1: the number of edges must be .* to 100,000,000"),
-        ("4 " + "1" * 2_000_000, "line 1: longer than"),
-        (CLEAN.encode("utf-16"), "line 1: not UTF-8"),
-        (gzip.compress(CLEAN.encode()), "line 1: not UTF-8"),
-    ],
-    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
-)
-def test_damage_is_named(read, text, message):
+def test_damage_is_named(read, format, text, message):
     with pytest.raises(ValueError, match=message):
-        read(text)
+        read(text, format)
 
 
+def test_sizes_past_the_limits_are_refused(read, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_BYTES", 2**22)
+    monkeypatch.setattr(lines, "MAX_LINE_LENGTH", 100)
+    for name, pack in ("data", bytes), ("data.gz", gzip.compress):
+        with pytest.raises(ValueError, match="more than the limit"):
+            read(pack(b"\n" * (2**22 + 1)), name=name)
+    with pytest.raises(ValueError, match="line 2: longer than 100"):
+        read("4 3\n" + "1" * 2**21)
+
+
+def test_clauses_end_at_their_zero_and_the_file_at_a_percent_sign(read):
+    problem = read("p cnf 2  3 \n1\n-2\n0 2 0 0\n%\n0\n\n", None)
+    assert problem.evaluate(reference.all_points(2)).tolist() == [2, 2, 2, 1]
+    problem = read("p wcnf 1 4\n0 1 0\n7 0\n0 0\n3 -1 0\n", None)
+    assert problem.evaluate([[0], [1]]).tolist() == [7, 10] and not problem.constrained
+
+
+def test_weights_of_63_bits_are_exact_with_x64(read, x64):
+    problem = read(f"p wcnf 1 2 {2**62 + 2}\n{2**62 + 1} 1 0\n{2**62 + 2} -1 0\n", None)
+    assert problem.evaluate([[0], [1]]).tolist() == [2**62 + 1, 0]
+    assert problem.violation([[0], [1]]).tolist() == [0, 1]
+
+
+def test_the_instance_and_the_sense_can_be_given(read):
+    text = "2\n1 1\n1 1 5\n2 1\n1 2 4\n"
+    assert read(text, None, instance=2).evaluate([1, 1]) == 8
+    flipped = read(WRITERS["ising_p3"](np.random.default_rng(0)).text, "ising", sense="max")
+    assert flipped.sense == "max" and not flipped.has_optimum
+    for content, format in (text, None), (CLEAN, "maxcut"):
+        with pytest.raises(ValueError, match="no instance 3"):
+            read(content, format, instance=3)
+
+
+@pytest.mark.parametrize("names", [None, list("wxyz")])
 @pytest.mark.parametrize(
-    "options, message",
-    [
-        ({"format": None}, "Give the format, one of: maxcut"),
-        ({"format": "gset"}, "unknown format 'gset'"),
-        ({"instance": 2}, "no instance 2"),
-        ({"sense": "maximum"}, "sense must be"),
-    ],
+    "options", [{}, {"index": False}, {"sep": ";", "decimal": ","}, {"sep": "\t", "quoting": 1}]
 )
-def test_wrong_options(read, options, message):
-    with pytest.raises(ValueError, match=message):
-        read(CLEAN, **options)
-
-
-@pytest.mark.skipif(not PUBLIC.exists(), reason="the public instances are not part of the project")
-def test_public_instances():
-    with open(PUBLIC / "index.csv") as index:
-        rows = [row for row in csv.DictReader(index) if row["format"] == "maxcut"]
-    assert rows
-    for row in rows:
-        problem = problems.read(PUBLIC / row["file"], "maxcut")
-        assert (problem.num_bits, problem.sense) == (int(row["n"]), row["sense"])
-        i, j, weights = np.loadtxt(PUBLIC / row["file"], np.int64, skiprows=1).T
-        x = np.random.default_rng(0).integers(0, 2, (5, problem.num_bits))
-        np.testing.assert_array_equal(problem.evaluate(x), (x[:, i - 1] ^ x[:, j - 1]) @ weights)
+def test_tables_as_pandas_saves_them(read, options, names):
+    adjacency = np.array([[0, 1.5, 0, 2], [1.5, 0, -3, 0], [0, -3, 0, 4], [2, 0, 4, 0]])
+    nodes, x = np.array(names or range(4)), reference.all_points(4)
+    i, j = np.nonzero(adjacency)
+    edges = pd.DataFrame({"a": nodes[i], "b": nodes[j], "cost": adjacency[i, j]})
+    for table in pd.DataFrame(adjacency, names, names), edges:
+        problem = read(table.to_csv(**options), name="data.csv")
+        order = [list(map(str, nodes)).index(str(node)) for node in problem.labels or nodes]
+        np.testing.assert_array_equal(problem.evaluate(x[:, order]), reference.cut(adjacency, x))

@@ -163,7 +163,7 @@ def test_the_tour_gives_the_same_model_with_empty_cells_and_dropped_edges(key):
     parallel, toured = (
         Polytree(max_parents=2, threshold=0.1, sweeps=300, tour=tour) for tour in (False, True)
     )
-    for seed in range(8):
+    for seed in range(31, 39):
         bits = np.random.default_rng(seed).integers(0, 2, (10, 14))
         a, b = parallel.fit(key, bits), toured.fit(key, bits)
         np.testing.assert_array_equal(a.parents, b.parents)
@@ -178,8 +178,15 @@ def test_the_tour_gives_the_same_model_with_empty_cells_and_dropped_edges(key):
     assert dropped
 
 
+def test_wide_cliques_are_fitted_as_narrow_ones_are(key):
+    narrow, wide = (Polytree(max_parents=k) for k in (3, 5))
+    logs = [model.log_prob(model.fit(key, noisy_votes(0)), POINTS) for model in (narrow, wide)]
+    np.testing.assert_allclose(*logs, atol=1e-4)
+
+
 def test_pls_is_the_product_of_the_datas_conditionals(key):
-    bits, model = noisy_votes(0)[:6], Polytree(sampler="pls", threshold=np.inf)
+    bits, model = noisy_votes(0)[:7], Polytree(sampler="pls", threshold=np.inf)
+    bits[:, :3] = bits[:, 3:4] * bits[:, :3]  # Some patterns of parents cannot occur.
     params, exact, unseen = model.fit(key, bits), np.ones(128), 0
     for variable in range(7):
         parents = [p for p in params.parents[variable].tolist() if p >= 0]

@@ -1,5 +1,10 @@
 """Users' own functions, in JAX and in Python."""
 
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -154,3 +159,64 @@ def test_solve_reraises_a_python_objectives_exception():
     with pytest.raises(KeyError) as caught:
         jaxeda.solve(problems.scramble(problems.from_python(f, 4), 2), **SMALL)
     assert caught.value is error
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_cache_pays_once_and_an_executor_does_the_work(batched):
+    seen, threads = [], set()
+
+    def f(x):
+        seen.extend(map(bytes, np.atleast_2d(x)))
+        threads.add(threading.current_thread().name[:6])
+        return x.sum(-1)
+
+    with ThreadPoolExecutor(2, "worker") as pool:
+        problem = problems.from_python(f, 12, batched=batched, executor=pool, cache=True)
+        cached = jaxeda.solve(problem, seeds=3, **SMALL)
+    assert threads == {"worker"} and len(seen) == len(set(seen)) < cached.evaluations.sum()
+    plain = jaxeda.solve(problems.from_python(np.sum, 12), seeds=3, **SMALL)
+    chex.assert_trees_all_equal(cached, plain)
+
+
+def test_a_cache_keeps_what_came_before_an_exception():
+    seen = []
+
+    def f(x):
+        seen.append(bytes(x))
+        return 1 / (len(seen) - 40)
+
+    problem = problems.from_python(f, 12, cache=True)
+    with pytest.raises(ZeroDivisionError):
+        jaxeda.solve(problem, seeds=3, **SMALL)
+    jaxeda.solve(problem, seeds=3, **SMALL)
+    assert len(seen) == len(set(seen)) + 1
+
+
+def test_python_objectives_stack_and_share_a_compilation(compilations):
+    for scale in (1, 2):
+        compilations.clear()
+        both = problems.stack(
+            problems.from_python(lambda x, c=c: c * x.sum(), 6) for c in (scale, 10 * scale)
+        )
+        assert jaxeda.solve(both, **SMALL).best_fitness.tolist() == [[6 * scale], [60 * scale]]
+    assert not compilations
+
+
+def test_every_ioh_problem_counts_and_logs_what_we_do(tmp_path):
+    ioh = pytest.importorskip("ioh")
+    logger = ioh.logger.Analyzer(root=str(tmp_path), folder_name="log")
+    counts = []
+    for number in ioh.ProblemClass.PBO.problems:
+        theirs = ioh.get_problem(number, 2, 16, ioh.ProblemClass.PBO)
+        theirs.attach_logger(logger)
+        result = jaxeda.solve(problems.from_ioh(theirs), **SMALL).best_run()
+        assert result.evaluations == theirs.state.evaluations
+        assert result.best_fitness == np.float32(theirs.state.current_best.y)
+        assert result.success or not theirs.state.optimum_found
+        counts.append(result.evaluations)
+        theirs.reset()
+    logger.close()
+    logs = [json.loads(path.read_text()) for path in tmp_path.glob("log/*.json")]
+    assert sorted(log["scenarios"][0]["runs"][0]["evals"] for log in logs) == sorted(counts)
+    with pytest.raises(ValueError, match="not over bits"):
+        problems.from_ioh(ioh.get_problem(1, 1, 3))

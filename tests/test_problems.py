@@ -1,5 +1,7 @@
 """The built-in problems, enumerated against their definitions."""
 
+from functools import partial
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -21,10 +23,9 @@ def first_polytree5(x, problem):
     return table[reference.point_index(x.reshape(len(x), -1, 5)[..., ::-1])].sum(1)
 
 
-def spin_glass(x, problem):
+def spin_glass(x, problem, seed=0):
     side = round(problem.num_bits**0.5)
-    right, down = np.asarray(problem.weights).reshape(2, side, side)
-    assert set(np.unique([right, down])) == {-1, 1}
+    right, down = 2 * np.random.default_rng(seed).integers(0, 2, (2, side, side), np.int32) - 1
     s = (2 * x - 1).reshape(-1, side, side)
     return -(right * s * np.roll(s, -1, 2) + down * s * np.roll(s, -1, 1)).sum((1, 2))
 
@@ -51,9 +52,9 @@ DEFINITIONS = {
     "trap(16, order=4)": lambda x, _: reference.block_sum(x, [3, 2, 1, 0, 4]),
     "deceptive3(15)": lambda x, _: reference.block_sum(x, [0.9, 0.8, 0, 1]),
     "first_polytree5(15)": first_polytree5,
-    "spin_glass(2, seed=1)": spin_glass,
+    "spin_glass(2, seed=1)": partial(spin_glass, seed=1),
     "spin_glass(3)": spin_glass,
-    **{f"spin_glass(4, seed={seed})": spin_glass for seed in range(5)},
+    **{f"spin_glass(4, seed={seed})": partial(spin_glass, seed=seed) for seed in range(5)},
     "nk(5, 0)": nk,
     "nk(5, 4)": nk,
     **{f"nk(14, 3, seed={seed})": nk for seed in range(3)},

@@ -12,9 +12,10 @@ from jax import Array
 from jaxeda import _checks, _fitness
 from jaxeda._fitness import Sense
 from jaxeda._pytree import Pytree
-from jaxeda.algorithms.state import Info, Record, Scored, State
-from jaxeda.bits import Packed, materialise, pack, split_key, unpack
+from jaxeda.algorithms.state import Info, Record, State
+from jaxeda.bits import Packed, pack, split_key, unpack
 from jaxeda.problems import Problem
+from jaxeda.problems.scored import Score, Scored, total_violation
 
 
 class Algorithm(Pytree, abc.ABC):
@@ -27,6 +28,7 @@ class Algorithm(Pytree, abc.ABC):
         sense: Sense = "max",
         dtype: Any = jnp.float32,
         initial_bits: Any = None,
+        constrained: bool = False,
     ) -> State:
         """Return the state before the first generation. Evaluates nothing.
 
@@ -36,11 +38,13 @@ class Algorithm(Pytree, abc.ABC):
             sense: "max" or "min".
             dtype: holds the fitness.
             initial_bits: `[k, num_bits]` points that lead the first generation.
+            constrained: whether points will come with a violation.
         """
         num_bits = _checks.integer("num_bits", num_bits)
         sense, dtype = _fitness.check_sense(sense), _fitness.check_dtype(dtype)
         starts = check_initial_bits(initial_bits, num_bits)
-        return _init(self, _checks.key(key), starts, num_bits, sense, dtype)
+        constrained = _checks.switch("constrained", constrained)
+        return _init(self, _checks.key(key), starts, num_bits, dtype, sense, constrained)
 
     @abc.abstractmethod
     def start(self, key: Array, record: Record, starts: Packed | None) -> State:
@@ -84,32 +88,44 @@ class Generational(Algorithm):
     ) -> tuple[State, Info]:
         ask_key, tell_key = split_key(key)
         points, state = self.propose(ask_key, state)
-        fitness = materialise(problem.score(points, budget > 0))
-        offspring = Scored(points, fitness, _fitness.is_valid(fitness, problem.sense))
+        offspring = problem.assess(key, points, budget > 0)
         state = self._absorb(tell_key, state, offspring)
-        return state, state.record.info(offspring)
+        return state, state.record.info(offspring.score)
 
     def ask(self, key: Array, state: State) -> tuple[Array, State]:
         """Return int32 `[population_size, num_bits]` to evaluate, and the state. Consumes `key`."""
         return _ask(self, _checks.key(key), check_state(state))
 
-    def tell(self, key: Array, state: State, bits: Any, fitness: Any) -> State:
+    def tell(
+        self, key: Array, state: State, bits: Any, fitness: Any, violation: Any = None
+    ) -> State:
         """Learn from `bits` `[population_size, num_bits]` and their `fitness`. Consumes `key`.
 
         `fitness` `[population_size]` is in the user's own sign, with NaN where it is missing.
+        After `init(constrained=True)`, `violation` has a number or a row of them for each point,
+        as in `problems.constrain`.
         """
         record = check_state(state).record
         size = self.generation_size(len(record.best_bits))
         bits = _checks.rows("bits", bits, len(record.best_bits))
         fitness, valid = _fitness.convert(
-            "fitness", fitness, record.best_fitness.dtype, record.sense
+            "fitness", fitness, record.best.fitness.dtype, record.best.sense
         )
         if len(bits) != size or fitness.shape != (size,):
             raise ValueError(
                 f"tell needs exactly {size} rows and {size} fitness values, with NaN for missing "
                 f"ones; got bits of shape {bits.shape} and fitness of shape {fitness.shape}."
             )
-        return _tell(self, _checks.key(key), state, bits, fitness, valid)
+        if (violation is None) != (record.best.violation is None):
+            raise ValueError("tell takes a violation exactly when init had constrained=True.")
+        if violation is not None:
+            if not _checks.is_traced(violation):
+                violation = _fitness.host_numbers("violation", violation)
+            if violation.shape[:1] != (size,):
+                raise ValueError(f"Expected {size} violations, got shape {violation.shape}.")
+            violation = total_violation(violation.reshape(size, -1))
+        score = Score(fitness, valid, violation, record.best.sense)
+        return _tell(self, _checks.key(key), state, bits, score)
 
     def _absorb(self, key: Array, state: State, offspring: Scored) -> State:
         return self.learn(key, state.replace(record=state.record.after(offspring)), offspring)
@@ -142,16 +158,17 @@ def check_initial_bits(initial_bits: Any, num_bits: int) -> Array | None:
     return _checks.rows("initial_bits", bits) if bits.size else None
 
 
-@functools.partial(jax.jit, static_argnames=("num_bits", "sense", "dtype"))
+@functools.partial(jax.jit, static_argnames=("num_bits", "dtype", "sense", "constrained"))
 def _init(
     algorithm: Algorithm,
     key: Array,
     starts: Array | None,
     num_bits: int,
-    sense: Sense,
     dtype: np.dtype,
+    sense: Sense,
+    constrained: bool,
 ) -> State:
-    record = Record.empty(num_bits, sense, dtype)
+    record = Record.empty(num_bits, dtype, sense, constrained)
     return algorithm.start(key, record, None if starts is None else pack(starts))
 
 
@@ -162,8 +179,6 @@ def _ask(algorithm: Generational, key: Array, state: State) -> tuple[Array, Stat
 
 
 @jax.jit
-def _tell(
-    algorithm: Generational, key: Array, state: State, bits: Array, fitness: Array, valid: Array
-) -> State:
-    valid &= _fitness.is_valid(fitness, state.record.sense)
-    return algorithm._absorb(key, state, Scored(pack(bits), fitness, valid))
+def _tell(algorithm: Generational, key: Array, state: State, bits: Array, score: Score) -> State:
+    score = score.replace(valid=score.valid & _fitness.is_valid(score.fitness, score.sense))
+    return algorithm._absorb(key, state, Scored(pack(bits), score))

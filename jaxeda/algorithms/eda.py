@@ -12,12 +12,13 @@ from jaxeda._pytree import Pytree, foreign, static
 from jaxeda.algorithms.base import Generational
 from jaxeda.algorithms.replacement import pool_with
 from jaxeda.algorithms.selection import truncate
-from jaxeda.algorithms.state import Record, Scored, State
+from jaxeda.algorithms.state import Record, State
 from jaxeda.bits import Packed, overlay, uniform
 from jaxeda.bits.packed import num_words
 from jaxeda.models.base import Data, Model
 from jaxeda.models.plain import as_model
 from jaxeda.models.smoothing import Smoothing
+from jaxeda.problems.scored import Scored
 
 
 class Memory(Pytree):
@@ -91,8 +92,9 @@ class ModelBased(Generational):
                 f"initial_bits has {starts.size} rows, more than population_size, {size}."
             )
         points = Packed(jnp.zeros((n, num_words(count)), jnp.uint32), count)
-        nobody = Scored(points, jnp.zeros(count, record.best_fitness.dtype), jnp.zeros(count, bool))
-        params = self._model().init(key, Data(points, fitness=nobody.fitness, sense=record.sense))
+        nobody = Scored(points, record.no_scores(count))
+        blank = Data(points, fitness=jnp.zeros_like(nobody.score.fitness), sense=record.best.sense)
+        params = self._model().init(key, blank)
         return State(params, record, Memory(starts, nobody if self.elitist else None))
 
     def propose(self, key: Array, state: State) -> tuple[Packed, State]:
@@ -107,11 +109,10 @@ class ModelBased(Generational):
         return points, state
 
     def learn(self, key: Array, state: State, offspring: Scored) -> State:
-        sense, count = state.record.sense, self.selection_size(offspring.points.num_bits)
-        selected = truncate(
-            pool_with(offspring, state.memory.survivors), count, sense, self.distinct
-        )
-        data = Data(selected.points, fitness=selected.fitness, previous=state.params, sense=sense)
+        count = self.selection_size(offspring.points.num_bits)
+        selected = truncate(pool_with(offspring, state.memory.survivors), count, self.distinct)
+        score = selected.score
+        data = Data(selected.points, None, score.fitness, state.params, score.sense)
         memory = state.memory.replace(survivors=selected if self.elitist else None)
         return state.replace(params=self._model().fit_packed(key, data), memory=memory)
 

@@ -1,9 +1,10 @@
 """Replacement: which points compete for selection."""
 
+import jax
 import jax.numpy as jnp
 
-from jaxeda.algorithms.state import Scored
 from jaxeda.bits import concatenate
+from jaxeda.problems.scored import Scored
 
 
 def pool_with(offspring: Scored, survivors: Scored | None) -> Scored:
@@ -15,6 +16,5 @@ def pool_with(offspring: Scored, survivors: Scored | None) -> Scored:
         return offspring
     return Scored(
         concatenate(offspring.points, survivors.points),
-        jnp.concatenate([offspring.fitness, survivors.fitness]),
-        jnp.concatenate([offspring.valid, survivors.valid]),
+        jax.tree.map(jnp.append, offspring.score, survivors.score),
     )

@@ -1,19 +1,15 @@
 """Selection: which evaluated points the model is fitted to."""
 
-import jax.numpy as jnp
-
-from jaxeda import _fitness
-from jaxeda._fitness import Sense
-from jaxeda.algorithms.state import Scored
 from jaxeda.bits import find_duplicates, largest
+from jaxeda.problems.scored import Scored
 
 
-def truncate(pool: Scored, count: int, sense: Sense, distinct: bool) -> Scored:
+def truncate(pool: Scored, count: int, distinct: bool) -> Scored:
     """Keep the best `count`, with ties going to the earlier.
 
     Invalid points rank last. If `distinct`, repeats of an earlier point rank just above them.
     """
-    keys = [pool.valid, jnp.where(pool.valid, _fitness.rank_keys(pool.fitness, sense), 0)]
+    keys, valid = pool.score.keys(), pool.score.valid
     if distinct:
-        keys.insert(0, pool.valid & ~find_duplicates(pool.points, pool.valid))
+        keys.insert(0, valid & ~find_duplicates(pool.points, valid))
     return pool.take(largest(keys, count))

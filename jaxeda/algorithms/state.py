@@ -7,101 +7,86 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda import _fitness
 from jaxeda._counter import Counter
 from jaxeda._fitness import Sense
-from jaxeda._pytree import Pytree, static
-from jaxeda.bits import Packed, label_of_largest, take, take_one
-from jaxeda.bits.packed import gather
-
-
-class Scored(Pytree):
-    """Evaluated points.
-
-    Attributes:
-        points: `size` individuals.
-        fitness: `[size]`, in the user's sign.
-        valid: bool `[size]`; False where the fitness is missing, NaN or the worst infinity.
-    """
-
-    points: Packed
-    fitness: Array
-    valid: Array
-
-    def take(self, indices: Array) -> "Scored":
-        """Return the individuals at `indices`."""
-        return Scored(
-            take(self.points, indices), gather(self.fitness, indices), gather(self.valid, indices)
-        )
+from jaxeda._pytree import Pytree
+from jaxeda.bits import label_of_largest, take_one
+from jaxeda.problems.scored import Score, Scored
 
 
 class Info(Pytree):
     """What an observer wants to know after a generation.
 
     Attributes:
-        best_fitness: the best so far.
+        best_fitness: that of the best point so far.
         mean_fitness: the mean of this generation's valid values, as a float; NaN if it had none.
         evaluations: spent so far.
+        feasible: whether the best point so far is valid and breaks no constraint.
     """
 
     best_fitness: Array
     mean_fitness: Array
     evaluations: Any
+    feasible: Array
 
 
 class Record(Pytree):
     """The account of a run: its best point and what it has spent. See `Result` for the fields."""
 
     best_bits: Array
-    best_fitness: Array
+    best: Score
     generations: Array
     generation_of_best: Array
     evaluations: Counter
     evaluations_to_best: Counter
     invalid_evaluations: Counter
-    sense: Sense = static()
 
     @classmethod
-    def empty(cls, num_bits: int, sense: Sense, dtype: np.dtype) -> Self:
+    def empty(cls, num_bits: int, dtype: np.dtype, sense: Sense, constrained: bool) -> Self:
         """Return the record of a run that has evaluated nothing."""
-        bits, worst = jnp.zeros(num_bits, jnp.int32), jnp.asarray(_fitness.worst(dtype, sense))
+        bits, nothing = jnp.zeros(num_bits, jnp.int32), Score.nothing((), dtype, sense, constrained)
         zero, none = jnp.zeros((), int), Counter(jnp.uint32(0), jnp.uint32(0))
-        return cls(bits, worst, zero, zero, none, none, none, sense)
+        return cls(bits, nothing, zero, zero, none, none, none)
 
-    @property
-    def found(self) -> Array:
-        """Whether any valid point has been evaluated."""
-        return (self.evaluations_to_best.high | self.evaluations_to_best.low) > 0
+    def no_scores(self, *shape: int) -> Score:
+        """Return the scores of empty places, of this run's kind."""
+        best = self.best
+        return Score.nothing(shape, best.fitness.dtype, best.sense, best.violation is not None)
 
     def after(self, generation: Scored) -> Self:
         """Return the record with one more generation, evaluated in the order given."""
-        size = generation.points.size
-        keys = jnp.where(generation.valid, _fitness.rank_keys(generation.fitness, self.sense), 0)
-        first = label_of_largest(keys, jnp.where(generation.valid, lax.iota(np.int32, size), size))
-        any_valid, first = first < size, jnp.minimum(first, size - 1)
-        fitness = gather(generation.fitness, first)
-        new, old = (_fitness.rank_keys(f, self.sense) for f in (fitness, self.best_fitness))
-        improved = any_valid & ((new > old) | ~self.found)
+        size, scores = generation.points.size, generation.score
+        first = first_best(scores)
         candidate = self.replace(
             best_bits=take_one(generation.points, first),
-            best_fitness=fitness,
+            best=scores.take(first),
             generation_of_best=self.generations,
             evaluations_to_best=self.evaluations + (first + 1),
         )
+        improved = candidate.best.valid & candidate.best.beats(self.best)
         best = jax.tree.map(lambda new, old: jnp.where(improved, new, old), candidate, self)
         return best.replace(
             generations=self.generations + 1,
             evaluations=self.evaluations + size,
-            invalid_evaluations=self.invalid_evaluations + jnp.sum(~generation.valid),
+            invalid_evaluations=self.invalid_evaluations + jnp.sum(~scores.valid),
         )
 
-    def info(self, generation: Scored | None = None) -> Info:
+    def info(self, generation: Score | None = None) -> Info:
         """Describe the last generation recorded, which is needed for its mean."""
-        dtype = np.float64 if self.best_fitness.dtype.itemsize == 8 else np.float32
+        dtype = np.float64 if self.best.fitness.dtype.itemsize == 8 else np.float32
         mean = jnp.full((), jnp.nan, dtype)
         if generation is not None:
             mean = jnp.mean(generation.fitness.astype(dtype), where=generation.valid)
-        return Info(self.best_fitness, mean, self.evaluations)
+        return Info(self.best.fitness, mean, self.evaluations, self.best.feasible)
+
+
+def first_best(scores: Score) -> Array:
+    """Return the index of the first of the best valid points; any index if none is valid."""
+    (leading, *middle, last), size = scores.keys(), len(scores.valid)
+    for key in middle:
+        leading &= key == jnp.where(leading, key, 0).max()
+    labels = jnp.where(leading, lax.iota(np.int32, size), size - 1)
+    return label_of_largest(jnp.where(leading, last, 0), labels)
 
 
 class State(Pytree):
@@ -125,7 +110,12 @@ class State(Pytree):
     @property
     def best_fitness(self) -> Array:
         """Its fitness, or the dtype's worst value before any valid point."""
-        return self.record.best_fitness
+        return self.record.best.fitness
+
+    @property
+    def feasible(self) -> Array:
+        """Whether it is valid and breaks no constraint."""
+        return self.record.best.feasible
 
     @property
     def generations(self) -> Array:

@@ -63,7 +63,7 @@ def solve(
 def maximize(f: Callable[..., Any], num_bits: int, **options: Any) -> Result:
     """Maximise `f`, which maps an int32 vector of `num_bits` zeros and ones to a scalar in JAX.
 
-    Takes `solve`'s keywords, `algorithm` among them, and `args` for `f(x, *args)`.
+    Takes `solve`'s keywords, `algorithm` among them, and those of `problems.from_function`.
 
     >>> maximize(lambda x: x[0] + x[1] - x[2], num_bits=3).best_run().best_bits.tolist()
     [1, 1, 0]
@@ -76,7 +76,7 @@ def minimize(f: Callable[..., Any], num_bits: int, **options: Any) -> Result:
     return _optimize(f, num_bits, "min", **options)
 
 
-def _optimize(
-    f: Callable[..., Any], num_bits: int, sense: Sense, args: tuple[Any, ...] = (), **options: Any
-) -> Result:
-    return solve(from_function(f, num_bits, sense, args), **options)
+def _optimize(f: Callable[..., Any], num_bits: int, sense: Sense, /, **options: Any) -> Result:
+    names = "args", "optimum", "noisy", "tolerance", "violation", "repair"
+    own = {name: options.pop(name) for name in names if name in options}
+    return solve(from_function(f, num_bits, sense, **own), **options)

@@ -64,6 +64,9 @@ class Job:
                 "every value was NaN or the worst infinity."
             )
             warnings.warn(message, RuntimeWarning, stacklevel=3)
+        elif not result.feasible.any(-1).all():
+            message = "No run found a feasible point: best_bits are those of least violation."
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
         return result
 
     def _run_chunk(self, first: int, report: Callable[[float], Any]) -> Result:

@@ -1,6 +1,13 @@
 """Bit-level kernels on populations packed 32 individuals to a word."""
 
-from jaxeda.bits.counting import count_ones, pair_distances, popcount, tally, weighted_tally
+from jaxeda.bits.counting import (
+    as_numbers,
+    count_ones,
+    pair_distances,
+    popcount,
+    tally,
+    weighted_tally,
+)
 from jaxeda.bits.duplicates import find_duplicates
 from jaxeda.bits.fusion import materialise
 from jaxeda.bits.packed import (
@@ -24,6 +31,7 @@ __all__ = [
     "Packed",
     "ancestral",
     "apply_maps",
+    "as_numbers",
     "bernoulli",
     "concatenate",
     "count_ones",

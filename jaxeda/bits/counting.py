@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda.bits.packed import LANES, Packed, in_groups, unpack_last_axis
+from jaxeda.bits.fusion import materialise
+from jaxeda.bits.packed import LANES, Packed, in_groups
 
 
 def popcount(words: Array, axis: int = -1) -> Array:
@@ -49,12 +50,17 @@ def weighted_tally(weights: Array, words: Array) -> Array:
 
     def add(block: tuple[Array, Array]) -> Array:
         weights, words = block
-        terms = jnp.where(
-            unpack_last_axis(words) == 1, weights[:, None], np.zeros((), weights.dtype)
-        )
-        return jnp.sum(terms, 0, dtype=weights.dtype)
+        # The lanes keep an axis of their own: merged earlier, a CPU may branch on every bit.
+        lanes = ((words[:, :, None] >> lax.iota(np.uint32, 32)) & 1).astype(weights.dtype)
+        return jnp.sum(lanes * weights[:, None, None], 0, dtype=weights.dtype).ravel()
 
     return sum_blocks(add, (weights, words), 16)
+
+
+def as_numbers(rows: Array) -> Array:
+    """Return int32 `[32 * W]`: each individual's bits in `rows` `[k, W]`, the first highest."""
+    places = 1 << jnp.arange(len(rows), dtype=jnp.int32)[::-1]
+    return materialise(weighted_tally(places, rows))
 
 
 def sum_blocks(function: Callable[[Any], Array], rows: Any, block: int) -> Array:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda.bits.counting import popcount, weighted_tally
+from jaxeda.bits.counting import as_numbers, popcount
 from jaxeda.bits.packed import Packed, gather, num_words, occupied, transpose_blocks
 from jaxeda.bits.sampling import RESOLUTION, binary_digits, draw, fair_words, salts_of
 
@@ -38,7 +38,7 @@ def count_patterns(points: Packed, variables: Array, weights: Array | None = Non
 
     def histogram(rows: Array) -> Array:
         table = jnp.zeros(2**width, jnp.float32)
-        return table.at[_patterns(rows)[: points.size]].add(1 if weights is None else weights)
+        return table.at[as_numbers(rows)[: points.size]].add(1 if weights is None else weights)
 
     return jax.vmap(histogram)(rows)
 
@@ -84,14 +84,9 @@ def planes_by_masks(digits: Array, rows: Array) -> Sequence[Array]:
 
 def planes_by_lookup(digits: Array, rows: Array) -> Sequence[Array]:
     """As `planes_by_masks`, in time that does not grow with the table."""
-    return list(transpose_blocks(gather(digits, _patterns(rows)).reshape(-1, 32).T))
+    return list(transpose_blocks(gather(digits, as_numbers(rows)).reshape(-1, 32).T))
 
 
 def _rows(words: Array, variables: Array) -> Array:
     """Gather from words whose last row is zero, which padding then reads."""
     return gather(words, jnp.where(variables < 0, len(words) - 1, variables))
-
-
-def _patterns(rows: Array) -> Array:
-    """Return int32 `[32 * W]`: each individual's pattern in `rows` `[k, W]`."""
-    return weighted_tally(jnp.asarray(2 ** np.arange(len(rows), dtype=np.int32)[::-1]), rows)

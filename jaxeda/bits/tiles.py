@@ -8,8 +8,8 @@ from jax import Array, lax
 
 from jaxeda.bits.packed import LANES, Packed, in_groups, num_words, unpack_last_axis
 
-TileFunction = Callable[[Array], Array]
-"""Maps int32 `[n, individuals]` to `[individuals]`."""
+TileFunction = Callable[[Array, Array], Array]
+"""Maps int32 `[n, individuals]`, and their uint32 positions in the population, to a value each."""
 
 _FEW_WORDS = 32
 
@@ -17,7 +17,8 @@ _FEW_WORDS = 32
 def map_tiles(function: TileFunction, points: Packed) -> Array:
     """Return `function`'s value `[size]` for each individual. It may see all-zero padding too."""
     if points.words.shape[1] <= _FEW_WORDS:
-        return function(unpack_last_axis(points.words)[:, : points.size])
+        positions = jnp.arange(points.size, dtype=jnp.uint32)
+        return function(unpack_last_axis(points.words)[:, : points.size], positions)
     cpu, other = partial(by_lanes, function), partial(by_words, function)
     return lax.platform_dependent(points.words, cpu=cpu, default=other)[: points.size]
 
@@ -29,13 +30,19 @@ def tile_size(size: int) -> int:
 
 def by_lanes(function: TileFunction, words: Array) -> Array:
     """Take one bit of every word at a time. Unpacking is then a shift, which a CPU vectorises."""
-    return lax.map(lambda lane: function(((words >> lane) & 1).astype(jnp.int32)), LANES).T.ravel()
+    firsts = 32 * jnp.arange(words.shape[1], dtype=jnp.uint32)
+
+    def of_lane(lane: Array) -> Array:
+        return function(((words >> lane) & 1).astype(jnp.int32), firsts + lane)
+
+    return lax.map(of_lane, LANES).T.ravel()
 
 
 def by_words(function: TileFunction, words: Array) -> Array:
     """Take all bits of some words at a time, so that an accelerator reads each word once."""
     tiles = in_groups(words.T, _tile_words(words.shape[1])).swapaxes(1, 2)
-    values = lax.map(lambda tile: function(unpack_last_axis(tile)), tiles)
+    positions = jnp.arange(32 * tiles[:, 0].size, dtype=jnp.uint32).reshape(len(tiles), -1)
+    values = lax.map(lambda tile: function(unpack_last_axis(tile[0]), tile[1]), (tiles, positions))
     return values.ravel()[: 32 * words.shape[1]]
 
 

@@ -3,19 +3,20 @@
 import json
 import sys
 import time
+import warnings
 from collections.abc import Sequence
 
 import jax
 
 from jaxeda.batch.job import Job
-from jaxeda.cli import arguments, report
+from jaxeda.cli import arguments, output, report
 from jaxeda.loop.engine import Plan
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status: 2 for a mistake, which gets one line."""
     try:
-        print(_solve(argv))
+        _solve(argv)
     except KeyboardInterrupt:
         print("jaxeda: interrupted", file=sys.stderr)
         return 130
@@ -27,9 +28,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _solve(argv: Sequence[str] | None) -> str:
+def _solve(argv: Sequence[str] | None) -> None:
     options = arguments.parse(argv)
-    problem = arguments.load_problem(options.problem, options.format, options.sense)
+    if options.output:
+        output.check_destination(options.output, options.problem)
+    problem = arguments.load_problem(
+        options.problem, options.format, options.sense, options.instance
+    )
     algorithm = arguments.ALGORITHMS[options.algorithm](problem.num_bits, options.population_size)
     plan = Plan.of(
         problem,
@@ -42,6 +47,11 @@ def _solve(argv: Sequence[str] | None) -> str:
     started = time.perf_counter()
     job.compile()
     compiled = time.perf_counter()
-    result = job.run(progress=sys.stderr.isatty())
-    facts = report.collect(options, job, result, compiled - started, time.perf_counter() - compiled)
-    return json.dumps(facts) if options.json else report.as_text(facts)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The report says it.
+        result = job.run(progress=sys.stderr.isatty())
+    facts = report.collect(
+        options, problem, job, result, compiled - started, time.perf_counter() - compiled
+    )
+    print(json.dumps(facts) if options.json else report.as_text(facts))
+    if options.output:
+        output.write_runs(options.output, result)

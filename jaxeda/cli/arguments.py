@@ -5,9 +5,8 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
-
-import jax.numpy as jnp
 
 import jaxeda
 from jaxeda import IFCA, PADA2, UMDA, Algorithm, TreeEDA, problems
@@ -69,13 +68,22 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="F",
         help="stop at this value (default: the known optimum; inf: never)",
     )
-    add("--format", choices=FORMATS, help="the file's format")
+    add(
+        "--format",
+        choices=FORMATS,
+        metavar="NAME",
+        help="where the content does not settle it: %(choices)s",
+    )
+    add("--instance", type=_count, default=1, metavar="N", help="in a file of several (default: 1)")
     add("--sense", choices=("max", "min"), help="default: the problem's own")
     add("--json", action="store_true", help="print one JSON object")
+    add("--output", type=Path, metavar="FILE", help="write a row for each run, as .csv or .json")
     return parser.parse_args(argv)
 
 
-def load_problem(text: str, format: str | None, sense: Sense | None) -> problems.Problem:
+def load_problem(
+    text: str, format: str | None, sense: Sense | None, instance: int = 1
+) -> problems.Problem:
     """Read the file that `text` names or, failing that, build the benchmark."""
     name, _, values = text.partition(":")
     name = name.lower().replace("-", "_")
@@ -84,13 +92,11 @@ def load_problem(text: str, format: str | None, sense: Sense | None) -> problems
             raise ValueError(
                 f"{text}: no such file, nor one of the benchmarks {', '.join(BENCHMARKS)}."
             )
-        return problems.read(text, format, sense=sense)
-    if format is not None:
-        raise ValueError(f"--format is for files, and {text} is a benchmark.")
-    problem = _benchmark(name, values)
-    if sense is None or sense == problem.sense:
-        return problem
-    return problem.replace(sense=sense, has_optimum=jnp.bool_(False))
+        return problems.read(text, format, instance, sense)
+    if format is not None or instance != 1:
+        flag = "--instance" if format is None else "--format"
+        raise ValueError(f"{flag} is for files, and {text} is a benchmark.")
+    return _benchmark(name, values).with_sense(sense)
 
 
 def _benchmark(name: str, text: str) -> problems.Problem:

@@ -1,7 +1,7 @@
 """What the command prints."""
 
 import argparse
-import json
+import itertools
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,27 @@ import numpy as np
 from jaxeda import Result
 from jaxeda.batch.job import Job
 from jaxeda.loop.result import bit_string
+from jaxeda.problems import Problem
 
 
 def collect(
-    options: argparse.Namespace, job: Job, result: Result, compile_seconds: float, seconds: float
+    options: argparse.Namespace,
+    problem: Problem,
+    job: Job,
+    result: Result,
+    compile_seconds: float,
+    seconds: float,
 ) -> dict[str, Any]:
     """Return the facts about a finished job, as values that JSON can hold."""
-    problem, best = job.plan.problem, result.best_run()
+    best = result.best_run()
     has_target, evaluations = bool(best.has_target), int(result.evaluations.sum())
     return {
-        "best_fitness": _plain(best.best_fitness),
+        "best_fitness": plain(best.best_fitness),
         "best_bits": best.best_bits.tolist(),
+        "feasible": bool(best.feasible),
+        "violation": plain(best.violation),
+        "feasible_rate": float(result.feasible.mean()) if problem.constrained else None,
+        "labels": problem.labels,
         "best_seed": int(best.seed),
         "problem": options.problem,
         "num_bits": problem.num_bits,
@@ -27,9 +37,11 @@ def collect(
         "algorithm": options.algorithm,
         "population_size": job.plan.algorithm.generation_size(problem.num_bits),
         "seeds": job.num_runs,
-        "target": _plain(job.plan.target.value) if has_target else None,
+        "target": plain(job.plan.target.value) if has_target else None,
         "success_rate": float(result.success.mean()) if has_target else None,
-        "share_at_best": float(np.mean(result.best_fitness == best.best_fitness)),
+        "share_at_best": float(
+            np.mean(result.feasible & (result.best_fitness == best.best_fitness))
+        ),
         "device": job.device.device_kind,
         "evaluations": evaluations,
         "seconds": seconds,
@@ -50,14 +62,34 @@ def as_text(facts: dict[str, Any]) -> str:
         "algorithm": "{algorithm}, population {population_size:,}".format_map(facts),
         "best fitness": "{best_fitness} (seed {best_seed})".format_map(facts),
         "best bits": bit_string(facts["best_bits"]),
+        "set to 1": _chosen_nodes(facts),
+        "feasible": _feasibility(facts),
         "success rate": f"{share:.1%}: {round(share * runs):,} of {runs:,} runs reached {goal}",
         "device": facts["device"],
         "speed": "{evaluations_per_second:,.0f} evaluations a second ({evaluations:,} in "
         "{seconds:.2f} s, after compiling for {compile_seconds:.1f} s)".format_map(facts),
     }
-    return "\n".join(f"{label:<14}{text}" for label, text in lines.items())
+    return "\n".join(f"{label:<14}{text}" for label, text in lines.items() if text)
 
 
-def _plain(value: Any) -> int | float:
-    """Return a fitness as a Python number with its dtype's digits: 0.9, not 0.8999999761581421."""
-    return json.loads(str(np.asarray(value)))
+def _chosen_nodes(facts: dict[str, Any]) -> str | None:
+    if facts["labels"] is None:
+        return None
+    chosen = itertools.compress(facts["labels"], facts["best_bits"])
+    return ", ".join(map(repr, chosen)) or "none"
+
+
+def _feasibility(facts: dict[str, Any]) -> str | None:
+    if facts["feasible_rate"] is None:
+        return None
+    if not facts["feasible"]:
+        return f"NO: no run found a feasible point; this one's violation is {facts['violation']:g}"
+    return (
+        f"yes, as in {round(facts['feasible_rate'] * facts['seeds']):,} of {facts['seeds']:,} runs"
+    )
+
+
+def plain(value: Any) -> Any:
+    """Return a Python number with the dtype's digits: 0.9, not 0.8999999761581421."""
+    value = np.asarray(value)
+    return float(str(value)) if value.dtype.kind == "f" else value.item()

@@ -22,7 +22,7 @@ def init(key: Array, problem: Problem, algorithm: Algorithm, *, initial_bits: An
     """
     _check_one_instance(problem)
     return check_algorithm(algorithm).init(
-        key, problem.num_bits, problem.sense, problem.dtype, initial_bits
+        key, problem.num_bits, problem.sense, problem.dtype, initial_bits, problem.constrained
     )
 
 
@@ -30,11 +30,12 @@ def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tu
     """Run one generation, whatever the state: there is no target and no budget. Consumes `key`."""
     _check_one_instance(problem)
     record = check_state(state).record
-    held = len(record.best_bits), record.sense, str(record.best_fitness.dtype)
-    needed = problem.num_bits, problem.sense, str(problem.dtype)
+    best = record.best
+    held = len(record.best_bits), best.sense, str(best.fitness.dtype), best.violation is not None
+    needed = problem.num_bits, problem.sense, str(problem.dtype), problem.constrained
     if held != needed:
         raise ValueError(
-            f"The state has (num_bits, sense, dtype) {held}, and the problem {needed}."
+            f"The state has (num_bits, sense, dtype, constrained) {held}, and the problem {needed}."
         )
     return _step(_checks.key(key), state, problem, check_algorithm(algorithm))
 

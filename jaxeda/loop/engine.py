@@ -71,7 +71,7 @@ def begin(key: Array, plan: Plan) -> Progress:
     problem = plan.problem
     key = jax.random.fold_in(key, _INIT_STREAM)
     state = plan.algorithm.init(
-        key, problem.num_bits, problem.sense, problem.dtype, plan.initial_bits
+        key, problem.num_bits, problem.sense, problem.dtype, plan.initial_bits, problem.constrained
     )
     history = None
     if plan.history_length:
@@ -107,11 +107,15 @@ def proceed(key: Array, plan: Plan, progress: Progress, num_generations: Array |
 def conclude(plan: Plan, progress: Progress) -> Result:
     """Return the result, with its counts of evaluations still held in `Counter`s."""
     state, record = progress.state, progress.state.record
-    success = _succeeded(plan, state)
-    reasons = [success, ~record.found, plan.algorithm.has_converged(state), jnp.bool_(True)]
+    success, best = _succeeded(plan, state), record.best
+    reasons = [success, ~best.valid, plan.algorithm.has_converged(state), jnp.bool_(True)]
     entries = jnp.minimum(jnp.arange(plan.history_length), record.generations - 1)
     return Result(
-        **vars(record),
+        **{name: value for name, value in vars(record).items() if name != "best"},
+        best_fitness=best.fitness,
+        feasible=best.feasible,
+        violation=jnp.float32(0) if best.violation is None else best.violation,
+        sense=best.sense,
         success=success,
         status=jnp.select(reasons, [np.int32(status) for status in Status]),
         has_target=plan.target.enabled,
@@ -126,4 +130,4 @@ def with_int_counts(result: Result) -> Result:
 
 
 def _succeeded(plan: Plan, state: State) -> Array:
-    return plan.target.is_reached(state.record, plan.problem.tolerance)
+    return plan.target.is_reached(state.record.best, plan.problem.tolerance)

@@ -14,6 +14,7 @@ from jaxeda._fitness import Sense
 from jaxeda._pytree import Pytree
 from jaxeda.algorithms.state import Record
 from jaxeda.problems import Problem
+from jaxeda.problems.scored import Score
 
 DEFAULT_GENERATIONS = 100
 """The budget when neither `max_generations` nor `max_evaluations` is given."""
@@ -77,11 +78,11 @@ class Target(Pytree):
             )
         return cls(*(xp.broadcast_to(array, problem.batch_shape) for array in (value, enabled)))
 
-    def is_reached(self, record: Record, tolerance: Array) -> Array:
-        """Whether the best point is within `tolerance` of the target, or beyond it."""
-        if record.sense == "max":
-            return self.enabled & record.found & (record.best_fitness >= self.value - tolerance)
-        return self.enabled & record.found & (record.best_fitness <= self.value + tolerance)
+    def is_reached(self, best: Score, tolerance: Array) -> Array:
+        """Whether the best point is feasible, and within `tolerance` of the target or beyond."""
+        if best.sense == "max":
+            return self.enabled & best.feasible & (best.fitness >= self.value - tolerance)
+        return self.enabled & best.feasible & (best.fitness <= self.value + tolerance)
 
 
 def _host_target(target: Any, dtype: np.dtype, sense: Sense) -> tuple[np.ndarray, np.ndarray]:

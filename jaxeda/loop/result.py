@@ -16,6 +16,8 @@ from jaxeda.loop.summary import Summary, summarise
 _COLUMNS = (
     "best_fitness",
     "success",
+    "feasible",
+    "violation",
     "evaluations",
     "generations",
     "evaluations_to_best",
@@ -42,8 +44,10 @@ class Result(Pytree):
 
     Attributes:
         best_bits: int32 `[..., num_bits]`, the best point ever evaluated.
-        best_fitness: its fitness; the dtype's worst value if no point was valid.
-        success: whether that is within `problem.tolerance` of the target, or beyond.
+        best_fitness: its objective, feasible or not; the dtype's worst value if none was valid.
+        feasible: whether it is valid and breaks no constraint.
+        violation: how far it is from that, in float32.
+        success: whether it is feasible, and within `problem.tolerance` of the target, or beyond.
         evaluations, generations: spent.
         evaluations_to_best: the position, from 1, of the evaluation that first gave `best_fitness`;
             0 if no point was valid.
@@ -59,6 +63,8 @@ class Result(Pytree):
 
     best_bits: Any
     best_fitness: Any
+    feasible: Any
+    violation: Any
     success: Any
     evaluations: Any
     generations: Any
@@ -80,14 +86,16 @@ class Result(Pytree):
         xp: Any = jnp if isinstance(fitness, jax.Array) else np
         if self.sense == "max":
             fitness = -fitness if _fitness.is_float(fitness.dtype) else ~fitness
-        order = xp.lexsort((self.evaluations_to_best, fitness, self.evaluations_to_best == 0))
-        best = order[..., 0]
+        to_best = self.evaluations_to_best
+        best = xp.lexsort((to_best, fitness, self.violation, to_best == 0))[..., 0]
         index = (*xp.indices(best.shape), best)
         return jax.tree.map(lambda leaf: leaf[index], self)
 
     def summary(self) -> Summary:
         """Return statistics over the seeds of each instance."""
-        fields = self.best_fitness, self.success, self.evaluations, self.evaluations_to_best
+        worst = _fitness.worst(self.best_fitness.dtype, self.sense)
+        fitness = np.where(self.feasible, self.best_fitness, worst)
+        fields = fitness, self.success, self.evaluations, self.evaluations_to_best
         return summarise(*(np.atleast_1d(field) for field in fields))
 
     def to_dataframe(self) -> Any:
@@ -96,6 +104,10 @@ class Result(Pytree):
             import pandas
         except ImportError as error:
             raise ImportError("to_dataframe needs pandas: pip install pandas") from error
+        return pandas.DataFrame(self.to_columns())
+
+    def to_columns(self) -> dict[str, Any]:
+        """Return the columns of `to_dataframe` as a dictionary, without pandas."""
         shape = np.shape(self.best_fitness)
         columns: dict[str, Any] = {}
         if len(shape) > 1:
@@ -105,7 +117,7 @@ class Result(Pytree):
         columns |= {name: np.ravel(getattr(self, name)) for name in _COLUMNS}
         columns["status"] = [Status(value).name for value in np.ravel(self.status)]
         rows = np.reshape(self.best_bits, (-1, self.best_bits.shape[-1]))
-        return pandas.DataFrame(columns | {"best_bits": [bit_string(row) for row in rows]})
+        return columns | {"best_bits": [bit_string(row) for row in rows]}
 
     def __repr__(self) -> str:
         leaves = jax.tree.leaves(self)
@@ -130,6 +142,8 @@ def _describe(result: Result) -> list[str]:
     if len(shape) < 2:
         bits = bit_string(best.best_bits)
         lines.append(f"  best bits     {bits if len(bits) <= 200 else bits[:200] + '...'}")
+    if result.violation.any():
+        lines.append(f"  feasible      {result.feasible.sum()} of {result.feasible.size}")
     if result.has_target.any():
         lines.append(f"  success       {result.success.sum()} of {result.has_target.sum()}")
     lines.append(f"  evaluations   {result.evaluations.mean():,.0f} a run")

@@ -17,7 +17,7 @@ class Summary(NamedTuple):
         evaluations_per_success: the evaluations that restarts need on average for one success;
             infinite without any. A success counts up to its best point, and a failure in full.
         fitness_quantiles: `best_fitness` at the levels 0, 0.25, 0.5, 0.75 and 1. Each is the
-            value of an actual run.
+            value of an actual run; one that ended infeasible counts as the dtype's worst.
     """
 
     runs: int

@@ -75,11 +75,7 @@ def fit_on_tour(tree: JunctionTree, subsets: Array, marginals: Array, sweeps: in
 
     def visit(tables: Array, move: tuple[Array, Array]) -> tuple[Array, None]:
         here, there = move
-
-        def fit(table: Array, given: tuple[Array, Array]) -> tuple[Array, None]:
-            return absorb(table, cliques[here], *given), None
-
-        table, _ = lax.scan(fit, tables[here], (marginals[here], subsets[here]))
+        table = _sweep(tables[here], cliques[here], subsets[here], marginals[here])
         return _send(cliques, tables.at[here].set(table), here, there), None
 
     def tour(tables: Array, _: None) -> tuple[Array, None]:
@@ -87,8 +83,29 @@ def fit_on_tour(tree: JunctionTree, subsets: Array, marginals: Array, sweeps: in
 
     start = uniform_tables(cliques).astype(marginals.dtype)
     tables, error = _distribute(tree, lax.scan(tour, start, length=sweeps)[0])
-    misfit = jax.vmap(jax.vmap(_difference, (None, None, 0, 0)))
-    return Fit(tables, jnp.maximum(error, misfit(tables, cliques, marginals, subsets).max()))
+    return Fit(tables, jnp.maximum(error, _misfit(tables, cliques, subsets, marginals)))
+
+
+def fit_apart(cliques: Array, subsets: Array, marginals: Array, sweeps: int) -> Fit:
+    """As `fit_on_tour`, fitting all `cliques` `[C, k]` at once and sending no messages."""
+
+    def sweep(tables: Array, _: None) -> tuple[Array, None]:
+        return jax.vmap(_sweep)(tables, cliques, subsets, marginals), None
+
+    tables, _ = lax.scan(sweep, uniform_tables(cliques), length=sweeps)
+    return Fit(tables, _misfit(tables, cliques, subsets, marginals))
+
+
+def _sweep(table: Array, clique: Array, subsets: Array, marginals: Array) -> Array:
+    def fit(table: Array, given: tuple[Array, Array]) -> tuple[Array, None]:
+        return absorb(table, clique, *given), None
+
+    return lax.scan(fit, table, (marginals, subsets))[0]
+
+
+def _misfit(tables: Array, cliques: Array, subsets: Array, marginals: Array) -> Array:
+    each = jax.vmap(jax.vmap(_difference, (None, None, 0, 0)))
+    return each(tables, cliques, marginals, subsets).max()
 
 
 @jax.jit

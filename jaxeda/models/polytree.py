@@ -15,7 +15,7 @@ from jaxeda.bits.packed import gather
 from jaxeda.models import orientation
 from jaxeda.models.base import Data
 from jaxeda.models.junction_tree import JunctionTree
-from jaxeda.models.messages import fit_on_tour, pairs_within
+from jaxeda.models.messages import fit_apart, fit_on_tour, pairs_within
 from jaxeda.models.network import Network, NetworkModel, positions_in
 from jaxeda.models.proportional_fitting import Fit, fit_table
 from jaxeda.models.skeleton import break_ties, dependence, spanning_tree
@@ -131,6 +131,8 @@ class Polytree(NetworkModel):
         if self.tour:
             return fit_on_tour(tree, pairs, marginals, self.sweeps)
         # A separator is one variable, whose marginal the pairs fix, so messages would add nothing.
+        if width > 4:  # The unrolled sweep below is faster, but slow to compile for wide cliques.
+            return fit_apart(tree.cliques, pairs, marginals, self.sweeps)
         targets = list(marginals.transpose(1, 2, 0).reshape(-1, 2, 2, n))
         slots = tuple(combinations(range(width), 2))
         tables, error = fit_table((2,) * width, slots, targets, self.sweeps)

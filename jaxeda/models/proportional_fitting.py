@@ -96,7 +96,9 @@ def check_tables(name: str, subsets: Any, tables: Any) -> tuple[Subsets, list[Ar
 
 
 def _sum_axes(table: Array, axes: list[int]) -> Array:
-    """Add slices in a fixed order. A reduction's order, and so its rounding, varies by batch."""
+    """Add a few slices in a fixed order: a reduction's, and so its rounding, varies by batch."""
+    if len(axes) > 2:  # Many slices would take minutes to compile.
+        return table.sum(axes, keepdims=True)
     for axis in axes:
         table = functools.reduce(jnp.add, jnp.split(table, table.shape[axis], axis))
     return table

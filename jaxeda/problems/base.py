@@ -1,8 +1,8 @@
 """What every problem is: a pytree of instance data that scores packed populations."""
 
-import abc
+import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
@@ -13,11 +13,12 @@ from jax import Array
 
 from jaxeda import _checks, _fitness
 from jaxeda._fitness import Sense
-from jaxeda._pytree import Pytree, static
-from jaxeda.bits import Packed, pack
+from jaxeda._pytree import Pytree, host_only, static
+from jaxeda.bits import Packed, materialise, pack
+from jaxeda.problems.scored import Score, Scored
 
 
-class Problem(Pytree, abc.ABC):
+class Problem(Pytree):
     """An objective over `num_bits` bits. Instance data are leaves, so instances share a program.
 
     Attributes:
@@ -26,6 +27,7 @@ class Problem(Pytree, abc.ABC):
         optimum: the best value if `has_optimum`, else zero. Its dtype is that of the fitness.
         has_optimum: whether the best value is known.
         tolerance: how far short of a target still counts as reaching it.
+        labels: the name of each bit, if the problem came with names; else None.
     """
 
     _: KW_ONLY
@@ -34,20 +36,44 @@ class Problem(Pytree, abc.ABC):
     optimum: Array
     has_optimum: Array
     tolerance: Array
+    labels: tuple[Hashable, ...] | None = host_only()
 
-    @abc.abstractmethod
-    def score(self, points: Packed, active: Array) -> Array:
-        """Return one instance's fitness `[points.size]`.
+    def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
+        """Evaluate points for one instance. A subclass defines this, or just `score`.
 
-        `active` is False in a run that has ended while others in its batch go on. Its values are
-        thrown away, so only objectives with side effects need to look at it.
+        The values of points that are not `counted` (bool, `[]` or `[size]`) are thrown away, so
+        only objectives with side effects need to look at it. Only noisy ones consume `key`.
         """
+        violation = self.score_violation(points) if self.constrained else None
+        fitness, violation = materialise((self.score(points), violation))
+        return Scored(points, Score.of(fitness, self.sense, violation))
 
-    def evaluate(self, bits: Any) -> Array:
-        """Return the fitness `[...]` of zeros and ones `[..., num_bits]`.
+    def score(self, points: Packed) -> Array:
+        """Return one instance's fitness `[points.size]`."""
+        raise NotImplementedError
+
+    def score_violation(self, points: Packed) -> Array:
+        """Return one instance's float32 violation `[points.size]`, if it is `constrained`."""
+        raise NotImplementedError
+
+    def evaluate(self, bits: Any, key: Array | None = None) -> Array:
+        """Return the objective `[...]` of zeros and ones `[..., num_bits]`, feasible or not.
 
         A stack takes `[instances, ..., num_bits]`, or one point `[num_bits]` for all instances.
+        A noisy problem needs a `key`.
         """
+        if self.noisy and key is None:
+            raise TypeError("This problem is noisy: call evaluate(bits, key).")
+        return self._score_bits(bits, key).fitness
+
+    def violation(self, bits: Any) -> Array:
+        """As `evaluate`, giving how far each point is from feasible, in float32: 0 if it is."""
+        score = self._score_bits(bits, None)
+        return (
+            jnp.zeros(score.valid.shape, np.float32) if score.violation is None else score.violation
+        )
+
+    def _score_bits(self, bits: Any, key: Array | None) -> Score:
         bits = _checks.bits("bits", bits, self.num_bits)
         shape = self.batch_shape
         if bits.ndim == 1:
@@ -56,7 +82,24 @@ class Problem(Pytree, abc.ABC):
             raise ValueError(
                 f"bits for a stack of shape {shape} must start with those axes, got {bits.shape}."
             )
-        return _evaluate(self, bits) if bits.size else jnp.zeros(bits.shape[:-1], self.dtype)
+        if not bits.size:
+            return Score.nothing(bits.shape[:-1], self.dtype, self.sense, self.constrained)
+        return _evaluate(self, bits, jax.random.key(0) if key is None else _checks.key(key))
+
+    @property
+    def constrained(self) -> bool:
+        """Whether a point can be infeasible."""
+        return False
+
+    @property
+    def noisy(self) -> bool:
+        """Whether the fitness is random."""
+        return False
+
+    @property
+    def on_host(self) -> bool:
+        """Whether evaluating calls Python."""
+        return False
 
     @property
     def dtype(self) -> np.dtype:
@@ -67,6 +110,17 @@ class Problem(Pytree, abc.ABC):
     def batch_shape(self) -> tuple[int, ...]:
         """`()` for one instance, `(instances,)` for a stack."""
         return self.has_optimum.shape
+
+    def without_optimum(self) -> Self:
+        """Return the same objective, with its best value unknown."""
+        unknown = jnp.zeros_like(self.has_optimum)
+        return self.replace(optimum=jnp.zeros_like(self.optimum), has_optimum=unknown)
+
+    def with_sense(self, sense: Sense | None) -> Self:
+        """Return the same objective, to be optimised in the given direction; None keeps it."""
+        if sense is None or _fitness.check_sense(sense) == self.sense:
+            return self
+        return self.replace(sense=sense).without_optimum()
 
     def working_bytes(self, size: int) -> int:
         """Estimate the memory that scoring `size` points takes, beyond the points themselves."""
@@ -85,7 +139,7 @@ class Problem(Pytree, abc.ABC):
         count = len(self)
         if not _checks.is_traced(index):
             index = np.arange(count)[index]  # NumPy checks the bounds; JAX would clamp.
-        return jax.tree.map(lambda leaf: leaf[index], self)
+        return jax.tree.map(lambda leaf: leaf[index], self).replace(labels=self.labels)
 
     def __len__(self) -> int:
         if not self.batch_shape:
@@ -102,6 +156,67 @@ class Problem(Pytree, abc.ABC):
         shape = getattr(self.has_optimum, "shape", ())
         batch = f", batch_shape={shape}" if shape else ""
         return f"{type(self).__name__}(num_bits={self.num_bits}, sense={self.sense!r}{batch})"
+
+
+class Wrapper(Problem):
+    """A problem that has an `inner` one evaluate its points."""
+
+    inner: Problem
+
+    @classmethod
+    def around(cls, inner: Problem, *fields: Any) -> Self:
+        """Build one with the `fields` of the subclass, and the common ones of `inner`."""
+        common = {field.name: getattr(inner, field.name) for field in dataclasses.fields(Problem)}
+        return cls(inner, *fields, **common)
+
+    @property
+    def constrained(self) -> bool:
+        return self.inner.constrained
+
+    @property
+    def noisy(self) -> bool:
+        return self.inner.noisy
+
+    @property
+    def on_host(self) -> bool:
+        return self.inner.on_host
+
+    def with_sense(self, sense: Sense | None) -> Self:
+        return super().with_sense(sense).replace(inner=self.inner.with_sense(sense))
+
+    def take_error(self) -> BaseException | None:
+        return self.inner.take_error()
+
+    @classmethod
+    def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
+        inners = aligned([problem.inner for problem in problems])
+        return [p.replace(inner=inner) for p, inner in zip(problems, inners, strict=True)]
+
+
+def aligned(problems: Sequence[Problem]) -> Sequence[Problem]:
+    """Pad instances to common shapes, or say why they cannot share a program."""
+    _require_equal("kind", [type(problem).__name__ for problem in problems])
+    for name in ("num_bits", "sense", "dtype"):
+        _require_equal(name, [getattr(problem, name) for problem in problems])
+    problems = type(problems[0]).align(problems)
+    _require_equal("shape of data", [[leaf.shape for leaf in jax.tree.leaves(p)] for p in problems])
+    structures: list[Any] = [jax.tree.structure(problem) for problem in problems]
+    for index, structure in enumerate(structures):
+        if structure != structures[0]:
+            raise ValueError(
+                f"Problems 0 and {index} compute different functions, so they cannot be stacked. "
+                "Give from_function one f, with the instances' data in args."
+            )
+    return problems
+
+
+def _require_equal(name: str, values: list[Any]) -> None:
+    for index, value in enumerate(values):
+        if value != values[0]:
+            raise ValueError(
+                f"Stacked problems must have the same {name}: "
+                f"problem 0 has {values[0]}, and problem {index} has {value}."
+            )
 
 
 def common_fields(
@@ -133,8 +248,9 @@ def check_problem(problem: Any) -> Problem:
 
 
 @jax.jit
-def _evaluate(problem: Problem, bits: Array) -> Array:
+def _evaluate(problem: Problem, bits: Array, key: Array) -> Score:
     if problem.batch_shape:
-        return jax.vmap(_evaluate)(problem, bits)
+        return jax.vmap(_evaluate, (0, 0, None))(problem, bits, key)
     points = pack(bits.reshape(math.prod(bits.shape[:-1]), problem.num_bits))
-    return problem.score(points, jnp.bool_(True)).reshape(bits.shape[:-1])
+    score = problem.assess(key, points, jnp.bool_(True)).score
+    return jax.tree.map(lambda leaf: leaf.reshape(bits.shape[:-1]), score)

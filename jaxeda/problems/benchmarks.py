@@ -6,7 +6,7 @@ from jax import Array, lax
 
 from jaxeda import _checks
 from jaxeda._pytree import static
-from jaxeda.bits import Packed, tally, weighted_tally
+from jaxeda.bits import Packed, as_numbers, tally
 from jaxeda.bits.packed import ALL_ONES, gather
 from jaxeda.problems.base import Problem, common_fields
 
@@ -25,14 +25,14 @@ _FIRST_POLYTREE5 = np.array(
 class OneMax(Problem):
     """See `onemax`."""
 
-    def score(self, points: Packed, active: Array) -> Array:
+    def score(self, points: Packed) -> Array:
         return tally(points.words)[: points.size]
 
 
 class LeadingOnes(Problem):
     """See `leading_ones`."""
 
-    def score(self, points: Packed, active: Array) -> Array:
+    def score(self, points: Packed) -> Array:
         first = points.words[0]
         _, unbroken = lax.scan(lambda run, row: (run & row, run & row), first, points.words)
         return tally(unbroken)[: points.size]
@@ -41,7 +41,7 @@ class LeadingOnes(Problem):
 class AlternatedBits(Problem):
     """See `alternated_bits`."""
 
-    def score(self, points: Packed, active: Array) -> Array:
+    def score(self, points: Packed) -> Array:
         return tally(points.words[1:] ^ points.words[:-1])[: points.size]
 
 
@@ -50,7 +50,7 @@ class Trap(Problem):
 
     order: int = static()
 
-    def score(self, points: Packed, active: Array) -> Array:
+    def score(self, points: Packed) -> Array:
         blocks = points.words.reshape(self.num_bits // self.order, self.order, -1)
         full = lax.reduce(blocks, ALL_ONES, lax.bitwise_and, [1])
         slope = len(blocks) * (self.order - 1) - tally(points.words)
@@ -60,7 +60,7 @@ class Trap(Problem):
 class Deceptive3(Problem):
     """See `deceptive3`."""
 
-    def score(self, points: Packed, active: Array) -> Array:
+    def score(self, points: Packed) -> Array:
         a, b, c = (points.words[i::3] for i in range(3))
         none, three = ~(a | b | c), a & b & c
         tenths = 9 * tally(none) + 8 * tally(a ^ b ^ c) + 2 * tally(three)  # Odd: one or three.
@@ -70,11 +70,9 @@ class Deceptive3(Problem):
 class FirstPolytree5(Problem):
     """See `first_polytree5`."""
 
-    def score(self, points: Packed, active: Array) -> Array:
-        places = jnp.asarray(2 ** np.arange(5, dtype=np.int32))
-
+    def score(self, points: Packed) -> Array:
         def add_block(total: Array, block: Array) -> tuple[Array, None]:
-            entry = weighted_tally(places, block)[: points.size]
+            entry = as_numbers(block[::-1])[: points.size]
             return total + gather(jnp.asarray(_FIRST_POLYTREE5), entry), None
 
         blocks = points.words.reshape(self.num_bits // 5, 5, -1)

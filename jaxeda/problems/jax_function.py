@@ -1,7 +1,5 @@
-"""Objectives written in JAX: traced once, then scored in tiles that fit the device."""
+"""Objectives written in JAX, scored in tiles that fit the device."""
 
-import dataclasses
-import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -9,54 +7,42 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 
 from jaxeda import _checks, _fitness
 from jaxeda._fitness import Sense
 from jaxeda._pytree import static
-from jaxeda.bits import Packed
+from jaxeda.bits import Packed, materialise
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields
-
-_UNTRACEABLE = (
-    jax.errors.ConcretizationTypeError,
-    jax.errors.NonConcreteBooleanIndexError,
-    jax.errors.TracerArrayConversionError,
-    jax.errors.TracerIntegerConversionError,
-)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Program:
-    """A traced objective. Two are equal, and share a compilation, if they compute the same."""
-
-    fingerprint: object
-    jaxpr: Jaxpr = dataclasses.field(compare=False)
-
-    def __call__(self, x: Array, captured: Any, args: Any) -> Array:
-        return jax.core.eval_jaxpr(self.jaxpr, captured, x, *jax.tree.leaves(args))[0]
+from jaxeda.problems.constraints import constrain
+from jaxeda.problems.scored import Score, Scored
+from jaxeda.problems.tracing import Traced, check_args, check_function
 
 
 class JaxFunction(Problem):
-    """See `from_function`.
-
-    Attributes:
-        args: the objective's extra arguments.
-        captured: the arrays that it captured. As leaves, they are not compiled into the program.
-    """
+    """See `from_function`. The `objective` takes a key's data, a point and `args`."""
 
     args: tuple[Any, ...]
-    captured: list[Array]
-    program: _Program = static()
+    objective: Traced
+    is_noisy: bool = static()
 
-    def score(self, points: Packed, active: Array) -> Array:
+    @property
+    def noisy(self) -> bool:
+        return self.is_noisy
+
+    def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
+        seed = jax.random.bits(key, (2,), np.uint32)
+
+        def objective(x: Array, position: Array) -> Array:
+            own = jax.random.fold_in(_key_from(seed), position)
+            return self.objective(jax.random.key_data(own), x, self.args)
+
         # Individuals lie on the minor axis of a tile, which vectorises.
-        f = jax.vmap(lambda x: self.program(x, self.captured, self.args), in_axes=1)
-        return map_tiles(f, points)
+        fitness = map_tiles(jax.vmap(objective, in_axes=(1, 0)), points)
+        return Scored(points, Score.of(materialise(fitness), self.sense))
 
     def working_bytes(self, size: int) -> int:
-        values = [var.aval for eqn in self.program.jaxpr.eqns for var in eqn.outvars]
-        largest = max([self.num_bits, *(getattr(value, "size", 0) for value in values)])
+        largest = max(self.num_bits, self.objective.largest_value)
         return self.num_bits * size // 8 + 4 * largest * tile_size(size)
 
 
@@ -66,8 +52,11 @@ def from_function(
     sense: Sense = "max",
     args: tuple[Any, ...] = (),
     optimum: float | None = None,
+    noisy: bool = False,
     *,
     tolerance: float = 0,
+    violation: Callable[..., Any] | None = None,
+    repair: Callable[..., Any] | None = None,
 ) -> Problem:
     """Make a problem of `f(x, *args)`, written in JAX.
 
@@ -80,32 +69,32 @@ def from_function(
         sense: "max" or "min".
         args: arrays, or pytrees of them, passed after `x`. They are the problem's leaves.
         optimum: the best value, if known. Runs stop on reaching it.
+        noisy: call `f(key, x, *args)`, with a new key for every evaluation. `best_fitness` is then
+            the luckiest single value.
         tolerance: for float fitness, how far short of a target still counts as reaching it.
+        violation, repair: as in `constrain`; they get `args` too.
 
     >>> problem = from_function(lambda x, w: w @ x, 3, args=(jnp.array([1, -2, 4]),))
     >>> problem.evaluate([[1, 0, 1], [0, 1, 0]]).tolist()
     [5, -2]
     """
-    if not callable(f):
-        hint = " Give a problem to jaxeda.solve." if isinstance(f, Problem) else ""
-        raise TypeError(f"The objective must be a function, got {f!r}.{hint}")
-    if not isinstance(args, tuple):
-        raise TypeError(f"args must be a tuple, such as (weights,), got {type(args).__name__}.")
-    args = jax.tree.map(_device_argument, args)
+    check_function("The objective", f)
+    args, noisy = check_args(args), _checks.switch("noisy", noisy)
+    seed = jax.ShapeDtypeStruct((2,), np.uint32)
     point = jax.ShapeDtypeStruct((_checks.integer("num_bits", num_bits),), np.int32)
-    try:  # JAX caches traces by function identity, and this lambda is new each time.
-        traced = jax.make_jaxpr(lambda x, args: _scalar_fitness(f(x, *args)))(point, args)
-    except _UNTRACEABLE as error:
-        raise TypeError(
-            f"JAX cannot trace the objective ({type(error).__name__}). Write it with jax.numpy "
-            "and without Python branches on x, or wrap it with jaxeda.problems.from_python."
-        ) from error
-    return JaxFunction(
-        args,
-        [_snapshot(constant) for constant in traced.consts],
-        _Program(_fingerprint(traced), traced.jaxpr),
-        **common_fields(num_bits, sense, traced.out_avals[0].dtype, optimum, tolerance),
-    )
+
+    def fitness(seed: Array, x: Array, args: tuple[Any, ...]) -> Array:
+        return _scalar_fitness(f(_key_from(seed), x, *args) if noisy else f(x, *args))
+
+    objective = Traced.of("the objective", fitness, seed, point, args)
+    fields = common_fields(num_bits, sense, objective.dtype, optimum, tolerance)
+    problem = constrain(JaxFunction(args, objective, noisy, **fields), violation, repair, args)
+    return problem.replace(**fields)
+
+
+def _key_from(seed: Array) -> Array:
+    """Make a Threefry key, whatever the run's kind: under vmap, others ignore all keys but one."""
+    return jax.random.wrap_key_data(seed, impl="threefry2x32")
 
 
 def _scalar_fitness(value: Any) -> Array:
@@ -119,34 +108,3 @@ def _scalar_fitness(value: Any) -> Array:
         )
     value = jnp.asarray(value)
     return value.astype(_fitness.check_dtype(value.dtype))
-
-
-def _device_argument(leaf: Any) -> Array:
-    """Copy a leaf of `args` to the device, refusing integers that would wrap around."""
-    if isinstance(leaf, Array):
-        return leaf
-    if not isinstance(leaf, np.ndarray | np.generic | int | float | complex):
-        raise TypeError(f"args must hold arrays and numbers, got {leaf!r}: let f capture the rest.")
-    array = _snapshot(leaf)
-    if jnp.issubdtype(array.dtype, jnp.integer):
-        _fitness.convert("args", leaf, array.dtype, "max")
-    return array
-
-
-def _snapshot(value: Any) -> Array:
-    """Return `value` as a JAX array that later writes to a NumPy array cannot change."""
-    return value if isinstance(value, Array) else jnp.array(value, copy=True)
-
-
-def _fingerprint(traced: ClosedJaxpr) -> object:
-    """Digest the lowered program, which spells out every constant that is not a leaf."""
-    inputs = [var.aval for var in (*traced.jaxpr.constvars, *traced.jaxpr.invars)]
-    count = len(traced.consts)
-
-    def objective(*values: Array) -> Any:
-        return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, values[:count]))(*values[count:])
-
-    text = jax.jit(objective, keep_unused=True).trace(*inputs).lower().as_text()
-    if "callback" in text:  # The text does not say which Python function is called.
-        return object()
-    return hashlib.sha256(text.encode()).digest()

@@ -5,7 +5,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda import _checks
-from jaxeda.bits import Packed, weighted_tally
+from jaxeda.bits import Packed, as_numbers
+from jaxeda.bits.packed import gather
 from jaxeda.problems.base import Problem, common_fields
 
 MAX_K = 15
@@ -16,20 +17,21 @@ class NK(Problem):
     """See `nk`.
 
     Attributes:
-        windows: int32 `[tables, k + 1]`, the bits that index each table, the highest first.
-        tables: float32 `[tables, 2 ** (k + 1)]`.
+        windows: int32 `[tables, k + 1]`, the bits that index each table, the highest first;
+            `num_bits` stands for a constant 0.
+        tables: float `[tables, 2 ** (k + 1)]`.
     """
 
     windows: Array
     tables: Array
 
-    def score(self, points: Packed, active: Array) -> Array:
-        places = jnp.asarray(2 ** np.arange(self.windows.shape[1], dtype=np.int32)[::-1])
+    def score(self, points: Packed) -> Array:
+        words = jnp.pad(points.words, ((0, 1), (0, 0)))
 
         def add(total: Array, term: tuple[Array, Array]) -> tuple[Array, None]:
             window, table = term
-            entry = weighted_tally(places, points.words[window])[: points.size]
-            return total + table.at[entry].get(mode="promise_in_bounds"), None
+            entry = as_numbers(gather(words, window))[: points.size]
+            return total + gather(table, entry), None
 
         return lax.scan(add, jnp.zeros(points.size, self.dtype), (self.windows, self.tables))[0]
 

@@ -1,22 +1,13 @@
 """Random two-dimensional spin glasses, and their exact ground states."""
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxeda import _checks
-from jaxeda.bits import Packed
-from jaxeda.problems.base import Problem, common_fields
-from jaxeda.problems.edges import EdgeProblem
+from jaxeda.problems.base import Problem
+from jaxeda.problems.graphs import Graph
+from jaxeda.problems.quadratic import ising
 
 MAX_EXACT_SIDE = 10
-
-
-class SpinGlass(EdgeProblem):
-    """See `spin_glass`. The `weights` are the couplings J."""
-
-    def score(self, points: Packed, active: Array) -> Array:
-        return 2 * self.cut(points) - self.weights.sum(dtype=self.dtype)
 
 
 def spin_glass(side: int, seed: int = 0) -> Problem:
@@ -31,12 +22,8 @@ def spin_glass(side: int, seed: int = 0) -> Problem:
     sites = np.arange(side * side, dtype=np.int32).reshape(side, side)
     edges = [np.stack([sites, np.roll(sites, -1, axis)], -1) for axis in (1, 0)]
     optimum = ground_state_energy(right, down) if side <= MAX_EXACT_SIDE else None
-    return SpinGlass(
-        jnp.asarray(np.reshape(edges, (-1, 2))),
-        jnp.asarray(couplings.ravel()),
-        unit_weights=True,
-        **common_fields(side * side, "min", np.int32, optimum),
-    )
+    torus = Graph(side * side, np.reshape(edges, (-1, 2)), couplings.ravel())
+    return ising(torus, optimum=optimum)
 
 
 def ground_state_energy(right: np.ndarray, down: np.ndarray) -> int:

@@ -1,56 +1,95 @@
-"""A text file as lines of fields, with errors that name the file and the line."""
+"""A text file, compressed or not, as numbered lines, with errors that name file and line."""
 
-import math
+import contextlib
+import gzip
+import itertools
+import lzma
+import os
 import re
+import zlib
 from collections.abc import Iterator
-from typing import TextIO
+from pathlib import Path
+from typing import Any, TextIO
 
-MAX_LINE_LENGTH = 1_000_000
+MAX_BYTES = 2**30
+"""The most text that a file may hold, once unpacked."""
 
-_COMMENT = re.compile(r"[#%]|^\s*c(\s|$)")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+MAX_LINE_LENGTH = 50_000_000
+
+COMMENT = re.compile(r"[#%].*|^[ \t]*c.*", re.MULTILINE)
+
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open}
+_BLOCK_LENGTH = 2**20
 
 
 class Lines:
-    """Iterates over each line's blank-separated fields, skipping empty lines and comments."""
+    """Reads a file from its start, any number of times."""
 
     def __init__(self, name: str, file: TextIO) -> None:
-        self.name, self.number = name, 0
-        self._file = file
+        self.name, self._file = name, file
 
-    def __iter__(self) -> Iterator[list[str]]:
-        while line := self._file.readline(MAX_LINE_LENGTH + 1):
-            self.number += 1
-            if len(line) > MAX_LINE_LENGTH:
-                raise self.error(f"longer than {MAX_LINE_LENGTH:,} characters")
-            text = _COMMENT.split(line, maxsplit=1)[0]
-            if "\0" in text or "\ufffd" in text:
-                raise self.error("not UTF-8 text; unpack the file, or save it as UTF-8")
-            if fields := text.split():
-                yield fields
+    def blocks(self) -> Iterator[tuple[int, str]]:
+        """Yield whole lines, many at a time, each time with the number of the first."""
+        self._file.seek(0)
+        number = 1
+        while block := self._file.read(_BLOCK_LENGTH):
+            block += (rest := self._file.readline(MAX_LINE_LENGTH))
+            if len(rest) == MAX_LINE_LENGTH:
+                last = number + block.count("\n")
+                raise self.error(f"longer than {MAX_LINE_LENGTH:,} characters", last)
+            yield number, block
+            number += block.count("\n")
 
-    def error(self, cause: str) -> ValueError:
-        """Return the exception for a fault on the current line."""
-        place = f", line {self.number}" if self.number else ""
-        return ValueError(f"{self.name}{place}: {cause}.")
+    def __iter__(self) -> Iterator[tuple[int, str]]:
+        for first, block in self.blocks():
+            yield from enumerate(block.removesuffix("\n").split("\n"), first)
 
-    def expect(self, fields: list[str], layout: str) -> list[str]:
-        """Return `fields` if there is one for each word of `layout`."""
-        if len(fields) != layout.count(" ") + 1:
-            raise self.error(f"expected '{layout}', found {' '.join(fields)[:60]!r}")
-        return fields
+    def head(self, count: int) -> list[tuple[int, list[str]]]:
+        """Return the numbers and the blank-separated fields of the first lines that have data."""
+        split = ((number, COMMENT.sub("", line).split()) for number, line in self)
+        head = list(itertools.islice(((n, fields) for n, fields in split if fields), count))
+        for number, fields in head:
+            self.check_text(" ".join(fields), number)
+        if not head:
+            raise self.error("the file has no data")
+        return head
 
-    def real(self, name: str, field: str) -> int | float:
-        """Parse a finite number, as an int if it is written as one."""
-        if not _NUMBER.fullmatch(field) or not math.isfinite(value := float(field)):
-            raise self.error(f"{name} must be a finite number, found {field[:60]!r}")
-        return int(field) if field.lstrip("+-").isdigit() else value
+    def check_text(self, text: str, number: int) -> None:
+        """Refuse data that did not decode. Comments may be in any encoding."""
+        if "\0" in text or "\ufffd" in text:
+            cause = "not UTF-8 text; save it as UTF-8, or name a compressed file .gz or .xz"
+            raise self.error(cause, number)
 
-    def integer(self, name: str, field: str, low: int, high: int) -> int:
-        """Parse a whole number from `low` to `high`."""
-        value = self.real(name, field)
-        if value != int(value) or not low <= value <= high:
-            raise self.error(
-                f"{name} must be a whole number from {low} to {high:,}, found {field[:60]}"
-            )
-        return int(value)
+    def error(self, cause: str, number: int | None = None) -> "FileError":
+        """Return the exception for a fault on the line with this `number`."""
+        place = "" if number is None else f", line {number}"
+        return FileError(f"{self.name}{place}: {cause.removesuffix('.')}.")
+
+
+class FileError(ValueError):
+    """A fault in a file, whose message names it."""
+
+
+@contextlib.contextmanager
+def open_lines(path: str | os.PathLike[str]) -> Iterator[Lines]:
+    """Open a file, and put its name on whatever goes wrong with its content."""
+    opener = _OPENERS.get(Path(path).suffix.lower(), open)
+    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        lines = Lines(os.fspath(path), file)
+        try:
+            file.buffer.seek(MAX_BYTES)  # An archive unpacks up to there, and keeps nothing.
+            if file.buffer.read(1):
+                raise lines.error(f"more than the limit of {MAX_BYTES / 2**30:g} GiB of text")
+            yield lines
+        except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+            raise lines.error(f"the archive is damaged or cut short ({error})") from None
+        except FileError:
+            raise
+        except ValueError as error:
+            raise lines.error(str(error)) from None
+
+
+def plain_suffix(name: str) -> str:
+    """Return a file's suffix before any that stands for compression."""
+    path = Path(name.lower())
+    return path.with_suffix("").suffix if path.suffix in _OPENERS else path.suffix

@@ -1,0 +1,49 @@
+"""Formats that are a stream of numbers, wherever the lines break: NK landscapes and knapsacks."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxeda.problems.base import Problem, common_fields
+from jaxeda.problems.formats.lines import Lines
+from jaxeda.problems.formats.numbers import Field, Numbers, count_of, header, size_in
+from jaxeda.problems.formats.triples import counted_instances
+from jaxeda.problems.knapsacks import knapsack
+from jaxeda.problems.nk_landscapes import MAX_K, NK
+from jaxeda.problems.terms import rounding
+
+
+def read_nk(lines: Lines) -> Problem:
+    """DSMGA-II: `n k step`, the tables, the optimum, and a permutation. Windows do not wrap."""
+    (first,) = lines.head(1)
+    n, k, step = header(lines, first, size_in("bits"), Field("k", (0, MAX_K)), count_of("steps", 1))
+    body, count = Numbers(lines, first[0]), -(-n // step)
+    tables = body.take(Field("an entry"), count * 2 ** (k + 1), "table entries").reshape(count, -1)
+    optimum = body.take_one(Field("the optimum"))
+    order = body.take(Field("an index", (0, n - 1)), n, "indices")
+    body.finish("numbers")
+    if len(np.unique(order)) < n:
+        raise body.error("the permutation repeats an index")
+    # A window that is cut short keeps its bits in the lowest places.
+    starts = step * np.arange(count)[:, None]
+    places = np.minimum(starts + k + 1, n) - np.arange(k + 1, 0, -1)
+    windows = np.where(places >= starts, order[np.maximum(places, 0)], n)
+    tables = tables.astype(jax.dtypes.canonicalize_dtype(float))
+    tolerance = max(rounding(np.abs(tables).max(1)), 1e-9 * count)  # Files have nine decimals.
+    fields = common_fields(n, "max", tables.dtype, optimum, tolerance)
+    return NK(jnp.asarray(windows.astype(np.int32)), jnp.asarray(tables), **fields)
+
+
+def read_mknap(lines: Lines, instance: int) -> Problem:
+    """OR-Library: a count, then for each `n m optimum`, profits, weights and capacities."""
+    body, count = counted_instances(lines, instance)
+    for index in range(1, count + 1):
+        n, m = body.take_one(size_in("items")), body.take_one(count_of("constraints", 1))
+        optimum = body.take_one(Field("the optimum"))
+        profits = body.take(Field("a profit"), n, "profits")
+        weights = body.take(Field("a weight"), m * n, "weights").reshape(m, n)
+        capacities = body.take(Field("a capacity"), m, "capacities")
+        if index == instance:
+            problem = knapsack(profits, weights, capacities, optimum=optimum or None)
+    body.finish("numbers")
+    return problem

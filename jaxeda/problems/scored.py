@@ -1,0 +1,94 @@
+"""Evaluated points, and the order in which they rank."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda import _fitness
+from jaxeda._fitness import Sense
+from jaxeda._pytree import Pytree, static
+from jaxeda.bits import Packed, take
+from jaxeda.bits.packed import gather
+
+
+class Score(Pytree):
+    """What evaluating gave, for one point or an array of them.
+
+    Valid points rank first; then those with the least violation; then those with the best fitness.
+
+    Attributes:
+        fitness: the objective, in the user's sign.
+        valid: False where the fitness is missing, NaN or the worst infinity.
+        violation: float32, 0 where the point is feasible; None without constraints.
+    """
+
+    fitness: Array
+    valid: Array
+    violation: Array | None
+    sense: Sense = static()
+
+    @classmethod
+    def of(cls, fitness: Array, sense: Sense, violation: Array | None = None) -> Self:
+        """Score points by their fitness and, if there are constraints, their violation."""
+        return cls(fitness, _fitness.is_valid(fitness, sense), violation, sense)
+
+    @classmethod
+    def nothing(cls, shape: tuple[int, ...], dtype: Any, sense: Sense, constrained: bool) -> Self:
+        """Return the scores of empty places, which nothing ranks below."""
+        fitness = jnp.full(shape, _fitness.worst(dtype, sense))
+        violation = jnp.full(shape, np.inf, np.float32) if constrained else None
+        return cls(fitness, jnp.zeros(shape, bool), violation, sense)
+
+    @property
+    def feasible(self) -> Array:
+        """Whether each point is valid and breaks no constraint."""
+        return self.valid if self.violation is None else self.valid & (self.violation == 0)
+
+    def keys(self) -> list[Array]:
+        """Return boolean or unsigned keys, the best the largest. Each breaks the ties before it."""
+        fitness = jnp.where(self.valid, _fitness.rank_keys(self.fitness, self.sense), 0)
+        if self.violation is None:
+            return [self.valid, fitness]
+        return [self.valid, _fitness.rank_keys(self.violation, "min"), fitness]
+
+    def beats(self, other: "Score") -> Array:
+        """Whether each point ranks strictly above the `other`."""
+        return _exceeds(self.keys(), other.keys())
+
+    def take(self, indices: Array) -> Self:
+        """Return the scores at `indices`."""
+        return jax.tree.map(lambda leaf: gather(leaf, indices), self)
+
+
+class Scored(Pytree):
+    """`size` evaluated `points`, and their `score`, whose fields are `[size]`."""
+
+    points: Packed
+    score: Score
+
+    def take(self, indices: Array) -> "Scored":
+        """Return the individuals at `indices`."""
+        return Scored(take(self.points, indices), self.score.take(indices))
+
+
+def total_violation(amounts: Any) -> Any:
+    """Add up by how much each constraint `[..., constraints]` is above 0, in JAX or NumPy.
+
+    Returns float32 `[...]`. NaN counts as infinity, and nothing above 0 is rounded to it.
+    """
+    xp: Any = jnp if isinstance(amounts, Array) else np
+    with np.errstate(over="ignore"):
+        excess = xp.maximum(amounts.astype(np.float32), np.finfo(np.float32).tiny)
+    excess = xp.where(amounts != amounts, np.float32(np.inf), excess * (amounts > 0))
+    return excess.sum(-1, dtype=np.float32)
+
+
+def _exceeds(keys: Sequence[Array], others: Sequence[Array]) -> Array:
+    ahead = keys[0] > others[0]
+    if len(keys) == 1:
+        return ahead
+    return ahead | ((keys[0] == others[0]) & _exceeds(keys[1:], others[1:]))
