@@ -16,16 +16,31 @@ def timed(function: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def hardware() -> str:
+    device, cpus = jax.devices()[0], Path("/proc/cpuinfo")
+    name = device.device_kind
+    if device.platform == "cpu" and cpus.exists():
+        model, cores = re.search(r"model name\s*: (.*)", cpus.read_text()), os.sched_getaffinity(0)
+        count = "one core" if len(cores) == 1 else f"{len(cores)} cores"
+        name = f"{count} of {model[1] if model else platform.machine()}"
+    return f"{name}, with JAX {jax.__version__}"
+
+
+def use_one_core() -> None:
+    """Call before JAX starts. Needs Linux."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    jax.config.update("jax_platforms", "cpu")
+
+
 def announce_device(accelerator: bool = False) -> None:
-    """Print the hardware. Without an accelerator, keep to one core: call before JAX starts."""
-    if accelerator:
-        device = jax.devices()[0].device_kind
-    else:
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-        jax.config.update("jax_platforms", "cpu")
-        model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        device = f"one core of {model[1] if model else platform.machine()}"
-    print(f"{device}; JAX {jax.__version__}\n")
+    """Print the hardware. Without an accelerator, keep to one core."""
+    if not accelerator:
+        use_one_core()
+    print(f"{hardware()}\n")
+
+
+def table_row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
 
 
 def print_header(*names: str) -> None:
@@ -34,7 +49,7 @@ def print_header(*names: str) -> None:
 
 
 def print_row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    print(table_row(*cells), flush=True)
 
 
 def verdict(agrees: bool) -> str:

@@ -1,10 +1,11 @@
-"""The time of a generation of PADA2 and TreeEDA: beside pateda's, and as the sizes grow.
+"""The time of a generation of the algorithms that learn a structure, beside pateda's.
 
     pip install -e ".[experiments]"
     python -m experiments.network_speed    # one CPU core; needs Linux
 
-Both libraries run the first four generations on deceptive3 and keep 30%. jaxeda's time is all of
-`solve` after compilation, for each run and generation. pateda's is its learning and sampling alone.
+Both libraries run the first four generations on deceptive3, and fit their models to equally many
+points. jaxeda's time is all of `solve` after compilation, for each run and generation. pateda's is
+its learning and sampling alone, with its own defaults, on the best 30%.
 """
 
 import math
@@ -13,18 +14,22 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+from pateda.learning.boa import LearnBOA
+from pateda.learning.hboa import LearnHBOA
 from pateda.learning.pada import LearnPADA
 from pateda.learning.tree import LearnTreeModel
-from pateda.sampling.bayesian_network import SampleBayesianNetwork
+from pateda.sampling.bayesian_network import SampleBayesianNetwork, SampleLocalStructureBN
 from pateda.sampling.fda import SampleFDA
 
 import jaxeda
 from experiments.common import announce_device, print_header, print_row, timed
 
-GENERATIONS, ROUNDS = 4, 3
+GENERATIONS, ROUNDS, RUNS = 4, 3, 64
 PEERS = {
     jaxeda.PADA2: (LearnPADA, SampleBayesianNetwork),
     jaxeda.TreeEDA: (LearnTreeModel, SampleFDA),
+    jaxeda.BOA: (LearnBOA, SampleBayesianNetwork),
+    jaxeda.HBOA: (LearnHBOA, SampleLocalStructureBN),
 }
 
 
@@ -55,11 +60,13 @@ def time_pateda(kind: type, n: int, size: int, seed: int) -> float:
 
 
 def print_comparison() -> None:
-    print_header("algorithm", "n", "N", "a generation, in 256 runs", "pateda's", "ratio")
+    print_header("algorithm", "n", "N", f"a generation, in {RUNS} runs", "pateda's", "ratio")
     for kind in PEERS:
-        for n, size in (21, 800), (63, 1500):
-            time_ours, _ = compile_ours(kind(population_size=size), n, runs=256)
-            rounds = [(time_ours(), time_pateda(kind, n, size, seed)) for seed in range(ROUNDS)]
+        is_slow = kind in (jaxeda.BOA, jaxeda.HBOA)
+        for n, size in [(21, 800), (63, 1500)][is_slow:]:
+            time_ours, _ = compile_ours(kind(population_size=size, selection_ratio=0.3), n, RUNS)
+            seeds = range(1 if kind is jaxeda.HBOA else ROUNDS)
+            rounds = [(time_ours(), time_pateda(kind, n, size, seed)) for seed in seeds]
             ours, theirs = map(statistics.median, zip(*rounds, strict=True))
             times = f"{ours * 1e3:.3f} ms", f"{theirs * 1e3:,.0f} ms"
             print_row(kind.__name__, n, f"{size:,}", *times, f"{theirs / ours:,.0f}x")

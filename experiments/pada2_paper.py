@@ -1,18 +1,15 @@
 """Table 1 of the PADA2 paper: printed, reference and measured.
 
-    python -m experiments.pada2_paper
-
-"Reference" figures come from a plain NumPy implementation of the same reading of the paper, with
-100 runs (40 at N = 5,000). A cell agrees with them if its success is within 12 points and, where
-most runs succeed, its generation within 1.
+python -m experiments.pada2_paper [--quick]
 """
 
-import argparse
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jaxeda
-from experiments.common import print_header, print_row, verdict
+from experiments.common import verdict
+from experiments.report import Report
 from jaxeda import problems
 
 PROBLEMS = {
@@ -65,33 +62,50 @@ def agrees(expected: Figures, measured: Figures) -> bool:
     )
 
 
-def print_table(runs: int) -> None:
-    print_header("problem", "sampler", "N", "printed", "reference", "measured", "agrees")
-    for problem, sampler in PRINTED:
-        for size in SIZES:
-            printed, reference = (look_up(t, problem, sampler, size) for t in (PRINTED, REFERENCE))
-            measured = measure(problem, jaxeda.PADA2(population_size=size, sampler=sampler), runs)
-            judged = verdict(agrees(reference, measured))
-            print_row(problem, sampler.upper(), f"{size:,}", printed, reference, measured, judged)
+def cell(problem: str, sampler: str, size: int, runs: int) -> Figures:
+    return measure(problem, jaxeda.PADA2(population_size=size, sampler=sampler), runs)
 
 
-def print_attempts(runs: int) -> None:
-    """Vary what the paper leaves open, in search of its gap between the samplers on D4."""
-    print_header("max_parents", "threshold", "PLS", "MES")
-    attempts = [(2, 3.841), (5, 3.841), (3, math.inf), (9, 0.45), (9, 10.8), (9, math.inf)]
-    for max_parents, threshold in attempts:
-        options = {"population_size": 600, "max_parents": max_parents, "threshold": threshold}
-        pls, mes = (measure("D4", jaxeda.PADA2(sampler=s, **options), runs) for s in ("pls", "mes"))
-        print_row(max_parents, threshold, pls, mes)
-    print(f"\nTreeEDA: {measure('D4', jaxeda.TreeEDA(population_size=600), runs)}")
+def attempt(max_parents: int, threshold: float, runs: int) -> list[Figures]:
+    options = {"population_size": 600, "max_parents": max_parents, "threshold": threshold}
+    return [measure("D4", jaxeda.PADA2(sampler=s, **options), runs) for s in ("pls", "mes")]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Reproduce the PADA2 paper's table.")
-    parser.add_argument("--runs", type=int, default=400, help="for each cell")
-    parser.add_argument("--attempts", action="store_true", help="try other readings of PLS")
-    options = parser.parse_args()
-    (print_attempts if options.attempts else print_table)(options.runs)
+def chow_liu(runs: int) -> Figures:
+    return measure("D4", jaxeda.TreeEDA(population_size=600), runs)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    report = Report("pada2_paper", "The PADA2 paper's table", argv)
+    runs, rows = 50 if report.quick else 400, []
+    cells = [(*row, size, runs) for row in PRINTED for size in SIZES]
+    for (problem, sampler, size, _), figures in report.each(
+        cell, cells[1::12] if report.quick else cells
+    ):
+        printed, reference = (look_up(t, problem, sampler, size) for t in (PRINTED, REFERENCE))
+        measured = Figures(*figures)
+        verdicts = verdict(agrees(printed, measured)), verdict(agrees(reference, measured))
+        rows.append(
+            [problem, sampler.upper(), f"{size:,}", printed, reference, measured, *verdicts]
+        )
+    report.add(
+        f"Entries are success in per cent / generation of the optimum, from {runs} runs. Two agree if",
+        "success is within 12 points and, where most runs succeed, the generation within 1.",
+    )
+    names = "problem", "sampler", "N", "printed", "reference", "measured"
+    report.add_table([*names, "as printed", "as reference"], rows)
+
+    if not report.quick:
+        readings = [(2, 3.841), (5, 3.841), (3, 0.45), (3, 10.8), (3, math.inf), (5, math.inf)]
+        attempts = report.each(attempt, [(*reading, runs) for reading in readings])
+        report.add("## Other readings, on D4 with N = 600")
+        report.add_table(
+            ["max_parents", "threshold", "PLS", "MES"],
+            [[*reading[:2], *(Figures(*f) for f in both)] for reading, both in attempts],
+        )
+        ((_, tree),) = report.each(chow_liu, [(runs,)])
+        report.add(f"A Chow-Liu tree gives {Figures(*tree)}.")
+    report.finish()
 
 
 if __name__ == "__main__":

@@ -82,6 +82,13 @@ def rate(name: str, value: Any, maximum: float | None = None) -> Any:
     return float(array) if array.ndim == 0 else jnp.asarray(array, float)
 
 
+def positive(name: str, value: Any) -> Any:
+    """As `rate`, for one that must be above 0."""
+    if not is_traced(value := rate(name, value)) and np.any(value == 0):
+        raise ValueError(f"{name} must be above 0.")
+    return value
+
+
 def key(value: Any) -> jax.Array:
     """Return one typed PRNG key, given that or a raw `PRNGKey`."""
     dtype = getattr(value, "dtype", None)

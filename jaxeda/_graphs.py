@@ -4,14 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxeda import _extras
+
 
 def networkx() -> Any:
     """Return the module, or say how to get it."""
-    try:
-        import networkx
-    except ImportError as error:
-        raise ImportError("This needs NetworkX: pip install networkx") from error
-    return networkx
+    return _extras.require("networkx", "A graph")
 
 
 def one_run(array: Any, ndim: int) -> list[Any]:

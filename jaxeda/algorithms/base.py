@@ -43,8 +43,14 @@ class Algorithm(Pytree, abc.ABC):
         num_bits = _checks.integer("num_bits", num_bits)
         sense, dtype = _fitness.check_sense(sense), _fitness.check_dtype(dtype)
         starts = check_initial_bits(initial_bits, num_bits)
+        self.check_starts(0 if starts is None else len(starts), num_bits)
         constrained = _checks.switch("constrained", constrained)
         return _init(self, _checks.key(key), starts, num_bits, dtype, sense, constrained)
+
+    def check_starts(self, count: int, num_bits: int) -> None:
+        """Refuse more starting points than the first generation holds."""
+        if count > (size := self.generation_size(num_bits)):
+            raise ValueError(f"initial_bits has {count} rows, more than population_size, {size}.")
 
     @abc.abstractmethod
     def start(self, key: Array, record: Record, starts: Packed | None) -> State:
@@ -67,12 +73,16 @@ class Algorithm(Pytree, abc.ABC):
     def has_converged(self, state: State) -> Array:
         """Whether no later generation can find anything new."""
 
+    def is_capped(self, state: State) -> Array:
+        """Whether the model has ever reached a limit on its size."""
+        return jnp.bool_(False)
+
     def working_bytes(self, num_bits: int) -> int:
         """Estimate one run's memory: a few packed populations, and their keys."""
         return self.generation_size(num_bits) * (num_bits // 2 + 24)
 
 
-class Generational(Algorithm):
+class AskTell(Algorithm):
     """An algorithm that proposes a whole population and then learns from its fitness."""
 
     @abc.abstractmethod
@@ -173,12 +183,12 @@ def _init(
 
 
 @jax.jit
-def _ask(algorithm: Generational, key: Array, state: State) -> tuple[Array, State]:
+def _ask(algorithm: AskTell, key: Array, state: State) -> tuple[Array, State]:
     points, state = algorithm.propose(key, state)
     return unpack(points), state
 
 
 @jax.jit
-def _tell(algorithm: Generational, key: Array, state: State, bits: Array, score: Score) -> State:
+def _tell(algorithm: AskTell, key: Array, state: State, bits: Array, score: Score) -> State:
     score = score.replace(valid=score.valid & _fitness.is_valid(score.fitness, score.sense))
     return algorithm._absorb(key, state, Scored(pack(bits), score))

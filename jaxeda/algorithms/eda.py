@@ -1,24 +1,26 @@
 """The generic loop: select, fit a model, sample it."""
 
-import abc
+import dataclasses
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxeda import _checks
 from jaxeda._pytree import Pytree, foreign, static
-from jaxeda.algorithms.base import Generational
-from jaxeda.algorithms.replacement import pool_with
-from jaxeda.algorithms.selection import truncate
+from jaxeda.algorithms.base import AskTell
+from jaxeda.algorithms.replacement import Elitist, Generational, Replacement
+from jaxeda.algorithms.selection import Pool, Selection, Truncation
 from jaxeda.algorithms.state import Record, State
-from jaxeda.bits import Packed, overlay, uniform
+from jaxeda.bits import Packed, overlay, split_key, uniform
 from jaxeda.bits.packed import num_words
 from jaxeda.models.base import Data, Model
 from jaxeda.models.plain import as_model
 from jaxeda.models.smoothing import Smoothing
 from jaxeda.problems.scored import Scored
+
+Kind = TypeVar("Kind", bound=Model)
 
 
 class Memory(Pytree):
@@ -26,20 +28,22 @@ class Memory(Pytree):
 
     Attributes:
         starts: those that lead the first generation, if any.
-        survivors: the last selected set, if the algorithm is elitist.
+        survivors: those that the replacement keeps, if any.
     """
 
     starts: Packed | None
     survivors: Scored | None
 
 
-class ModelBased(Generational):
-    """The loop that `EDA` documents. A subclass names its model, and may change the sizes."""
+class ModelBased(AskTell):
+    """The loop that `EDA` documents. A subclass has a `model`, and may change the defaults."""
 
     _: KW_ONLY
     population_size: int | None = static(default=None)
     num_selected: int | None = static(default=None)
     selection_ratio: float | None = static(default=None)
+    selection: Selection | None = None
+    replacement: Replacement | None = None
     elitist: bool = static(default=False)
     distinct: bool = static(default=False)
 
@@ -56,11 +60,32 @@ class ModelBased(Generational):
             self._set(selection_ratio=_checks.ratio("selection_ratio", self.selection_ratio))
         if self.population_size is not None:
             self.selection_size(1)
-        self._model()
+        for name, kind in ("selection", Selection), ("replacement", Replacement):
+            if not isinstance(part := getattr(self, name), kind | None):
+                examples = ", ".join(f"{each.__name__}()" for each in kind.__subclasses__())
+                raise TypeError(f"{name} must be one of {examples}, got {part!r}.")
+        if self.elitist and self.replacement is not None:
+            raise ValueError("elitist=True stands for replacement=Elitist(): give only one.")
+        model: Any = self._model()
+        shared = {} if "model" in vars(self) else vars(model)
+        self._set(**{name: value for name, value in shared.items() if name in vars(self)})
 
-    @abc.abstractmethod
     def _model(self) -> Model:
         """Return the model, with the packed interface."""
+        return as_model(self.model)  # type: ignore[attr-defined]
+
+    def _build(self, kind: type[Kind]) -> Kind:
+        """Make a model from this algorithm's fields of the same names."""
+        return kind(**{field.name: getattr(self, field.name) for field in dataclasses.fields(kind)})
+
+    def _default_selection(self) -> Selection:
+        return Truncation()
+
+    def _default_replacement(self) -> Replacement:
+        return Generational()
+
+    def _replacement(self) -> Replacement:
+        return self.replacement or (Elitist() if self.elitist else self._default_replacement())
 
     def _default_population(self, num_bits: int) -> int:
         return 20 * num_bits
@@ -86,16 +111,16 @@ class ModelBased(Generational):
 
     def start(self, key: Array, record: Record, starts: Packed | None) -> State:
         n = len(record.best_bits)
-        size, count = self.generation_size(n), self.selection_size(n)
-        if starts is not None and starts.size > size:
-            raise ValueError(
-                f"initial_bits has {starts.size} rows, more than population_size, {size}."
-            )
-        points = Packed(jnp.zeros((n, num_words(count)), jnp.uint32), count)
-        nobody = Scored(points, record.no_scores(count))
-        blank = Data(points, fitness=jnp.zeros_like(nobody.score.fitness), sense=record.best.sense)
-        params = self._model().init(key, blank)
-        return State(params, record, Memory(starts, nobody if self.elitist else None))
+
+        def nobody(count: int) -> Scored:
+            words = jnp.zeros((n, num_words(count)), jnp.uint32)
+            return Scored(Packed(words, count), record.no_scores(count))
+
+        blank = nobody(self.selection_size(n))
+        score = blank.score.replace(fitness=jnp.zeros_like(blank.score.fitness))
+        params = self._model().init(key, Data(blank.points, score=score))
+        capacity = self._replacement().capacity(self.generation_size(n), blank.points.size)
+        return State(params, record, Memory(starts, nobody(capacity) if capacity else None))
 
     def propose(self, key: Array, state: State) -> tuple[Packed, State]:
         n, model, is_first = len(state.best_bits), self._model(), state.generations == 0
@@ -109,12 +134,20 @@ class ModelBased(Generational):
         return points, state
 
     def learn(self, key: Array, state: State, offspring: Scored) -> State:
+        merge_key, select_key = split_key(split_key(key)[0])
+        replacement, survivors = self._replacement(), state.memory.survivors
+        pool = Pool(replacement.merge(merge_key, offspring, survivors), self.distinct)
         count = self.selection_size(offspring.points.num_bits)
-        selected = truncate(pool_with(offspring, state.memory.survivors), count, self.distinct)
-        score = selected.score
-        data = Data(selected.points, None, score.fitness, state.params, score.sense)
-        memory = state.memory.replace(survivors=selected if self.elitist else None)
-        return state.replace(params=self._model().fit_packed(key, data), memory=memory)
+        selected = (self.selection or self._default_selection()).select(select_key, pool, count)
+        params = self._model().fit_packed(
+            key, Data(selected.points, None, selected.score, state.params)
+        )
+        if survivors is not None:
+            survivors = replacement.keep(pool, survivors.points.size)
+        return state.replace(params=params, memory=state.memory.replace(survivors=survivors))
+
+    def is_capped(self, state: State) -> Array:
+        return self._model().is_capped(state.params)
 
     def has_converged(self, state: State) -> Array:
         return self._model().is_collapsed(state.params)
@@ -124,20 +157,11 @@ class ModelBased(Generational):
 
 
 class Named(Smoothing, ModelBased):
-    """A published algorithm: the loop around a model that it builds from its own fields."""
+    """A published algorithm, which builds the `model` of `state.params` from its own fields."""
 
     def __post_init__(self) -> None:
-        self._set(**{name: value for name, value in vars(self.model).items() if name in vars(self)})
         Smoothing.__post_init__(self)
         ModelBased.__post_init__(self)
-
-    @property
-    @abc.abstractmethod
-    def model(self) -> Model:
-        """The model that `state.params` belongs to."""
-
-    def _model(self) -> Model:
-        return self.model
 
 
 class NetworkBased(Named):
@@ -162,7 +186,9 @@ class EDA(ModelBased):
         population_size: points evaluated in a generation; by default 20 for each bit.
         num_selected: points that the model is fitted to; by default half of the population.
         selection_ratio: `num_selected` as a share of the population.
-        elitist: the selected points compete again with the next population, at no evaluations.
+        selection: `Truncation()`, the default, `Tournament(size)` or `Boltzmann(beta)`.
+        replacement: `Generational()`, the default, `Elitist()` or `RestrictedTournament(window)`.
+        elitist: short for `replacement=Elitist()`: the best points compete with the next ones.
         distinct: repeats of a point rank below all other valid points.
 
     >>> import jax, jaxeda
@@ -172,6 +198,3 @@ class EDA(ModelBased):
     """
 
     model: Any = foreign()
-
-    def _model(self) -> Model:
-        return as_model(self.model)

@@ -18,7 +18,7 @@ class FDA(NetworkBased):
         subsets: the variables of each term, counted from 0.
         max_entropy, sweeps: as in `models.Factorized`.
         population_size, num_selected: by default 40 for each bit, and 30% of them.
-        selection_ratio, elitist, distinct: as in `EDA`.
+        selection_ratio, selection, replacement, elitist, distinct: as in `EDA`.
         pseudo_counts, margin: as in `models.Independent`.
 
     >>> import jaxeda
@@ -34,6 +34,4 @@ class FDA(NetworkBased):
 
     @property
     def model(self) -> Factorized:
-        return Factorized(
-            self.subsets, max_entropy=self.max_entropy, sweeps=self.sweeps, **self.smoothing
-        )
+        return self._build(Factorized)

@@ -19,7 +19,7 @@ class IFCA(Named):
         population_size: for n bits, by default n^2.2, kept between 20n and 400n.
         num_selected: by default 5n, or half of the population if that is less.
         max_maps: the most maps in a generation; by default n.
-        selection_ratio, elitist, distinct: as in `EDA`.
+        selection_ratio, selection, replacement, elitist, distinct: as in `EDA`.
         pseudo_counts, margin: as in `models.Independent`.
 
     >>> import jaxeda
@@ -33,7 +33,7 @@ class IFCA(Named):
 
     @property
     def model(self) -> Transformed:
-        return Transformed(Independent(**self.smoothing), max_maps=self.max_maps)
+        return Transformed(self._build(Independent), max_maps=self.max_maps)
 
     def _default_population(self, num_bits: int) -> int:
         return min(max(int(num_bits**2.2), 20 * num_bits), 400 * num_bits)

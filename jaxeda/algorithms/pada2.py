@@ -20,7 +20,7 @@ class PADA2(NetworkBased):
     Args:
         population_size, num_selected: by default 40 for each bit, and 30% of them.
         sampler, max_parents, threshold, sweeps, tour: as in `models.Polytree`.
-        selection_ratio, elitist, distinct: as in `EDA`.
+        selection_ratio, selection, replacement, elitist, distinct: as in `EDA`.
         pseudo_counts, margin: as in `models.Independent`.
 
     >>> import jaxeda
@@ -37,11 +37,4 @@ class PADA2(NetworkBased):
 
     @property
     def model(self) -> Polytree:
-        return Polytree(
-            sampler=self.sampler,
-            max_parents=self.max_parents,
-            threshold=self.threshold,
-            sweeps=self.sweeps,
-            tour=self.tour,
-            **self.smoothing,
-        )
+        return self._build(Polytree)

@@ -9,7 +9,7 @@ class TreeEDA(NetworkBased):
 
     Args:
         population_size, num_selected: by default 40 for each bit, and 30% of them.
-        selection_ratio, elitist, distinct: as in `EDA`.
+        selection_ratio, selection, replacement, elitist, distinct: as in `EDA`.
         pseudo_counts, margin: as in `models.Independent`.
 
     >>> import jaxeda
@@ -19,4 +19,4 @@ class TreeEDA(NetworkBased):
 
     @property
     def model(self) -> Tree:
-        return Tree(**self.smoothing)
+        return self._build(Tree)

@@ -10,7 +10,8 @@ class UMDA(Named):
     Each generation keeps the best half, and samples every bit with its frequency among them.
 
     Args:
-        population_size, num_selected, selection_ratio, elitist, distinct: as in `EDA`.
+        population_size: by default 20 for each bit.
+        num_selected, selection_ratio, selection, replacement, elitist, distinct: as in `EDA`.
         pseudo_counts, margin: as in `models.Independent`.
 
     >>> import jaxeda
@@ -20,4 +21,4 @@ class UMDA(Named):
 
     @property
     def model(self) -> Independent:
-        return Independent(**self.smoothing)
+        return self._build(Independent)

@@ -49,7 +49,7 @@ class Job:
     def run(self, progress: bool = False) -> Result:
         """Do every run, with a bar on standard error if `progress`."""
         chunks = []
-        with _bar(self.num_runs, progress) as bar:
+        with progress_bar(self.num_runs, progress) as bar:
             for first in range(0, self.num_runs, self.chunk_size):
                 chunks.append(self._run_chunk(first, lambda done: bar.update(done - bar.n)))
         result = jax.tree.map(self._join, *chunks)
@@ -110,12 +110,13 @@ def _check_seeds(seeds: Any) -> np.ndarray:
     return np.array([_checks.integer("A seed", s, 0, 2**32 - 1) for s in values], np.uint32)
 
 
-def _bar(num_runs: int, shown: bool) -> Any:
+def progress_bar(total: int, shown: bool, unit: str = "runs") -> Any:
+    """Return a tqdm bar for a terminal or a notebook."""
     with warnings.catch_warnings():  # A notebook without ipywidgets gets the text bar, quietly.
         warnings.simplefilter("ignore", TqdmWarning)
         from tqdm.auto import tqdm
-    layout = "{l_bar}{bar}| {n:.0f}/{total} runs [{elapsed}<{remaining}]"
-    return tqdm(total=num_runs, disable=not shown, bar_format=layout)
+    layout = "{l_bar}{bar}| {n:.0f}/{total} {unit} [{elapsed}<{remaining}]"
+    return tqdm(total=total, unit=unit, disable=not shown, bar_format=layout)
 
 
 def _instance(plan: Plan, index: Array) -> Plan:

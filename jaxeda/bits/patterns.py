@@ -20,7 +20,18 @@ _FEW_VARIABLES = 4
 
 def all_patterns(width: int) -> np.ndarray:
     """Return int32 `[2 ** width, width]`: row i is pattern i."""
-    return ((np.arange(2**width)[:, None] >> np.arange(width)[::-1]) & 1).astype(np.int32)
+    return ((np.arange(2**width)[:, None] >> np.arange(width, dtype=int)[::-1]) & 1).astype(
+        np.int32
+    )
+
+
+def pattern_masks(points: Packed, variables: Array) -> Array:
+    """Return uint32 `[m, 2 ** k, W]`: the individuals with each pattern of `variables` `[m, k]`."""
+    rows = _rows(jnp.pad(points.words, ((0, 1), (0, 0))), variables)
+    masks = jnp.asarray(occupied(points.size))[None, None]
+    for slot, bits in enumerate(all_patterns(variables.shape[1]).T):
+        masks &= rows[:, None, slot] ^ (bits[:, None] - 1).astype(np.uint32)
+    return masks
 
 
 def count_patterns(points: Packed, variables: Array, weights: Array | None = None) -> Array:
@@ -29,18 +40,14 @@ def count_patterns(points: Packed, variables: Array, weights: Array | None = Non
     Returns float32 `[m, 2 ** k]`.
     """
     width = variables.shape[1]
-    rows = _rows(jnp.pad(points.words, ((0, 1), (0, 0))), variables)
     if weights is None and width <= _FEW_VARIABLES:
-        matches = jnp.asarray(occupied(points.size))
-        for slot, bits in enumerate(all_patterns(width).T):
-            matches &= rows[:, None, slot] ^ (bits[:, None] - 1).astype(np.uint32)
-        return popcount(matches).astype(jnp.float32)
+        return popcount(pattern_masks(points, variables)).astype(jnp.float32)
 
     def histogram(rows: Array) -> Array:
         table = jnp.zeros(2**width, jnp.float32)
         return table.at[as_numbers(rows)[: points.size]].add(1 if weights is None else weights)
 
-    return jax.vmap(histogram)(rows)
+    return jax.vmap(histogram)(_rows(jnp.pad(points.words, ((0, 1), (0, 0))), variables))
 
 
 def ancestral(key: Array, order: Array, contexts: Array, probabilities: Array, size: int) -> Packed:

@@ -20,6 +20,12 @@ ALGORITHMS: dict[str, Callable[[int, int | None], Algorithm]] = {
     "umda": lambda num_bits, size: UMDA(population_size=size),
     "tree-eda": lambda num_bits, size: TreeEDA(population_size=size),
     "pada2": lambda num_bits, size: PADA2(population_size=size),
+    "boa": lambda num_bits, size: jaxeda.BOA(population_size=size),
+    "hboa": lambda num_bits, size: jaxeda.HBOA(population_size=size),
+    "ecga": lambda num_bits, size: jaxeda.ECGA(population_size=size),
+    "deum": lambda num_bits, size: jaxeda.DEUM(population_size=size),
+    "pbil": lambda num_bits, size: jaxeda.PBIL(population_size=size),
+    "natural-gradient": lambda num_bits, size: jaxeda.NaturalGradient(population_size=size),
     "pada2-pls": lambda num_bits, size: PADA2(population_size=size, sampler="pls"),
 }
 
@@ -32,6 +38,8 @@ BENCHMARKS: dict[str, Callable[..., problems.Problem]] = {
     "first_polytree5": problems.first_polytree5,
     "spin_glass": problems.spin_glass,
     "nk": problems.nk,
+    "hiff": problems.hiff,
+    "htrap": problems.htrap,
 }
 
 

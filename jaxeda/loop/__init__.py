@@ -2,6 +2,15 @@
 
 from jaxeda.loop.api import init, run, step
 from jaxeda.loop.result import Result, Status
-from jaxeda.loop.summary import Summary
+from jaxeda.loop.summary import Summary, evaluations_per_success, success_interval
 
-__all__ = ["Result", "Status", "Summary", "init", "run", "step"]
+__all__ = [
+    "Result",
+    "Status",
+    "Summary",
+    "evaluations_per_success",
+    "init",
+    "run",
+    "step",
+    "success_interval",
+]

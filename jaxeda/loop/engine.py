@@ -119,6 +119,7 @@ def conclude(plan: Plan, progress: Progress) -> Result:
         success=success,
         status=jnp.select(reasons, [np.int32(status) for status in Status]),
         has_target=plan.target.enabled,
+        capped=plan.algorithm.is_capped(state),
         history=jax.tree.map(lambda log: log[entries], progress.history),
         state=state if plan.keep_state else None,
     )

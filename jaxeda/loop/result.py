@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeda import _fitness
+from jaxeda import _extras, _fitness
 from jaxeda._fitness import Sense
 from jaxeda._pytree import Pytree, static
 from jaxeda.algorithms import Info, State
@@ -55,6 +55,7 @@ class Result(Pytree):
         invalid_evaluations: how many were NaN or the worst infinity.
         status: the value of a `Status`.
         has_target: whether there was a target to reach.
+        capped: whether the model ever reached a cap on its parents, splits, groups or edges.
         sense: "max" or "min".
         history: with `history=k`, an `Info` whose fields are `[..., k]`.
         state: with `keep_state=True`, the last `State`.
@@ -73,6 +74,7 @@ class Result(Pytree):
     invalid_evaluations: Any
     status: Any
     has_target: Any
+    capped: Any
     sense: Sense = static()
     history: Info | None = None
     state: State | None = None
@@ -91,6 +93,11 @@ class Result(Pytree):
         index = (*xp.indices(best.shape), best)
         return jax.tree.map(lambda leaf: leaf[index], self)
 
+    def pooled(self) -> Self:
+        """Merge the axes of instances and seeds into one, as for a summary over all runs."""
+        axes = self.best_fitness.ndim
+        return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[axes:]), self)
+
     def summary(self) -> Summary:
         """Return statistics over the seeds of each instance."""
         worst = _fitness.worst(self.best_fitness.dtype, self.sense)
@@ -100,11 +107,7 @@ class Result(Pytree):
 
     def to_dataframe(self) -> Any:
         """Return a pandas DataFrame with a row for each run, and `best_bits` as text."""
-        try:
-            import pandas
-        except ImportError as error:
-            raise ImportError("to_dataframe needs pandas: pip install pandas") from error
-        return pandas.DataFrame(self.to_columns())
+        return _extras.require("pandas", "to_dataframe").DataFrame(self.to_columns())
 
     def to_columns(self) -> dict[str, Any]:
         """Return the columns of `to_dataframe` as a dictionary, without pandas."""
@@ -146,6 +149,8 @@ def _describe(result: Result) -> list[str]:
         lines.append(f"  feasible      {result.feasible.sum()} of {result.feasible.size}")
     if result.has_target.any():
         lines.append(f"  success       {result.success.sum()} of {result.has_target.sum()}")
+    if result.capped.any():
+        lines.append(f"  capped        {result.capped.sum()} reached a limit on the model's size")
     lines.append(f"  evaluations   {result.evaluations.mean():,.0f} a run")
     counts = [(np.sum(result.status == status), status.name) for status in Status]
     return [*lines, "  status        " + ", ".join(f"{n} {name}" for n, name in counts if n)]

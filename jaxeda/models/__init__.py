@@ -1,9 +1,14 @@
 """Probabilistic models of bit vectors, usable alone or inside `jaxeda.EDA`."""
 
 from jaxeda.models.base import Model
+from jaxeda.models.bayesian_network import BayesianNetwork, BayesianNetworkParams
+from jaxeda.models.decision_trees import DecisionTrees, DecisionTreesParams
 from jaxeda.models.factorized import Factorized, FactorizedParams
+from jaxeda.models.incremental import Incremental
 from jaxeda.models.independent import Independent, IndependentParams
 from jaxeda.models.junction_tree import JunctionTree
+from jaxeda.models.marginal_product import MarginalProduct, MarginalProductParams
+from jaxeda.models.markov_network import MarkovNetwork, MarkovNetworkParams
 from jaxeda.models.messages import pass_messages, tree_ipf
 from jaxeda.models.network import Network
 from jaxeda.models.polytree import Polytree, PolytreeParams
@@ -12,12 +17,21 @@ from jaxeda.models.transformed import Transformed, TransformedParams
 from jaxeda.models.tree import Tree, TreeParams
 
 __all__ = [
+    "BayesianNetwork",
+    "BayesianNetworkParams",
+    "DecisionTrees",
+    "DecisionTreesParams",
     "Factorized",
     "FactorizedParams",
     "Fit",
+    "Incremental",
     "Independent",
     "IndependentParams",
     "JunctionTree",
+    "MarginalProduct",
+    "MarginalProductParams",
+    "MarkovNetwork",
+    "MarkovNetworkParams",
     "Model",
     "Network",
     "Polytree",

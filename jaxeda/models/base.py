@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda import _checks
+from jaxeda import _checks, _fitness
 from jaxeda._fitness import Sense
-from jaxeda._pytree import Pytree, static
+from jaxeda._pytree import Pytree
 from jaxeda.bits import Packed, pack, unpack
+from jaxeda.problems.scored import Score
 
 Params = Any
 """A pytree of arrays that belongs to a model."""
@@ -23,16 +24,24 @@ class Data(Pytree):
     Attributes:
         points: `size` individuals.
         weights: float `[size]`; None means equal weights.
-        fitness: `[size]`, in the user's sign.
+        score: their fitness.
         previous: the parameters that the last fit gave.
-        sense: which way `fitness` is better.
     """
 
     points: Packed
     weights: Array | None = None
-    fitness: Array | None = None
+    score: Score | None = None
     previous: Params = None
-    sense: Sense = static(default="max")
+
+    def unweighted(self, model: str) -> Packed:
+        """Return the points, for a model that can only count them."""
+        if self.weights is not None:
+            raise ValueError(f"{model} counts points, and takes no weights: resample by them.")
+        return self.points
+
+    def or_capped(self, reached: Array) -> Array:
+        """Whether any cap is `reached` now, or the previous parameters were `capped`."""
+        return reached.any() | (False if self.previous is None else self.previous.capped)
 
 
 class Model(Pytree, abc.ABC):
@@ -41,14 +50,33 @@ class Model(Pytree, abc.ABC):
     `fit`, `sample` and `log_prob` take plain arrays. Subclasses implement the packed forms.
     """
 
-    def fit(self, key: Array, bits: Any, weights: Any = None) -> Params:
-        """Fit to zeros and ones `[count, num_bits]`, with optional `weights` `[count]`."""
+    def fit(
+        self,
+        key: Array,
+        bits: Any,
+        weights: Any = None,
+        *,
+        fitness: Any = None,
+        sense: Sense = "max",
+        params: Params = None,
+    ) -> Params:
+        """Fit to zeros and ones `[count, num_bits]`. May consume `key`.
+
+        The rest is for the models that use it: the points' `weights` and `fitness` `[count]`, which
+        way that is better, and the `params` of the previous fit.
+        """
         bits = _checks.rows("bits", bits)
         if weights is not None:
             weights = jnp.asarray(_checks.rate("weights", weights), jnp.float32)
             if weights.shape != bits.shape[:1]:
                 raise ValueError(f"Expected {len(bits)} weights, got shape {weights.shape}.")
-        return _fit(self, _checks.key(key), bits, weights)
+        score = None
+        if fitness is not None:
+            fitness, sense = jnp.asarray(fitness), _fitness.check_sense(sense)
+            if fitness.shape != bits.shape[:1]:
+                raise ValueError(f"Expected {len(bits)} fitness values, got shape {fitness.shape}.")
+            score = Score.of(fitness.astype(_fitness.check_dtype(fitness.dtype)), sense)
+        return _fit(self, _checks.key(key), bits, weights, score, params)
 
     def sample(self, key: Array, params: Params, count: int) -> Array:
         """Draw int32 `[count, num_bits]`. Consumes `key`."""
@@ -79,14 +107,18 @@ class Model(Pytree, abc.ABC):
         """Whether it is certain that `params` can only ever give one point."""
         return jnp.bool_(False)
 
+    def is_capped(self, params: Params) -> Array:
+        """Whether a fit has reached a limit on the model's size."""
+        return getattr(params, "capped", jnp.bool_(False))
+
     def working_bytes(self, num_bits: int) -> int:
         """Estimate the memory that one fit takes, beyond its points."""
         return 0
 
 
 @jax.jit
-def _fit(model: Model, key: Array, bits: Array, weights: Array | None) -> Params:
-    return model.fit_packed(key, Data(pack(bits), weights))
+def _fit(model: Model, key: Array, bits: Array, *rest: Any) -> Params:
+    return model.fit_packed(key, Data(pack(bits), *rest))
 
 
 @functools.partial(jax.jit, static_argnames="count")

@@ -15,6 +15,8 @@ from jaxeda.models.independent import Independent
 from jaxeda.models.smoothing import Smoothing
 from jaxeda.models.tables import project
 
+MAX_PARENTS = 10
+
 
 class Network(Pytree):
     """A distribution over n bits in the form in which it is sampled.
@@ -75,9 +77,17 @@ class NetworkModel(Smoothing, Model):
 
         variables = jnp.arange(n, dtype=jnp.int32)
         contexts, probabilities = jax.vmap(conditional)(variables, cliques, tables)
+        return Network(order, contexts, probabilities, self._is_constant(data))
+
+    def _is_constant(self, data: Data) -> Array:
+        """Whether the points are all the same, and smoothing does not bring in others."""
         marginals = Independent(**self.smoothing)
-        is_collapsed = marginals.is_collapsed(marginals.fit_marginals(data))
-        return Network(order, contexts, probabilities, is_collapsed)
+        return marginals.is_collapsed(marginals.fit_marginals(data))
+
+
+def families(parents: Array) -> Array:
+    """Put each variable in front of its `parents` `[n, k]`."""
+    return jnp.concatenate([jnp.arange(len(parents), dtype=jnp.int32)[:, None], parents], 1)
 
 
 def positions_in(order: Array) -> Array:

@@ -27,8 +27,8 @@ class PlainModel(Model):
         size = data.points.size
         offered = {
             "weights": jnp.ones(size, jnp.float32) if data.weights is None else data.weights,
-            "fitness": data.fitness,
-            "sense": data.sense,
+            "fitness": data.score and data.score.fitness,
+            "sense": data.score.sense if data.score else "max",
             "params": data.previous,
         }
         declared = inspect.signature(self.model.fit).parameters

@@ -16,12 +16,10 @@ from jaxeda.models import orientation
 from jaxeda.models.base import Data
 from jaxeda.models.junction_tree import JunctionTree
 from jaxeda.models.messages import fit_apart, fit_on_tour, pairs_within
-from jaxeda.models.network import Network, NetworkModel, positions_in
+from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel, families, positions_in
 from jaxeda.models.proportional_fitting import Fit, fit_table
 from jaxeda.models.skeleton import break_ties, dependence, spanning_tree
 from jaxeda.models.tables import empirical_tables, uniform_tables
-
-MAX_PARENTS = 10
 
 
 class PolytreeParams(Pytree):
@@ -90,7 +88,7 @@ class Polytree(NetworkModel):
 
     def init(self, key: Array, blank: Data) -> PolytreeParams:
         network = Network.uniform(blank.points.num_bits, self.max_parents)
-        tree = JunctionTree(_families(network.contexts), network.order - 1)
+        tree = JunctionTree(families(network.contexts), network.order - 1)
         tables = uniform_tables(tree.cliques)
         return PolytreeParams(network.contexts, tree, tables, jnp.float32(0), network)
 
@@ -100,7 +98,7 @@ class Polytree(NetworkModel):
         # Families share a variable exactly where the skeleton has an edge, so it is their tree too.
         position, above = positions_in(order), gather(links, order)
         tree = JunctionTree(
-            gather(_families(parents), order), jnp.where(above < 0, -1, position[above])
+            gather(families(parents), order), jnp.where(above < 0, -1, position[above])
         )
         tables, error = self._fit_cliques(data, tree)
         if self.sampler == "pls":
@@ -137,7 +135,3 @@ class Polytree(NetworkModel):
         slots = tuple(combinations(range(width), 2))
         tables, error = fit_table((2,) * width, slots, targets, self.sweeps)
         return Fit(tables.reshape(-1, n).T, error)
-
-
-def _families(parents: Array) -> Array:
-    return jnp.concatenate([jnp.arange(len(parents), dtype=jnp.int32)[:, None], parents], 1)

@@ -32,4 +32,8 @@ class Smoothing(Pytree):
         """Return the share of `ones`, kept within the margin; 1/2 where neither was seen."""
         # A GPU's division is approximate, and a bit that never varies must get exactly 0 or 1.
         share = jnp.where(ones == zeros, 0.5, jnp.where(zeros == 0, 1, ones / (ones + zeros)))
-        return jnp.clip(share, jnp.float32(self.margin), 1 - jnp.float32(self.margin))
+        return self.within_margin(share)
+
+    def within_margin(self, probabilities: Array) -> Array:
+        """Clip to `[margin, 1 - margin]`."""
+        return jnp.clip(probabilities, jnp.float32(self.margin), 1 - jnp.float32(self.margin))

@@ -62,11 +62,7 @@ class Transformed(Model):
         return TransformedParams(maps, jnp.int32(0), as_model(self.inner).init(key, blank))
 
     def fit_packed(self, key: Array, data: Data) -> TransformedParams:
-        if data.weights is not None:
-            raise ValueError(
-                "The map search counts points, and takes no weights: resample by them."
-            )
-        maps, points = search_maps(data.points, self._max_maps(data))
+        maps, points = search_maps(data.unweighted("Transformed"), self._max_maps(data))
         previous = None if data.previous is None else data.previous.inner
         inner = as_model(self.inner).fit_packed(key, data.replace(points=points, previous=previous))
         return TransformedParams(maps, jnp.sum(maps[:, 0] != maps[:, 1], dtype=jnp.int32), inner)
@@ -85,6 +81,9 @@ class Transformed(Model):
 
     def is_collapsed(self, params: TransformedParams) -> Array:
         return as_model(self.inner).is_collapsed(params.inner)
+
+    def is_capped(self, params: TransformedParams) -> Array:
+        return as_model(self.inner).is_capped(params.inner)
 
     def working_bytes(self, num_bits: int) -> int:
         return 12 * num_bits**2 + as_model(self.inner).working_bytes(num_bits)

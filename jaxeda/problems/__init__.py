@@ -10,10 +10,11 @@ from jaxeda.problems.benchmarks import (
     trap,
 )
 from jaxeda.problems.clauses import maxsat
-from jaxeda.problems.combinators import scramble, stack
+from jaxeda.problems.combinators import scramble, shuffle, stack
 from jaxeda.problems.constraints import constrain
 from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.formats import read
+from jaxeda.problems.hierarchies import hiff, htrap
 from jaxeda.problems.jax_function import from_function
 from jaxeda.problems.knapsacks import knapsack
 from jaxeda.problems.nk_landscapes import nk
@@ -31,6 +32,8 @@ __all__ = [
     "from_function",
     "from_ioh",
     "from_python",
+    "hiff",
+    "htrap",
     "ising",
     "knapsack",
     "leading_ones",
@@ -41,6 +44,7 @@ __all__ = [
     "qubo",
     "read",
     "scramble",
+    "shuffle",
     "spin_glass",
     "stack",
     "trap",

@@ -184,6 +184,9 @@ class Wrapper(Problem):
     def with_sense(self, sense: Sense | None) -> Self:
         return super().with_sense(sense).replace(inner=self.inner.with_sense(sense))
 
+    def working_bytes(self, size: int) -> int:
+        return self.inner.working_bytes(size) + self.num_bits * size // 4
+
     def take_error(self) -> BaseException | None:
         return self.inner.take_error()
 

@@ -1,4 +1,4 @@
-"""Problems made from other problems: `scramble` and `stack`."""
+"""Problems made from other problems: `scramble`, `shuffle` and `stack`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 
 from jaxeda import _checks
-from jaxeda.bits import Packed, apply_maps, undo_maps
-from jaxeda.bits.packed import occupied
+from jaxeda.bits import Packed, apply_maps, materialise, undo_maps
+from jaxeda.bits.packed import gather, occupied
 from jaxeda.problems.base import Problem, Wrapper, aligned, check_problem
 from jaxeda.problems.scored import Scored
 
@@ -34,9 +34,6 @@ class Scrambled(Wrapper):
             points = undo_maps(self.maps, points.replace(words=scored.points.words ^ flips))
         return scored.replace(points=points)
 
-    def working_bytes(self, size: int) -> int:
-        return self.inner.working_bytes(size) + self.num_bits * size // 4
-
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
         most = max(len(problem.maps) for problem in problems)
@@ -44,6 +41,19 @@ class Scrambled(Wrapper):
             problem.replace(maps=jnp.pad(problem.maps, ((0, most - len(problem.maps)), (0, 0))))
             for problem in super().align(problems)
         ]
+
+
+class Shuffled(Wrapper):
+    """See `shuffle`. The inner problem sees `x[order]`."""
+
+    order: Array
+
+    def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
+        hidden = points.replace(words=materialise(gather(points.words, self.order)))
+        scored = self.inner.assess(key, hidden, counted)
+        if scored.points is not hidden:  # They were repaired.
+            points = points.replace(words=points.words.at[self.order].set(scored.points.words))
+        return scored.replace(points=points)
 
 
 def scramble(problem: Problem, num_maps: int, seed: int = 0) -> Problem:
@@ -62,6 +72,15 @@ def scramble(problem: Problem, num_maps: int, seed: int = 0) -> Problem:
     sources = (targets + rng.integers(1, max(n, 2), num_maps)) % n
     maps = jnp.asarray(np.stack([targets, sources], 1).astype(np.int32))
     return Scrambled.around(problem, maps, jnp.asarray(rng.random(n) < 0.5)).replace(labels=None)
+
+
+def shuffle(problem: Problem, seed: int = 0) -> Problem:
+    """Put the variables of `problem` in a random order, drawn from `seed`."""
+    if check_problem(problem).batch_shape:
+        return stack([shuffle(instance, seed) for instance in problem])
+    rng = np.random.default_rng(_checks.integer("seed", seed, minimum=0))
+    order = rng.permutation(problem.num_bits).astype(np.int32)
+    return Shuffled.around(problem, jnp.asarray(order)).replace(labels=None)
 
 
 def stack(problems: Iterable[Problem]) -> Problem:

@@ -57,7 +57,27 @@ class Score(Pytree):
 
     def beats(self, other: "Score") -> Array:
         """Whether each point ranks strictly above the `other`."""
-        return _exceeds(self.keys(), other.keys())
+        return exceeds(self.keys(), other.keys())
+
+    def shortfall(self, eligible: Array) -> Array:
+        """Return float32 `[size]`: how far each point is behind the best of the `eligible` ones.
+
+        That is in fitness if one of them is feasible, and otherwise in violation.
+        """
+
+        def behind(values: Array, sense: Sense) -> Array:
+            values = jnp.where(eligible, values, _fitness.worst(values.dtype, sense))
+            best = values.max() if sense == "max" else values.min()
+            high, low = (best, values) if sense == "max" else (values, best)
+            if _fitness.is_float(values.dtype):
+                return jnp.where(values == best, 0, high - low).astype(np.float32)
+            gap = _fitness.rank_keys(high, "max") - _fitness.rank_keys(low, "max")
+            return gap.astype(np.float32)
+
+        gap = behind(self.fitness, self.sense)
+        if self.violation is None:
+            return gap
+        return jnp.where((eligible & self.feasible).any(), gap, behind(self.violation, "min"))
 
     def take(self, indices: Array) -> Self:
         """Return the scores at `indices`."""
@@ -87,8 +107,17 @@ def total_violation(amounts: Any) -> Any:
     return excess.sum(-1, dtype=np.float32)
 
 
-def _exceeds(keys: Sequence[Array], others: Sequence[Array]) -> Array:
+def leaders(keys: Sequence[Array]) -> Array:
+    """Mark the entries that no other exceeds."""
+    ahead = jnp.ones(keys[0].shape, bool)
+    for key in keys:
+        ahead &= key == jnp.where(ahead, key, jnp.zeros_like(key)).max()
+    return ahead
+
+
+def exceeds(keys: Sequence[Array], others: Sequence[Array]) -> Array:
+    """Compare two lists of keys, as `Score.keys` gives them."""
     ahead = keys[0] > others[0]
     if len(keys) == 1:
         return ahead
-    return ahead | ((keys[0] == others[0]) & _exceeds(keys[1:], others[1:]))
+    return ahead | ((keys[0] == others[0]) & exceeds(keys[1:], others[1:]))

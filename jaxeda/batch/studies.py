@@ -1,0 +1,166 @@
+"""The tools of an experiment: a comparison in one table, and the smallest population that works."""
+
+import itertools
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxeda import _checks, _extras
+from jaxeda.algorithms import Algorithm
+from jaxeda.algorithms.base import check_algorithm
+from jaxeda.batch.api import solve
+from jaxeda.batch.job import progress_bar
+from jaxeda.loop import Result, Summary
+from jaxeda.problems import Problem
+
+Family = Callable[[int], Problem]
+
+
+def compare(
+    problems: Mapping[str, Problem | Family],
+    algorithms: Mapping[str, Algorithm],
+    *,
+    sizes: Sequence[int] | None = None,
+    population_sizes: Sequence[int] | None = None,
+    seeds: int | Sequence[int] = 32,
+    progress: bool = False,
+    **options: Any,
+) -> Any:
+    """Solve every problem with every algorithm, and return a pandas DataFrame with a row for each.
+
+    Args:
+        problems: by name: a problem, a stack, whose runs are pooled, or a function of a size.
+        algorithms: by name.
+        sizes: to call those functions with.
+        population_sizes: to try in each algorithm that has one.
+        seeds, options: as in `solve`.
+        progress: show a bar over the rows.
+
+    Returns:
+        Columns `problem`, `num_bits`, `algorithm`, `population_size`, `runs`, `success_rate`,
+        `evaluations_per_success` (both with `_low` and `_high`, their 95% intervals),
+        `median_fitness`, `mean_evaluations` and `seconds`, which includes compilation.
+    """
+    pandas = _extras.require("pandas", "compare")
+    for name, value in ("problems", problems), ("algorithms", algorithms):
+        if not isinstance(value, Mapping):
+            raise TypeError(f"{name} must be a dictionary by name, got {type(value).__name__}.")
+    cells = list(
+        itertools.product(
+            [(name, p) for name, given in problems.items() for p in _instances(name, given, sizes)],
+            [
+                (name, a)
+                for name, given in algorithms.items()
+                for a in _sized(given, population_sizes)
+            ],
+        )
+    )
+    rows = []
+    with progress_bar(len(cells), progress, "rows") as bar:
+        for (problem_name, problem), (algorithm_name, algorithm) in cells:
+            started = time.perf_counter()
+            result = solve(problem, algorithm, seeds=seeds, **options)
+            has_population = hasattr(algorithm, "population_size")
+            labels = {
+                "problem": problem_name,
+                "num_bits": problem.num_bits,
+                "algorithm": algorithm_name,
+                "population_size": algorithm.generation_size(problem.num_bits)
+                if has_population
+                else None,
+                "seconds": time.perf_counter() - started,
+            }
+            rows.append(labels | _statistics(result))
+            bar.update()
+    return pandas.DataFrame(rows)
+
+
+class Bisection(NamedTuple):
+    """The smallest good `population_size`, its `result`, and the success of each size `tried`."""
+
+    population_size: int
+    result: Result
+    tried: dict[int, float]
+
+
+def bisect_population(
+    problem: Problem,
+    algorithm: Algorithm,
+    *,
+    success_rate: float = 0.95,
+    smallest: int = 32,
+    largest: int = 1_000_000,
+    precision: float = 0.1,
+    seeds: int | Sequence[int] = 40,
+    **options: Any,
+) -> Bisection:
+    """Find the smallest population at which at least `success_rate` of the runs reach the target.
+
+    It doubles the size from `smallest` until that holds, and then halves the gap to the last size
+    that failed until it is within `precision`, as a share. Each size compiles afresh. `seeds` and
+    `options` are as in `solve`; use a budget in generations.
+
+    Raises:
+        ValueError: if there is no target, or if `largest` fails too.
+    """
+    wanted, precision = (
+        _checks.ratio("success_rate", success_rate),
+        _checks.ratio("precision", precision),
+    )
+    high = _checks.integer("smallest", smallest, maximum=_checks.integer("largest", largest))
+    if not hasattr(check_algorithm(algorithm), "population_size"):
+        raise TypeError(f"{type(algorithm).__name__} has no population_size to search for.")
+    if options.get("target") is None and not np.all(problem.has_optimum):
+        raise ValueError("This problem's optimum is unknown: give a target.")
+    results: dict[int, Result] = {}
+
+    def succeeds(size: int) -> bool:
+        results[size] = solve(
+            problem, algorithm.replace(population_size=size), seeds=seeds, **options
+        )
+        return bool(results[size].success.mean() >= wanted)
+
+    low = high
+    while not succeeds(high):
+        if high == largest:
+            rate = results[high].success.mean()
+            raise ValueError(
+                f"Even a population of {largest:,} succeeds in only {rate:.0%} of runs."
+            )
+        low, high = high, min(2 * high, largest)
+    while high - low > max(1, precision * low):
+        middle = (low + high) // 2
+        low, high = (low, middle) if succeeds(middle) else (middle, high)
+    tried = {size: float(results[size].success.mean()) for size in sorted(results)}
+    return Bisection(high, results[high], tried)
+
+
+def _instances(name: str, given: Problem | Family, sizes: Sequence[int] | None) -> list[Problem]:
+    if not callable(given):
+        return [given]
+    if sizes is None:
+        raise ValueError(f"The problem {name!r} is a function of its size: give sizes.")
+    return list(map(given, sizes))
+
+
+def _sized(algorithm: Algorithm, sizes: Sequence[int] | None) -> list[Algorithm]:
+    if not hasattr(check_algorithm(algorithm), "population_size") or sizes is None:
+        return [algorithm]
+    return [algorithm.replace(population_size=size) for size in sizes]
+
+
+def _statistics(result: Result) -> dict[str, Any]:
+    summary: Summary = result.pooled().summary()
+    return {
+        "runs": summary.runs,
+        "success_rate": summary.success_rate,
+        "success_rate_low": summary.success_interval[0],
+        "success_rate_high": summary.success_interval[1],
+        "evaluations_per_success": summary.evaluations_per_success,
+        "evaluations_per_success_low": summary.evaluations_interval[0],
+        "evaluations_per_success_high": summary.evaluations_interval[1],
+        "median_fitness": summary.fitness_quantiles[0.5],
+        "mean_evaluations": result.evaluations.mean(),
+    }

@@ -1,0 +1,49 @@
+"""PBIL's independence model, which moves part of the way towards each new set of points."""
+
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxeda import _checks
+from jaxeda.models.base import Data
+from jaxeda.models.independent import Independent, IndependentParams
+
+
+class Incremental(Independent):
+    """Independent bits, with `p += learning_rate * (frequency - p)` from the previous `params`.
+
+    Args:
+        learning_rate: from 0 to 1.
+        mutation_probability: the chance that each p then moves towards a random 0 or 1.
+        mutation_shift: the share of the way that it moves.
+        pseudo_counts, margin: as in `Independent`.
+
+    >>> model = Incremental(learning_rate=0.5, mutation_probability=0)
+    >>> model.fit(jax.random.key(0), [[1, 0]]).probabilities.tolist()
+    [0.75, 0.25]
+    """
+
+    _: KW_ONLY
+    learning_rate: float | Array = 0.1
+    mutation_probability: float | Array = 0.02
+    mutation_shift: float | Array = 0.05
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = "learning_rate", "mutation_probability", "mutation_shift"
+        self._set(**{name: _checks.rate(name, getattr(self, name), maximum=1) for name in names})
+
+    def fit_packed(self, key: Array, data: Data) -> IndependentParams:
+        p = (data.previous or self.init(key, data)).probabilities
+        frequencies = (
+            Independent(pseudo_counts=self.pseudo_counts).fit_marginals(data).probabilities
+        )
+        p += jnp.float32(self.learning_rate) * (frequencies - p)
+        luck, coin = jax.random.uniform(key, (2, len(p)), jnp.float32)
+        shift = jnp.where(luck < self.mutation_probability, jnp.float32(self.mutation_shift), 0)
+        return IndependentParams(self.within_margin(p + shift * (jnp.round(coin) - p)))
+
+    def is_collapsed(self, params: IndependentParams) -> Array:
+        return super().is_collapsed(params) & (self.mutation_probability * self.mutation_shift == 0)

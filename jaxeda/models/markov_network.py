@@ -1,0 +1,179 @@
+"""DEUM's Markov network: an Ising energy fitted to the fitness, and sampled by annealing."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxeda import _checks, _graphs
+from jaxeda._lockstep import any_run
+from jaxeda._pytree import Pytree, static
+from jaxeda.bits import Packed, largest, pack, pair_distances, uniform, unpack
+from jaxeda.bits.packed import gather
+from jaxeda.bits.patterns import all_patterns
+from jaxeda.bits.sampling import fair_words, salts_of, split_key
+from jaxeda.models.base import Data, Model
+from jaxeda.models.skeleton import dependence
+from jaxeda.problems.scored import Score
+
+MAX_EXACT_BITS = 20
+_GRID = 1024  # Coefficients are whole numbers up to this, so that their sums are exact.
+
+
+class MarkovNetworkParams(Pytree):
+    """The energy `unit * (s' couplings s / 2 + fields' s)` of spins `s = 2 x - 1`.
+
+    Attributes:
+        couplings: float32 `[n, n]`, symmetric; 0 where there is no edge.
+        fields: float32 `[n]`.
+        unit: makes the typical force on a spin 1.
+        capped: whether `max_edges` left edges out, in this fit or an earlier one.
+    """
+
+    couplings: Array
+    fields: Array
+    unit: Array
+    capped: Array
+
+    def energy(self, bits: Any) -> Array:
+        """Return the energy `[...]` of `bits` `[..., n]`. Better points have less."""
+        spins = (2 * _checks.bits("bits", bits, len(self.fields)) - 1).astype(jnp.float32)
+        forces = jnp.matmul(spins, self.couplings, precision="highest") / 2 + self.fields
+        return self.unit * jnp.sum(spins * forces, -1)
+
+    def to_networkx(self) -> Any:
+        """Return a `Graph` whose edges have their coupling as `weight`."""
+        return _graphs.networkx().from_numpy_array(np.array(_graphs.one_run(self.couplings, 2)))
+
+
+class MarkovNetwork(Model):
+    """Links dependent bits, and fits an Ising energy on them to `-ln f` by least squares.
+
+    `fit` needs `fitness`, which it scales into [1/2, 1]. Each sample is its own Gibbs chain, cooled
+    from a random start. `log_prob` is that of the Boltzmann distribution at the final temperature,
+    which samples follow only if they cool slowly enough; it takes at most 20 bits.
+
+    Args:
+        significance: an edge needs this many times the mean mutual information.
+        max_edges: the strongest are kept; by default 10 for each bit.
+        sweeps: over all bits, in each chain.
+        initial_temperature, final_temperature: in units of the typical force on a spin.
+
+    >>> bits, model = [[0, 0], [0, 1], [1, 0], [1, 1]], MarkovNetwork()
+    >>> params = model.fit(jax.random.key(0), bits, fitness=[2, 3, 0, 1])
+    >>> int(params.energy(bits).argmin())
+    1
+    """
+
+    _: KW_ONLY
+    significance: float | Array = 2.0
+    max_edges: int | None = static(default=None)
+    sweeps: int = static(default=100)
+    initial_temperature: float | Array = 1.0
+    final_temperature: float | Array = 0.1
+
+    def __post_init__(self) -> None:
+        self._set(
+            significance=_checks.rate("significance", self.significance),
+            max_edges=_checks.optional_integer("max_edges", self.max_edges),
+            sweeps=_checks.integer("sweeps", self.sweeps),
+            initial_temperature=_checks.positive("initial_temperature", self.initial_temperature),
+            final_temperature=_checks.positive("final_temperature", self.final_temperature),
+        )
+
+    def init(self, key: Array, blank: Data) -> MarkovNetworkParams:
+        zeros = jnp.zeros((blank.points.num_bits,) * 2, jnp.float32)
+        return MarkovNetworkParams(zeros, zeros[0], jnp.float32(0), jnp.bool_(False))
+
+    def fit_packed(self, key: Array, data: Data) -> MarkovNetworkParams:
+        points = data.unweighted("MarkovNetwork")
+        if data.score is None:
+            raise ValueError("MarkovNetwork models the fitness: call fit with fitness=.")
+        n, (i, j, linked, capped) = points.num_bits, self._edges(data)
+        # Each term is -1 where its row is set: the constant, minus each spin, and the products.
+        words = points.words
+        rows = jnp.concatenate([0 * words[:1], words, gather(words, i) ^ gather(words, j)])
+        used = jnp.concatenate([jnp.ones(1 + n, bool), linked])
+        terms = _least_squares(Packed(rows, points.size), used, _energies(data.score))[1:]
+        terms = jnp.round(terms * (_GRID / jnp.maximum(jnp.abs(terms).max(), 1e-3)))
+        couplings = jnp.zeros((n, n), jnp.float32).at[i, j].set(terms[n:])
+        couplings, fields = couplings + couplings.T, -terms[:n]
+        squares = (couplings**2).astype(jnp.int32) >> 8, (fields**2).astype(jnp.int32) >> 8
+        force = 16 * jnp.sqrt((squares[0].sum() + squares[1].sum()).astype(jnp.float32) / n)
+        unit = jnp.where(force > 0, 1 / force, 0)
+        return MarkovNetworkParams(couplings, fields, unit, data.or_capped(capped))
+
+    def sample_packed(self, key: Array, params: MarkovNetworkParams, count: int) -> Packed:
+        n, (start_key, chain_key) = len(params.fields), split_key(key)
+        hot, cold = jnp.float32(self.initial_temperature), jnp.float32(self.final_temperature)
+        chains = jnp.arange(count, dtype=jnp.uint32)
+
+        def sweep(index: Array, spins: Array) -> Array:
+            temperature = hot * (cold / hot) ** ((index + 1).astype(jnp.float32) / self.sweeps)
+            salts = salts_of(jax.random.fold_in(chain_key, index))
+
+            def update(i: Array, spins: Array) -> Array:
+                force = (
+                    jnp.matmul(params.couplings[i], spins, precision="highest") + params.fields[i]
+                )
+                up = jax.nn.sigmoid(force * (-2 * params.unit / temperature))
+                luck = next(fair_words(salts, i.astype(jnp.uint32) * count + chains)) >> 8
+                is_up = luck.astype(jnp.int32).astype(jnp.float32) < up * 2**24
+                return spins.at[i].set(2 * is_up.astype(jnp.float32) - 1)
+
+            return lax.fori_loop(0, n, update, spins)
+
+        spins = (2 * unpack(uniform(start_key, n, count)).T - 1).astype(jnp.float32)
+        sweeps = jnp.where(any_run(params.unit > 0), self.sweeps, 0)
+        annealed = lax.fori_loop(0, sweeps, sweep, spins)
+        return pack(jnp.where(params.unit > 0, annealed, spins).T > 0)
+
+    def log_prob(self, params: MarkovNetworkParams, bits: Any) -> Array:
+        if (n := len(params.fields)) > MAX_EXACT_BITS:
+            raise ValueError(
+                f"Normalising {n} bits is out of reach, and the limit is {MAX_EXACT_BITS}: "
+                "use params.energy(bits)."
+            )
+        total = jax.nn.logsumexp(-params.energy(all_patterns(n)) / self.final_temperature)
+        return -params.energy(bits) / self.final_temperature - total
+
+    def working_bytes(self, num_bits: int) -> int:
+        return 24 * (num_bits + self._max_edges(num_bits)) ** 2
+
+    def _max_edges(self, num_bits: int) -> int:
+        return min(self.max_edges or 10 * num_bits, num_bits * (num_bits - 1) // 2)
+
+    def _edges(self, data: Data) -> tuple[Array, Array, Array, Array]:
+        """Return the ends of the most dependent pairs, which are edges, and if more should be."""
+        n = data.points.num_bits
+        i, j = jnp.triu_indices(n, 1)
+        if n == 1:
+            return i, j, jnp.zeros(0, bool), jnp.bool_(False)
+        scores = dependence(data)[i, j]
+        linked = scores > jnp.float32(self.significance) * scores.mean()
+        best = largest([lax.bitcast_convert_type(scores, jnp.uint32)], self._max_edges(n))
+        return i[best], j[best], linked[best], linked.sum() > len(best)
+
+
+def _energies(score: Score) -> Array:
+    """Return float32 `-ln f`, with f scaled from 1/2 for the worst point to 1 for the best."""
+    eligible = jnp.where(score.feasible.any(), score.feasible, score.valid)
+    shortfall = score.shortfall(eligible)
+    eligible &= jnp.isfinite(shortfall)
+    share = shortfall / jnp.maximum(jnp.where(eligible, shortfall, 0).max(), 1e-30)
+    return -jnp.log1p(-jnp.where(eligible, share, 1) / 2)
+
+
+def _least_squares(terms: Packed, used: Array, energies: Array) -> Array:
+    """Fit `energies` in [0, 1) by the `used` terms `[m]`, which are -1 where set and else 1."""
+    size, grid = terms.size, min(2**30 // terms.size, 2**20)
+    gram = 1 - pair_distances(terms).astype(jnp.float32) * np.float32(2 / size)
+    whole = jnp.round(energies * grid).astype(jnp.int32)
+    whole -= whole.sum(dtype=jnp.int32) // size
+    moments = jnp.sum((1 - 2 * unpack(terms).T) * whole, 1, dtype=jnp.int32).astype(jnp.float32)
+    # A slight ridge settles terms that the points cannot tell apart.
+    gram = jnp.where(used[:, None] & used, gram, 0) + 1e-3 * jnp.eye(len(used), dtype=jnp.float32)
+    return jnp.linalg.solve(gram, jnp.where(used, moments, 0) / np.float32(size * grid))
