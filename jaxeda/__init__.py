@@ -3,7 +3,7 @@
 from jaxeda import models, problems
 from jaxeda.algorithms import EDA, FDA, IFCA, PADA2, UMDA, Algorithm, Info, State, TreeEDA
 from jaxeda.batch import maximize, minimize, solve
-from jaxeda.loop import Result, Status, Summary, init, run, step
+from jaxeda.loop import Result, Status, Summary, init, load, run, step
 from jaxeda.problems import Encoding
 
 __version__ = "0.1.0"
@@ -11,12 +11,16 @@ from jaxeda.algorithms import (
     BOA,
     DEUM,
     ECGA,
+    GOMEA,
     HBOA,
     PBIL,
+    Auto,
     Boltzmann,
     Elitist,
     Generational,
+    HillClimber,
     NaturalGradient,
+    RandomSearch,
     RestrictedTournament,
     Tournament,
     Truncation,
@@ -30,19 +34,23 @@ __all__ = [
     "ECGA",
     "EDA",
     "FDA",
+    "GOMEA",
     "HBOA",
     "IFCA",
     "PADA2",
     "PBIL",
     "UMDA",
     "Algorithm",
+    "Auto",
     "Bisection",
     "Boltzmann",
     "Elitist",
     "Encoding",
     "Generational",
+    "HillClimber",
     "Info",
     "NaturalGradient",
+    "RandomSearch",
     "RestrictedTournament",
     "Result",
     "State",
@@ -55,6 +63,7 @@ __all__ = [
     "compare",
     "evaluations_per_success",
     "init",
+    "load",
     "maximize",
     "minimize",
     "models",

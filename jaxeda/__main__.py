@@ -2,7 +2,7 @@
 
 import sys
 
-from jaxeda.cli import main
+from jaxeda.cli import command
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(command())

@@ -37,6 +37,10 @@ class Counter(Pytree):
             jnp.int32
         )
 
+    def to_float(self) -> Array:
+        """Return the count, rounded to float32."""
+        return jnp.float32(self.high) * 2.0**32 + jnp.float32(self.low)
+
     def to_int(self) -> Any:
         """Return NumPy counts as int64, and JAX's in its default integer, saturating."""
         on_host = not isinstance(self.low, Array)

@@ -1,14 +1,14 @@
-"""Control flow that stays cheap under `vmap`.
+"""Control flow that stays cheap under `vmap`, and on accelerators.
 
-There, `cond` runs both branches, and `while_loop` copies its whole state on every trip to hold the
-runs that have ended. Neither happens if all runs share one condition, which these functions
-arrange. The price: the body must leave alone a run that did not ask for it.
+Under `vmap`, `cond` runs both branches, and `while_loop` copies its whole state on every trip to
+hold the runs that have ended. Neither happens if all runs share one condition.
 """
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
 Carry = TypeVar("Carry")
@@ -26,7 +26,26 @@ def _any_over_batch(size: int, batched: Any, flag: Array) -> tuple[Array, bool]:
 
 
 def while_any(
-    goes_on: Callable[[Carry], Array], body: Callable[[Carry], Carry], carry: Carry
+    goes_on: Callable[[Carry], Array], body: Callable[[Carry], Carry], carry: Carry, stride: int = 1
 ) -> Carry:
-    """As `lax.while_loop`, going on in all runs while any of them wants to."""
-    return lax.while_loop(lambda carry: any_run(goes_on(carry)), body, carry)
+    """As `lax.while_loop`, going on in all runs while any wants to.
+
+    So `body` must change nothing that matters in a run that has ended. An accelerator waits for the
+    host whenever it asks `goes_on`, and asks only once in `stride` trips.
+    """
+
+    def trips(carry: Carry) -> Carry:
+        count = lax.platform_dependent(cpu=lambda: 1, default=lambda: stride)
+        return lax.fori_loop(0, count, lambda _, carry: body(carry), carry)
+
+    return lax.while_loop(lambda c: any_run(goes_on(c)), trips if stride > 1 else body, carry)
+
+
+def when(wanted: Array, change: Callable[[Carry], Carry], carry: Carry) -> Carry:
+    """Return `change(carry)` if `wanted`, else `carry`. It costs nothing if no run wants it."""
+    return lax.cond(any_run(wanted), lambda c: choose(wanted, change(c), c), lambda c: c, carry)
+
+
+def choose(condition: Array, chosen: Carry, otherwise: Carry) -> Carry:
+    """As `jnp.where`, on pytrees."""
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, otherwise)

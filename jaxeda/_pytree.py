@@ -7,6 +7,9 @@ from typing import Any, Self, dataclass_transform
 
 import jax
 
+RECORDS: dict[str, type] = {}
+"""The package's own records by name, which is how saved files refer to them."""
+
 
 def static(*, default: Any = dataclasses.MISSING) -> Any:
     """Declare a field that sets a shape or a switch: a new value compiles a new program."""
@@ -51,6 +54,11 @@ class Pytree:
             return self
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+        if (
+            cls.__module__.startswith("jaxeda.")
+            and RECORDS.setdefault(cls.__name__, cls) is not cls
+        ):
+            raise TypeError(f"Two records are named {cls.__name__}.")
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""

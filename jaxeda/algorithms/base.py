@@ -2,7 +2,8 @@
 
 import abc
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,18 @@ from jaxeda.algorithms.state import Info, Record, State
 from jaxeda.bits import Packed, pack, split_key, unpack
 from jaxeda.problems import Problem
 from jaxeda.problems.scored import Score, Scored, total_violation
+
+DEFAULT_GENERATIONS = 100
+
+
+class Allowance(NamedTuple):
+    """What a generation may spend, and whether a best point ends the run.
+
+    `evaluations`, int32, is 0 in a run that has ended while others in its batch go on.
+    """
+
+    evaluations: Array
+    is_reached: Callable[[Score], Array]
 
 
 class Algorithm(Pytree, abc.ABC):
@@ -49,7 +62,7 @@ class Algorithm(Pytree, abc.ABC):
 
     def check_starts(self, count: int, num_bits: int) -> None:
         """Refuse more starting points than the first generation holds."""
-        if count > (size := self.generation_size(num_bits)):
+        if (size := self.generation_size(num_bits)) is not None and count > size:
             raise ValueError(f"initial_bits has {count} rows, more than population_size, {size}.")
 
     @abc.abstractmethod
@@ -58,16 +71,21 @@ class Algorithm(Pytree, abc.ABC):
 
     @abc.abstractmethod
     def advance(
-        self, key: Array, state: State, problem: Problem, budget: Array
+        self, key: Array, state: State, problem: Problem, allowance: Allowance
     ) -> tuple[State, Info]:
-        """Run one generation within `budget` evaluations.
-
-        The loop offers at least `generation_size`, or 0 to a run whose result it will discard.
-        """
+        """Run one generation. The loop allows at least `generation_size` evaluations, or none."""
 
     @abc.abstractmethod
-    def generation_size(self, num_bits: int) -> int:
-        """Return the evaluations that one generation takes."""
+    def generation_size(self, num_bits: int) -> int | None:
+        """Return the evaluations that one generation takes, or None if that varies."""
+
+    @abc.abstractmethod
+    def batch_size(self, num_bits: int) -> int:
+        """Return the most points that are evaluated at once."""
+
+    @abc.abstractmethod
+    def default_evaluations(self, num_bits: int) -> int:
+        """Return the budget of a run that is given none."""
 
     @abc.abstractmethod
     def has_converged(self, state: State) -> Array:
@@ -79,11 +97,21 @@ class Algorithm(Pytree, abc.ABC):
 
     def working_bytes(self, num_bits: int) -> int:
         """Estimate one run's memory: a few packed populations, and their keys."""
-        return self.generation_size(num_bits) * (num_bits // 2 + 24)
+        return self.batch_size(num_bits) * (num_bits // 2 + 24)
 
 
 class AskTell(Algorithm):
     """An algorithm that proposes a whole population and then learns from its fitness."""
+
+    @abc.abstractmethod
+    def generation_size(self, num_bits: int) -> int:
+        """Return the size of the population."""
+
+    def batch_size(self, num_bits: int) -> int:
+        return self.generation_size(num_bits)
+
+    def default_evaluations(self, num_bits: int) -> int:
+        return DEFAULT_GENERATIONS * self.generation_size(num_bits)
 
     @abc.abstractmethod
     def propose(self, key: Array, state: State) -> tuple[Packed, State]:
@@ -94,12 +122,12 @@ class AskTell(Algorithm):
         """Update `params` and `memory`. The record already includes `offspring`."""
 
     def advance(
-        self, key: Array, state: State, problem: Problem, budget: Array
+        self, key: Array, state: State, problem: Problem, allowance: Allowance
     ) -> tuple[State, Info]:
         ask_key, tell_key = split_key(key)
         points, state = self.propose(ask_key, state)
-        offspring = problem.assess(key, points, budget > 0)
-        state = self._absorb(tell_key, state, offspring)
+        offspring = problem.assess(key, points, allowance.evaluations > 0)
+        state = self.absorb(tell_key, state, offspring)
         return state, state.record.info(offspring.score)
 
     def ask(self, key: Array, state: State) -> tuple[Array, State]:
@@ -137,7 +165,8 @@ class AskTell(Algorithm):
         score = Score(fitness, valid, violation, record.best.sense)
         return _tell(self, _checks.key(key), state, bits, score)
 
-    def _absorb(self, key: Array, state: State, offspring: Scored) -> State:
+    def absorb(self, key: Array, state: State, offspring: Scored) -> State:
+        """As `tell`, on evaluated points."""
         return self.learn(key, state.replace(record=state.record.after(offspring)), offspring)
 
 
@@ -191,4 +220,4 @@ def _ask(algorithm: AskTell, key: Array, state: State) -> tuple[Array, State]:
 @jax.jit
 def _tell(algorithm: AskTell, key: Array, state: State, bits: Array, score: Score) -> State:
     score = score.replace(valid=score.valid & _fitness.is_valid(score.fitness, score.sense))
-    return algorithm._absorb(key, state, Scored(pack(bits), score))
+    return algorithm.absorb(key, state, Scored(pack(bits), score))

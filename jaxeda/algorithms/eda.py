@@ -23,7 +23,7 @@ from jaxeda.problems.scored import Scored
 Kind = TypeVar("Kind", bound=Model)
 
 
-class Memory(Pytree):
+class Population(Pytree):
     """The points that the generic loop holds on to.
 
     Attributes:
@@ -120,7 +120,7 @@ class ModelBased(AskTell):
         score = blank.score.replace(fitness=jnp.zeros_like(blank.score.fitness))
         params = self._model().init(key, Data(blank.points, score=score))
         capacity = self._replacement().capacity(self.generation_size(n), blank.points.size)
-        return State(params, record, Memory(starts, nobody(capacity) if capacity else None))
+        return State(params, record, Population(starts, nobody(capacity) if capacity else None))
 
     def propose(self, key: Array, state: State) -> tuple[Packed, State]:
         n, model, is_first = len(state.best_bits), self._model(), state.generations == 0

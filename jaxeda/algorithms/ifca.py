@@ -42,8 +42,8 @@ class IFCA(Named):
         return min(5 * num_bits, population_size // 2)
 
 
-def default_algorithm(num_bits: int, population_size: int | None = None) -> IFCA:
-    """Return `solve`'s default: elitist, distinct I-FCA with N = 40n, S = 15n, 2n maps."""
+def elitist_ifca(num_bits: int, population_size: int | None = None) -> IFCA:
+    """Return I-FCA's better variant: elitist and distinct, with N = 40n, S = 15n and 2n maps."""
     size = 40 * num_bits if population_size is None else population_size
     selected = max(1, min(15 * num_bits, 3 * size // 8))
     return IFCA(

@@ -19,7 +19,7 @@ from jaxeda.problems.scored import Score, Scored
 _UNITS = 2**24  # The weights are whole numbers with about this sum, and add up exactly.
 
 
-class Memory(Pytree):
+class GradientMemory(Pytree):
     """The points that lead the first generation, if any, and the `optimizer`'s state."""
 
     starts: Packed | None
@@ -77,7 +77,9 @@ class NaturalGradient(AskTell):
 
     def start(self, key: Array, record: Record, starts: Packed | None) -> State:
         p = jnp.full(len(record.best_bits), 0.5, jnp.float32)
-        return State(IndependentParams(p), record, Memory(starts, self._optimizer().init(p)))
+        return State(
+            IndependentParams(p), record, GradientMemory(starts, self._optimizer().init(p))
+        )
 
     def propose(self, key: Array, state: State) -> tuple[Packed, State]:
         p = state.params.probabilities

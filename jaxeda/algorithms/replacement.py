@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxeda import _checks
 from jaxeda._pytree import Pytree, static
 from jaxeda.algorithms.selection import Pool
-from jaxeda.bits import concatenate, popcount, random_words, transpose
+from jaxeda.bits import concatenate, materialise, popcount, random_words, transpose
 from jaxeda.bits.packed import gather
 from jaxeda.problems.scored import Scored, exceeds
 
@@ -82,7 +82,8 @@ class RestrictedTournament(Replacement):
         def enter(members: Array, entrants: Array) -> tuple[Array, None]:
             labels = entrants * window + jnp.arange(window, dtype=jnp.int32)[:, None]
             places = (random_words(key, labels) % size).astype(jnp.int32)
-            distances = popcount(gather(rows, gather(members, places)) ^ gather(rows, entrants))
+            rivals = materialise(gather(rows, materialise(gather(members, places))))
+            distances = materialise(popcount(rivals ^ gather(rows, entrants)))
             place = jnp.take_along_axis(places, distances.argmin(0)[None], 0)[0]
             own, held = ([gather(k, who) for k in keys] for who in (entrants, members[place]))
             wins = exceeds(own, held)

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxeda._counter import Counter
 from jaxeda._fitness import Sense
+from jaxeda._lockstep import choose
 from jaxeda._pytree import Pytree
 from jaxeda.bits import label_of_largest, take_one
 from jaxeda.problems.scored import Score, Scored
@@ -48,6 +49,10 @@ class Record(Pytree):
         zero, none = jnp.zeros((), int), Counter(jnp.uint32(0), jnp.uint32(0))
         return cls(bits, nothing, zero, zero, none, none, none)
 
+    def cleared(self) -> Self:
+        """Return the record of a new run of this kind."""
+        return jax.tree.map(jnp.zeros_like, self).replace(best=self.no_scores())
+
     def no_scores(self, *shape: int) -> Score:
         """Return the scores of empty places, of this run's kind."""
         best = self.best
@@ -57,27 +62,39 @@ class Record(Pytree):
         """Return the record with one more generation, evaluated in the order given."""
         size, scores = generation.points.size, generation.score
         first = first_best(scores)
-        candidate = self.replace(
-            best_bits=take_one(generation.points, first),
-            best=scores.take(first),
+        best = scores.take(first)
+        to_best = jnp.where(best.valid & best.beats(self.best), first + 1, 0)
+        bits = take_one(generation.points, first)
+        return self.extended(bits, best, to_best, size, jnp.sum(~scores.valid))
+
+    def extended(
+        self, bits: Array, best: Score, to_best: Array, spent: Array | int, invalid: Array
+    ) -> Self:
+        """Add a generation. Its evaluation number `to_best`, unless 0, gave a new best point."""
+        improved = self.replace(
+            best_bits=bits,
+            best=best,
             generation_of_best=self.generations,
-            evaluations_to_best=self.evaluations + (first + 1),
+            evaluations_to_best=self.evaluations + to_best,
         )
-        improved = candidate.best.valid & candidate.best.beats(self.best)
-        best = jax.tree.map(lambda new, old: jnp.where(improved, new, old), candidate, self)
-        return best.replace(
+        return choose(to_best > 0, improved, self).replace(
             generations=self.generations + 1,
-            evaluations=self.evaluations + size,
-            invalid_evaluations=self.invalid_evaluations + jnp.sum(~scores.valid),
+            evaluations=self.evaluations + spent,
+            invalid_evaluations=self.invalid_evaluations + invalid,
         )
 
     def info(self, generation: Score | None = None) -> Info:
         """Describe the last generation recorded, which is needed for its mean."""
-        dtype = np.float64 if self.best.fitness.dtype.itemsize == 8 else np.float32
+        dtype = mean_dtype(self.best.fitness.dtype)
         mean = jnp.full((), jnp.nan, dtype)
         if generation is not None:
             mean = jnp.mean(generation.fitness.astype(dtype), where=generation.valid)
         return Info(self.best.fitness, mean, self.evaluations, self.best.feasible)
+
+
+def mean_dtype(dtype: np.dtype) -> Any:
+    """Return the float type for means of this fitness."""
+    return np.float64 if dtype.itemsize == 8 else np.float32
 
 
 def first_best(scores: Score) -> Array:

@@ -1,16 +1,16 @@
 """The host-side ways in: many seeds and instances in one call."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from jaxeda._fitness import Sense
-from jaxeda.algorithms import Algorithm
-from jaxeda.algorithms.ifca import default_algorithm
+from jaxeda.algorithms import Algorithm, Auto
 from jaxeda.batch.job import Job
 from jaxeda.loop import Result
 from jaxeda.loop.engine import Plan
 from jaxeda.problems import from_function
-from jaxeda.problems.base import Problem, check_problem
+from jaxeda.problems.base import Problem
 
 
 def solve(
@@ -24,20 +24,32 @@ def solve(
     initial_bits: Any = None,
     history: int | bool = False,
     keep_state: bool = False,
+    max_seconds: float | None = None,
     progress: bool = False,
+    devices: Any = None,
     chunk_size: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_seconds: float = 60,
+    checkpoint_tag: str | None = None,
 ) -> Result:
     """Run every seed on every instance. Seed s is `run(jax.random.key(s), ...)`, in any batch.
 
     Args:
         problem: one instance, or a `problems.stack` of them.
-        algorithm: by default elitist, distinct `IFCA` with, for n bits, a population of 40n,
-            15n selected and 2n maps.
+        algorithm: by default `Auto()`.
         seeds: a count, meaning `range(count)`, or a sequence of ints in [0, 2^32).
         max_generations, max_evaluations, target, initial_bits, history, keep_state: as in `run`,
             for each run. A stack may have a target for each instance.
+        max_seconds: for the whole job, after compilation. Runs stop at the end of a generation, and
+            those that have not ended get the status `TIME`.
         progress: show a bar, in a terminal or a notebook.
-        chunk_size: how many runs go at once; by default, fitted to the device.
+        devices: some of `jax.devices()`, or a count. By default all cores of the CPU, or all local
+            accelerators. With those of several processes, each must make the same call.
+        chunk_size: how many runs go at once, on each core or over all devices; by default, fitted
+            to their memory.
+        checkpoint: a file to save to, and to resume from if it exists. Budgets may grow on resuming.
+        checkpoint_seconds: between saves. It is also saved at the end, on an error and on Ctrl-C.
+        checkpoint_tag: names the version of a Python objective, which cannot be compared.
 
     Returns:
         NumPy arrays with leading axes `[seeds]`, or `[instances, seeds]`, and int64 counts.
@@ -49,7 +61,7 @@ def solve(
     """
     plan = Plan.of(
         problem,
-        default_algorithm(check_problem(problem).num_bits) if algorithm is None else algorithm,
+        Auto() if algorithm is None else algorithm,
         max_generations=max_generations,
         max_evaluations=max_evaluations,
         target=target,
@@ -57,7 +69,17 @@ def solve(
         history=history,
         keep_state=keep_state,
     )
-    return Job(plan, seeds, chunk_size).run(progress)
+    return Job(
+        plan,
+        seeds,
+        devices=devices,
+        chunk_size=chunk_size,
+        max_seconds=max_seconds,
+        checkpoint=checkpoint,
+        checkpoint_seconds=checkpoint_seconds,
+        checkpoint_tag=checkpoint_tag,
+        history=history,
+    ).run(progress)
 
 
 def maximize(f: Callable[..., Any], num_bits: int, **options: Any) -> Result:

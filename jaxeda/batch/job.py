@@ -1,12 +1,11 @@
-"""Many runs, taken a chunk at a time and a slice of generations at a time.
+"""Every seed on every instance of a plan: set up, watched over, saved and stopped."""
 
-Returning to the host between slices moves the progress bar and lets Ctrl-C through, with no
-callback in the compiled program.
-"""
-
+import math
+import os
 import time
 import warnings
 from collections.abc import Callable
+from concurrent import futures
 from typing import Any
 
 import jax
@@ -15,90 +14,150 @@ from jax import Array
 from tqdm import TqdmWarning
 
 from jaxeda import _checks
-from jaxeda.batch.sizing import default_device, fit_chunk
+from jaxeda.batch.checkpoint import Checkpoint
+from jaxeda.batch.hosts import Hosts
+from jaxeda.batch.lanes import RUNNING
+from jaxeda.batch.ledger import Ledger
+from jaxeda.batch.settings import describe_job
+from jaxeda.batch.sizing import check_devices, fit_program
+from jaxeda.batch.workers import SLICE_SECONDS, Workers
 from jaxeda.loop import Result, Status, engine
-from jaxeda.loop.engine import Plan, Progress
+from jaxeda.loop.engine import Plan
 
 MAX_RUNS = 100_000_000
-_SLICE_SECONDS = 0.25
+_TICK_SECONDS = 0.05
 
 
 class Job:
-    """Every seed on every instance of a plan."""
+    """Making one checks its arguments, which are `solve`'s, and compiles; `run` evaluates."""
 
-    def __init__(self, plan: Plan, seeds: Any, chunk_size: int | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        seeds: Any,
+        *,
+        devices: Any = None,
+        chunk_size: int | None = None,
+        max_seconds: float | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_seconds: float = 60,
+        checkpoint_tag: str | None = None,
+        history: Any = False,
+    ) -> None:
         if len(plan.problem.batch_shape) > 1:
             raise ValueError(f"solve takes one axis of instances, got {plan.problem.batch_shape}.")
         if any(map(_checks.is_traced, jax.tree.leaves((plan, seeds)))):
             raise TypeError("solve runs on the host: under jit or vmap, use jaxeda.run.")
-        self.seeds = _check_seeds(seeds)
+        self.plan, self.seeds = plan.replace(resumable=checkpoint is not None), _check_seeds(seeds)
         self.shape = (*plan.problem.batch_shape, len(self.seeds))
         self.num_runs = _checks.integer("The number of runs", np.prod(self.shape), maximum=MAX_RUNS)
-        self.device = default_device()
-        chunk_size = _checks.optional_integer("chunk_size", chunk_size)
-        self.chunk_size = min(
-            chunk_size or fit_chunk(plan, self.num_runs, self.device), self.num_runs
+        self.hosts = Hosts(check_devices(devices), self.num_runs)
+        self._max_seconds = (
+            math.inf if max_seconds is None else _checks.rate("max_seconds", max_seconds, math.inf)
         )
-        self.plan = jax.device_put(plan)
-        self._slice = 1
+        self._between_saves, self._checkpoint = math.inf, None
+        if checkpoint is not None:
+            self._between_saves = _checks.rate("checkpoint_seconds", checkpoint_seconds, math.inf)
+            if self.hosts.count > 1:
+                checkpoint = f"{os.fspath(checkpoint)}.{jax.process_index()}-of-{self.hosts.count}"
+            description = describe_job(plan, self.seeds, history, checkpoint_tag)
+            self._checkpoint = Checkpoint(checkpoint, description, plan)
+        chunk_size = _checks.optional_integer("chunk_size", chunk_size)
+        self.program, self.threads = fit_program(
+            self.plan, self.hosts.devices, max(1, len(self.hosts.runs)), chunk_size
+        )
+        self._ledger = Ledger(self.plan, self.program.shapes, self.num_runs)
+        if self._checkpoint is not None:
+            self._checkpoint.restore(self._ledger)
 
-    def compile(self) -> None:
-        """Compile now, so that `run` can be timed. Evaluates nothing."""
-        self._run_chunk(self.num_runs, lambda done: None)
+    @property
+    def evaluations(self) -> int:
+        """Those of the runs in the ledger."""
+        return int(self._ledger.results.evaluations.to_int().sum())
 
     def run(self, progress: bool = False) -> Result:
-        """Do every run, with a bar on standard error if `progress`."""
-        chunks = []
-        with progress_bar(self.num_runs, progress) as bar:
-            for first in range(0, self.num_runs, self.chunk_size):
-                chunks.append(self._run_chunk(first, lambda done: bar.update(done - bar.n)))
-        result = jax.tree.map(self._join, *chunks)
-        result = engine.with_int_counts(result).replace(
+        """Do every run that is left, with a bar on standard error if `progress`."""
+        ledger, own = self._ledger, self.hosts.runs
+        waiting = own[ledger.stages[own] == RUNNING]
+        seconds = min(SLICE_SECONDS, self._between_saves, self._max_seconds / 10)
+        workers = Workers(self.program, ledger, waiting, self._identify, seconds)
+        if len(waiting):
+            self._save(workers)  # A path that cannot be written fails before any work is done.
+            with progress_bar(len(own), progress) as bar:
+                done_before = len(own) - len(waiting)
+                self._watch(
+                    workers,
+                    lambda: progress and bar.update(done_before + workers.runs_done() - bar.n),
+                )
+        self.hosts.gather(ledger.results)
+        result = self._result()
+        _warn_of_empty_runs(result)
+        return result
+
+    def _watch(self, workers: Workers, report: Callable[[], Any]) -> None:
+        """Run the workers in threads, so that this one can save, and take Ctrl-C, at any moment."""
+        problem, last_save = self.plan.problem, time.perf_counter()
+        workers.deadline = last_save + self._max_seconds
+        try:
+            with futures.ThreadPoolExecutor(self.threads) as pool:
+                try:
+                    tasks = [pool.submit(workers.work, worker) for worker in range(self.threads)]
+                    while tasks:
+                        done, pending = futures.wait(tasks, _TICK_SECONDS, futures.FIRST_EXCEPTION)
+                        tasks = list(pending)
+                        for task in done:
+                            if (error := task.exception()) is not None:
+                                raise problem.take_error() or error
+                        report()
+                        if tasks and time.perf_counter() - last_save >= self._between_saves:
+                            self._save(workers)
+                            last_save = time.perf_counter()
+                finally:
+                    workers.deadline = -math.inf
+                    problem.interrupt()
+                    self._save(workers)
+        finally:
+            problem.take_error()
+
+    def _save(self, workers: Workers) -> None:
+        """Bring the ledger up to date, and write the checkpoint, if there is one."""
+        with workers.lock:
+            workers.enter_unfinished()
+            if self._checkpoint is None:
+                return
+            snapshot = self._checkpoint.snapshot(self._ledger, self._result())
+        try:
+            self._checkpoint.write(snapshot)
+        except OSError as error:
+            vars(error)["result"] = snapshot["result"]
+            raise
+
+    def _identify(self, runs: np.ndarray) -> np.ndarray:
+        instances, positions = np.divmod(runs, len(self.seeds))
+        return np.stack([self.seeds[positions], instances], 1)
+
+    def _result(self) -> Result:
+        result = jax.tree.map(lambda x: x.reshape(*self.shape, *x.shape[1:]), self._ledger.results)
+        return engine.with_int_counts(result).replace(
             generations=result.generations.astype(np.int64),
             generation_of_best=result.generation_of_best.astype(np.int64),
             seed=np.broadcast_to(self.seeds, self.shape).astype(np.int64),
         )
-        if count := np.sum(result.status == Status.NO_VALID_POINT):
-            message = (
-                f"{count} of {self.num_runs} runs found no valid point: "
-                "every value was NaN or the worst infinity."
-            )
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
-        elif not result.feasible.any(-1).all():
-            message = "No run found a feasible point: best_bits are those of least violation."
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
-        return result
 
-    def _run_chunk(self, first: int, report: Callable[[float], Any]) -> Result:
-        """Finish the chunk that starts at run `first`. Lanes past the last run never start."""
-        runs = np.arange(first, first + self.chunk_size)
-        wanted = runs < self.num_runs
-        instances, positions = np.divmod(runs % self.num_runs, len(self.seeds))
-        lanes = jax.device_put((self.seeds[positions], instances.astype(np.int32)))
-        progress = _begin(self.plan, *lanes, wanted)
-        while True:
-            started = time.perf_counter()
-            progress, result, running, share = self._proceed(lanes, progress)
-            report(first + share[wanted].sum())
-            if not running.any():
-                return jax.device_get(result)
-            pace = _SLICE_SECONDS / (time.perf_counter() - started)
-            self._slice = max(1, int(self._slice * min(pace, 8)))
 
-    def _proceed(
-        self, lanes: Any, progress: Progress
-    ) -> tuple[Progress, Result, np.ndarray, np.ndarray]:
-        """Run one slice, and say which lanes go on and what share of its work each has done."""
-        try:
-            progress, result, share = _proceed(self.plan, *lanes, progress, np.int32(self._slice))
-            return progress, result, np.asarray(progress.running), np.asarray(share, float)
-        except Exception:
-            if (error := self.plan.problem.take_error()) is None:
-                raise
-        raise error
+def _warn_of_empty_runs(result: Result) -> None:
+    def warn(message: str) -> None:
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
 
-    def _join(self, *chunks: np.ndarray) -> np.ndarray:
-        return np.concatenate(chunks)[: self.num_runs].reshape(*self.shape, *chunks[0].shape[1:])
+    runs, has_begun = result.status.size, result.evaluations > 0
+    if count := np.sum(~has_begun):
+        warn(f"{count} of {runs} runs had not begun within max_seconds: their evaluations are 0.")
+    if count := np.sum(result.status == Status.NO_VALID_POINT):
+        warn(
+            f"{count} of {runs} runs found no valid point: every value was NaN or the worst infinity."
+        )
+    elif np.any(((result.violation > 0) & has_begun).any(-1) & ~result.feasible.any(-1)):
+        warn("No run found a feasible point: best_bits are those of least violation.")
 
 
 def _check_seeds(seeds: Any) -> np.ndarray:
@@ -117,32 +176,3 @@ def progress_bar(total: int, shown: bool, unit: str = "runs") -> Any:
         from tqdm.auto import tqdm
     layout = "{l_bar}{bar}| {n:.0f}/{total} {unit} [{elapsed}<{remaining}]"
     return tqdm(total=total, unit=unit, disable=not shown, bar_format=layout)
-
-
-def _instance(plan: Plan, index: Array) -> Plan:
-    """Return the plan of one instance. A single problem stays shared by all lanes."""
-    if not plan.problem.batch_shape:
-        return plan
-    problem, target = jax.tree.map(lambda leaf: leaf[index], (plan.problem, plan.target))
-    return plan.replace(problem=problem, target=target)
-
-
-@jax.jit
-def _begin(plan: Plan, seeds: Array, instances: Array, wanted: Array) -> Progress:
-    def lane(seed: Array, index: Array) -> Progress:
-        return engine.begin(jax.random.key(seed), _instance(plan, index))
-
-    return jax.vmap(lane)(seeds, instances).replace(running=wanted)
-
-
-@jax.jit
-def _proceed(
-    plan: Plan, seeds: Array, instances: Array, progress: Progress, num_generations: Array
-) -> tuple[Progress, Result, Array]:
-    def lane(seed: Array, index: Array, progress: Progress) -> tuple[Progress, Result, Array]:
-        own = _instance(plan, index)
-        progress = engine.proceed(jax.random.key(seed), own, progress, num_generations)
-        spent = progress.state.generations.astype(float) / own.budget.generations.astype(float)
-        return progress, engine.conclude(own, progress), jax.numpy.where(progress.running, spent, 1)
-
-    return jax.vmap(lane)(seeds, instances, progress)

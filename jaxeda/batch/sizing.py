@@ -1,52 +1,106 @@
-"""How many runs go into one chunk."""
+"""Where runs go: on which devices, in how many threads, and how many at once."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 
+from jaxeda import _checks
+from jaxeda.batch.lanes import Program
 from jaxeda.loop.engine import Plan
 
 _CPU_CHUNK_BYTES = 2**23  # Enough work to hide each kernel's overhead, and still in cache.
-_CPU_MOST_RUNS = 32  # A chunk lasts as long as its slowest run.
-_ACCELERATOR_SHARE = 4  # A chunk may fill a quarter of the memory: the sizes are estimates.
+_CPU_MOST_LANES = 32
+_CPU_RUNS_PER_LANE = 16  # At least; then the last, slow runs leave few lanes idle for long.
+_MEMORY_SHARE = 0.6  # Of a device's memory, for all its chunks.
+_FIRST_TRY_SHARE = 0.3  # The first size comes from an estimate, and a second would compile again.
 
 
-def default_device() -> Any:
-    """Return the device on which JAX places new arrays."""
-    return jax.device_put(0).device
+def check_devices(devices: Any) -> list[Any]:
+    """Return the devices that a user names: by default JAX's own CPU, or all local accelerators."""
+    if devices is None:
+        first = jax.device_put(0).device
+        is_pinned = first.platform == "cpu" or jax.config.jax_default_device is not None  # type: ignore[attr-defined]
+        return [first] if is_pinned else jax.local_devices()
+    if isinstance(devices, jax.Device):
+        return [devices]
+    if not isinstance(devices, Iterable):
+        return jax.devices()[: _checks.integer("devices", devices, maximum=jax.device_count())]
+    devices = list(devices)
+    if not devices or not all(isinstance(device, jax.Device) for device in devices):
+        raise TypeError(f"devices must be a count, or some of jax.devices(), got {devices!r}.")
+    if len(set(devices)) < len(devices) or len({device.platform for device in devices}) > 1:
+        raise ValueError(f"devices must be different ones of one kind, got {devices}.")
+    return devices
 
 
-def fit_chunk(plan: Plan, num_runs: int, device: Any) -> int:
-    """Return a few runs for a CPU, and as many as fit for an accelerator."""
-    each, memory = run_bytes(plan), _memory_bytes(device)
-    if memory is not None and each > memory:
-        n = plan.problem.num_bits
-        size = plan.algorithm.generation_size(n)
-        raise ValueError(
-            f"One run with {n:,} bits and a population of {size:,} needs "
-            f"about {each / 2**30:,.0f} GiB, and the device has {memory / 2**30:,.0f}. Shrink them."
-        )
-    if device.platform == "cpu" or memory is None:
-        return max(1, min(_CPU_CHUNK_BYTES // each, _CPU_MOST_RUNS, num_runs))
-    num_chunks = -(-num_runs // max(1, memory // _ACCELERATOR_SHARE // each))
-    return -(-num_runs // num_chunks)
+def count_threads(plan: Plan, devices: list[Any], num_runs: int) -> int:
+    """Return how many chunks advance side by side: one for each core of a single CPU device."""
+    if devices[0].platform != "cpu" or len(devices) > 1 or plan.problem.on_host:
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, num_runs)
 
 
-def run_bytes(plan: Plan) -> int:
+def fit_program(
+    plan: Plan, devices: list[Any], num_runs: int, chunk_size: int | None
+) -> tuple[Program, int]:
+    """Compile a chunk that fits the devices' memory. Returns it, and how many threads run one."""
+    memory, threads = _memory_bytes(devices[0]), count_threads(plan, devices, num_runs)
+    _require_room(plan, estimate := _run_bytes(plan), memory)
+    runs_each = -(-num_runs // len(devices))
+    if chunk_size is not None:
+        lanes = min(-(-chunk_size // len(devices)), runs_each)
+    elif devices[0].platform == "cpu":
+        lanes = _cpu_lanes(plan, runs_each, threads, estimate)
+    else:
+        rounds = -(-runs_each // max(1, int(memory * _FIRST_TRY_SHARE) // estimate))
+        lanes = -(-runs_each // rounds)
+    program = Program(plan, devices, lanes)
+    while chunk_size is None and lanes > 1 and program.device_bytes > memory * _MEMORY_SHARE:
+        lanes = max(1, int(0.9 * lanes * memory * _MEMORY_SHARE / program.device_bytes))
+        program = Program(plan, devices, lanes)
+    _require_room(plan, program.device_bytes, memory, lanes)
+    room = max(1, int(memory * _MEMORY_SHARE) // max(1, program.device_bytes))
+    return program, min(threads, room, -(-num_runs // program.size))
+
+
+def _cpu_lanes(plan: Plan, num_runs: int, threads: int, run_bytes: int) -> int:
+    if plan.problem.on_host:  # Lanes share each call to Python.
+        return max(1, min(_CPU_MOST_LANES, num_runs, 16 * _CPU_CHUNK_BYTES // run_bytes))
+    if plan.algorithm.generation_size(plan.problem.num_bits) is None:
+        return 1  # Its inner loops differ from run to run, and lanes would wait for the longest.
+    most = min(
+        _CPU_CHUNK_BYTES // run_bytes, _CPU_MOST_LANES, num_runs // threads // _CPU_RUNS_PER_LANE
+    )
+    return 1 << max(0, most.bit_length() - 1)
+
+
+def _run_bytes(plan: Plan) -> int:
     """Estimate the memory of one run. In a stack, that includes its own copy of its instance."""
     problem, n = plan.problem, plan.problem.num_bits
-    total = plan.algorithm.working_bytes(n) + problem.working_bytes(
-        plan.algorithm.generation_size(n)
-    )
+    total = plan.algorithm.working_bytes(n) + problem.working_bytes(plan.algorithm.batch_size(n))
     if problem.batch_shape:
         total += sum(leaf.nbytes for leaf in jax.tree.leaves(problem)) // len(problem)
     return total + 64 * plan.history_length
 
 
-def _memory_bytes(device: Any) -> int | None:
-    if device.platform != "cpu":
-        return (device.memory_stats() or {}).get("bytes_limit")
-    return (
-        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
+def _require_room(plan: Plan, needed: int, memory: int, lanes: int = 1) -> None:
+    if needed <= memory:
+        return
+    n, algorithm = plan.problem.num_bits, plan.algorithm
+    levers = ["chunk_size"] * (lanes > 1) + ["history"] * (64 * plan.history_length > memory // 8)
+    if size := algorithm.generation_size(n):
+        levers.append(f"population_size ({size:,})")
+    raise ValueError(
+        f"{'One run needs' if lanes == 1 else f'{lanes:,} runs at once need'} about "
+        f"{needed / 2**30:,.1f} GiB, and the device has {memory / 2**30:,.1f}. Shrink "
+        f"{' or '.join([*levers, f'the number of bits ({n:,})'])}; UMDA and HillClimber need least."
     )
+
+
+def _memory_bytes(device: Any) -> int:
+    if device.platform == "cpu" and hasattr(os, "sysconf"):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return (device.memory_stats() or {}).get("bytes_limit", 2**34)

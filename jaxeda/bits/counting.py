@@ -33,6 +33,8 @@ def tally(words: Array) -> Array:
     Returns int32 `[32 * W]`. A word serves as eight 4-bit counters for 15 rows at a time, then as
     four 8-bit counters for 255, so the rows are never unpacked.
     """
+    if words.shape[1] == 1:  # The lanes of one word fill vector registers better than its counters.
+        return weighted_tally(jnp.ones(len(words), jnp.int32), words)
     return sum_blocks(_tally_255, words, 255)
 
 
@@ -49,12 +51,13 @@ def weighted_tally(weights: Array, words: Array) -> Array:
     """As `tally`, with each row counting for its entry of `weights` `[m]`, and in their dtype."""
 
     def add(block: tuple[Array, Array]) -> Array:
-        weights, words = block
+        weights, words = (in_groups(array, min(16, len(array) or 1)) for array in block)
         # The lanes keep an axis of their own: merged earlier, a CPU may branch on every bit.
-        lanes = ((words[:, :, None] >> lax.iota(np.uint32, 32)) & 1).astype(weights.dtype)
-        return jnp.sum(lanes * weights[:, None, None], 0, dtype=weights.dtype).ravel()
+        lanes = ((words[..., None] >> lax.iota(np.uint32, 32)) & 1).astype(weights.dtype)
+        groups = jnp.sum(lanes * weights[..., None, None], 1, dtype=weights.dtype)
+        return groups.sum(0, dtype=weights.dtype).ravel()
 
-    return sum_blocks(add, (weights, words), 16)
+    return sum_blocks(add, (weights, words), 512 if words.shape[1] == 1 else 16)
 
 
 def as_numbers(rows: Array) -> Array:

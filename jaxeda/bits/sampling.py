@@ -36,6 +36,12 @@ def split_key(key: Array) -> tuple[Array, Array]:
     return first, second
 
 
+def advance_key(key: Array, number: Array) -> Array:
+    """As `jax.random.fold_in`, by hashing, for a `number` that changes inside a tight loop."""
+    data = mix(jax.random.key_data(key) ^ mix(number.astype(jnp.uint32) + _GOLDEN))
+    return jax.random.wrap_key_data(data, impl=jax.random.key_impl(key))
+
+
 def uniform(key: Array, num_bits: int, size: int) -> Packed:
     """Draw `size` uniformly random individuals. Consumes `key`."""
     words = random_words(key, _positions(num_bits, size))

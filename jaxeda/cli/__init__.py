@@ -1,16 +1,27 @@
 """The `jaxeda` command."""
 
 import json
+import os
 import sys
 import time
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 import jax
 
 from jaxeda.batch.job import Job
 from jaxeda.cli import arguments, output, report
 from jaxeda.loop.engine import Plan
+
+
+def command() -> int:
+    """As `main`, in a process of its own, which keeps compiled programs on disk for the next."""
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxeda")
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    return main()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,14 +54,19 @@ def _solve(argv: Sequence[str] | None) -> None:
         max_evaluations=options.max_evaluations,
         target=options.target,
     )
-    job = Job(plan, options.seeds)
     started = time.perf_counter()
-    job.compile()
-    compiled = time.perf_counter()
+    job = Job(
+        plan,
+        options.seeds,
+        max_seconds=options.max_seconds,
+        checkpoint=options.checkpoint,
+        checkpoint_seconds=options.checkpoint_seconds,
+    )
+    compiled, resumed = time.perf_counter(), job.evaluations
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The report says it.
         result = job.run(progress=sys.stderr.isatty())
     facts = report.collect(
-        options, problem, job, result, compiled - started, time.perf_counter() - compiled
+        options, problem, job, result, resumed, compiled - started, time.perf_counter() - compiled
     )
     print(json.dumps(facts) if options.json else report.as_text(facts))
     if options.output:

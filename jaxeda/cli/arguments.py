@@ -11,11 +11,15 @@ from typing import Any, NoReturn
 import jaxeda
 from jaxeda import IFCA, PADA2, UMDA, Algorithm, TreeEDA, problems
 from jaxeda._fitness import Sense
-from jaxeda.algorithms.ifca import default_algorithm
+from jaxeda.algorithms.ifca import elitist_ifca
 from jaxeda.problems.formats import FORMATS
 
 ALGORITHMS: dict[str, Callable[[int, int | None], Algorithm]] = {
-    "elitist-ifca": default_algorithm,
+    "auto": lambda num_bits, size: _without_population(jaxeda.Auto(), size),
+    "gomea": lambda num_bits, size: _without_population(jaxeda.GOMEA(), size),
+    "hill-climber": lambda num_bits, size: _without_population(jaxeda.HillClimber(), size),
+    "random-search": lambda num_bits, size: jaxeda.RandomSearch(population_size=size),
+    "elitist-ifca": elitist_ifca,
     "ifca": lambda num_bits, size: IFCA(population_size=size),
     "umda": lambda num_bits, size: UMDA(population_size=size),
     "tree-eda": lambda num_bits, size: TreeEDA(population_size=size),
@@ -63,13 +67,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "--algorithm",
         type=str.lower,
         choices=ALGORITHMS,
-        default="elitist-ifca",
+        default="auto",
         help="default: %(default)s",
     )
     add("--seeds", type=_count, default=1, metavar="N", help="independent runs (default: 1)")
     add("--population-size", type=_count, metavar="N", help="default: from the number of bits")
     add("--max-evaluations", type=_count, metavar="N", help="the budget of each run")
-    add("--max-generations", type=_count, metavar="N", help="default: 100, without another budget")
+    add("--max-generations", type=_count, metavar="N", help="likewise; with neither, a default")
+    add("--max-seconds", type=_number, metavar="S", help="for the whole job, after compilation")
     add(
         "--target",
         type=_number,
@@ -86,6 +91,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--sense", choices=("max", "min"), help="default: the problem's own")
     add("--json", action="store_true", help="print one JSON object")
     add("--output", type=Path, metavar="FILE", help="write a row for each run, as .csv or .json")
+    add("--checkpoint", metavar="FILE", help="save to this file, and resume from it")
+    add("--checkpoint-seconds", type=_number, default=60, metavar="S", help="default: 60")
     return parser.parse_args(argv)
 
 
@@ -105,6 +112,13 @@ def load_problem(
         flag = "--instance" if format is None else "--format"
         raise ValueError(f"{flag} is for files, and {text} is a benchmark.")
     return _benchmark(name, values).with_sense(sense)
+
+
+def _without_population(algorithm: Algorithm, size: int | None) -> Algorithm:
+    if size is not None:
+        name = type(algorithm).__name__
+        raise ValueError(f"{name} has no --population-size: choose an --algorithm such as ifca.")
+    return algorithm
 
 
 def _benchmark(name: str, text: str) -> problems.Problem:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxeda import Result
+from jaxeda import Result, Status
 from jaxeda.batch.job import Job
 from jaxeda.loop.result import bit_string
 from jaxeda.problems import Problem
@@ -17,10 +17,14 @@ def collect(
     problem: Problem,
     job: Job,
     result: Result,
+    resumed: int,
     compile_seconds: float,
     seconds: float,
 ) -> dict[str, Any]:
-    """Return the facts about a finished job, as values that JSON can hold."""
+    """Return the facts about a finished job, as values that JSON can hold.
+
+    `resumed` is how many evaluations came from a checkpoint.
+    """
     best = result.best_run()
     has_target, evaluations = bool(best.has_target), int(result.evaluations.sum())
     return {
@@ -42,11 +46,12 @@ def collect(
         "share_at_best": float(
             np.mean(result.feasible & (result.best_fitness == best.best_fitness))
         ),
-        "device": job.device.device_kind,
+        "device": job.hosts.devices[0].device_kind,
+        "unfinished": int(np.sum(result.status == Status.TIME)),
         "evaluations": evaluations,
         "seconds": seconds,
         "compile_seconds": compile_seconds,
-        "evaluations_per_second": evaluations / seconds,
+        "evaluations_per_second": (evaluations - resumed) / seconds,
     }
 
 
@@ -56,18 +61,19 @@ def as_text(facts: dict[str, Any]) -> str:
         share, goal = facts["share_at_best"], "the best value found; there was no target"
     else:
         share, goal = facts["success_rate"], f"the target, {facts['target']}"
-    runs = facts["seeds"]
+    runs, size = facts["seeds"], facts["population_size"]
     lines = {
         "problem": "{problem}: {sense}imise over {num_bits:,} bits".format_map(facts),
-        "algorithm": "{algorithm}, population {population_size:,}".format_map(facts),
+        "algorithm": facts["algorithm"] + (f", population {size:,}" if size else ""),
         "best fitness": "{best_fitness} (seed {best_seed})".format_map(facts),
         "best bits": bit_string(facts["best_bits"]),
         "set to 1": _chosen_nodes(facts),
         "feasible": _feasibility(facts),
         "success rate": f"{share:.1%}: {round(share * runs):,} of {runs:,} runs reached {goal}",
+        "unfinished": facts["unfinished"] and f"{facts['unfinished']:,} runs, at --max-seconds",
         "device": facts["device"],
-        "speed": "{evaluations_per_second:,.0f} evaluations a second ({evaluations:,} in "
-        "{seconds:.2f} s, after compiling for {compile_seconds:.1f} s)".format_map(facts),
+        "speed": "{evaluations_per_second:,.0f} evaluations a second ({evaluations:,} in all; "
+        "{seconds:.2f} s after compiling for {compile_seconds:.1f} s)".format_map(facts),
     }
     return "\n".join(f"{label:<14}{text}" for label, text in lines.items() if text)
 

@@ -1,7 +1,7 @@
 """One run: `init`, `step`, `run`, and the `Result`."""
 
 from jaxeda.loop.api import init, run, step
-from jaxeda.loop.result import Result, Status
+from jaxeda.loop.result import Result, Status, load
 from jaxeda.loop.summary import Summary, evaluations_per_success, success_interval
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Summary",
     "evaluations_per_success",
     "init",
+    "load",
     "run",
     "step",
     "success_interval",

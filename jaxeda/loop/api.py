@@ -1,5 +1,6 @@
 """The pure ways in: one generation at a time, or one whole run."""
 
+import functools
 from typing import Any
 
 import jax
@@ -7,10 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxeda import _checks
-from jaxeda._counter import INT32_MAX, to_ints
+from jaxeda._counter import INT32_MAX, Counter, to_ints
+from jaxeda._lockstep import while_any
 from jaxeda.algorithms import Algorithm, Info, State
-from jaxeda.algorithms.base import check_algorithm, check_state
+from jaxeda.algorithms.base import Allowance, check_algorithm, check_state
 from jaxeda.loop import engine
+from jaxeda.loop.limits import ENDLESS
 from jaxeda.loop.result import Result
 from jaxeda.problems.base import Problem, check_problem
 
@@ -60,8 +63,9 @@ def run(
         key: consumed. Generation g is `step(jax.random.fold_in(key, g), ...)`.
         problem: one instance.
         algorithm: its settings.
-        max_generations, max_evaluations: Python ints; the random population counts. Only whole
-            generations are run. With neither, 100 generations.
+        max_generations, max_evaluations: Python ints; the random population counts. With neither,
+            100 generations. Only whole generations are run, except by `Auto`, `GOMEA` and
+            `HillClimber`, whose default is 4,000 evaluations for each bit.
         target: stop on reaching this fitness; by default the known optimum. Infinity, of either
             sign, turns it off.
         initial_bits: `[k, num_bits]` points to evaluate first; k is at most the population size.
@@ -86,7 +90,10 @@ def run(
         history=history,
         keep_state=keep_state,
     )
-    if (most := plan.budget.evaluations.to_int()) > jnp.iinfo(jnp.result_type(int)).max:
+    most, countable = plan.budget.evaluations.to_int(), int(jnp.iinfo(jnp.result_type(int)).max)
+    if most == ENDLESS and max_evaluations is None:
+        plan = plan.replace(budget=plan.budget.replace(evaluations=Counter.of(countable)))
+    elif most > countable:
         raise ValueError(
             f"A budget of {most:,} evaluations is more than run can count in int32. Lower it, use "
             "solve, or turn on x64 with jax.config.update('jax_enable_x64', True)."
@@ -103,11 +110,14 @@ def _check_one_instance(problem: Any) -> None:
 
 @jax.jit
 def _step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tuple[State, Info]:
-    state, info = algorithm.advance(key, state, problem, jnp.int32(INT32_MAX))
+    state, info = algorithm.advance(
+        key, state, problem, Allowance(jnp.int32(INT32_MAX), lambda _: jnp.bool_(False))
+    )
     return state, to_ints(info)
 
 
 @jax.jit
 def _run(key: Array, plan: engine.Plan) -> Result:
-    progress = engine.proceed(key, plan, engine.begin(key, plan), INT32_MAX)
+    generation = functools.partial(engine.generation, key, plan)
+    progress = while_any(lambda progress: progress.running, generation, engine.begin(key, plan))
     return engine.with_int_counts(engine.conclude(plan, progress))

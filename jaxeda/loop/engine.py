@@ -1,20 +1,22 @@
-"""One run in three pure pieces, `begin`, `proceed` and `conclude`, so that a host can pause it."""
+"""One run in three pure pieces, `begin`, `generation` and `conclude`, so that a host can pause it."""
 
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxeda import _checks
 from jaxeda._counter import to_ints
+from jaxeda._lockstep import choose
 from jaxeda._pytree import Pytree, static
 from jaxeda.algorithms import Algorithm, Info, State
-from jaxeda.algorithms.base import check_algorithm, check_initial_bits
+from jaxeda.algorithms.base import Allowance, check_algorithm, check_initial_bits
 from jaxeda.loop.limits import Budget, Target
 from jaxeda.loop.result import Result, Status
 from jaxeda.problems.base import Problem, check_problem
+from jaxeda.problems.scored import Score
 
 _INIT_STREAM = np.uint32(2**32 - 1)  # Folded into the key for `init`; no generation gets so far.
 
@@ -29,6 +31,7 @@ class Plan(Pytree):
     initial_bits: Array | None
     history_length: int = static()
     keep_state: bool = static()
+    resumable: bool = static(default=False)
 
     @classmethod
     def of(
@@ -45,8 +48,7 @@ class Plan(Pytree):
     ) -> Self:
         """Validate the arguments of `run` or `solve`."""
         num_bits = check_problem(problem).num_bits
-        size = check_algorithm(algorithm).generation_size(num_bits)
-        budget = Budget.of(max_generations, max_evaluations, size)
+        budget = Budget.of(max_generations, max_evaluations, check_algorithm(algorithm), num_bits)
         return cls(
             problem,
             algorithm,
@@ -57,13 +59,27 @@ class Plan(Pytree):
             _checks.switch("keep_state", keep_state),
         )
 
+    def has_ended(self, state: State) -> Array:
+        """Whether a run is over, whatever its budget."""
+        return self.is_reached(state.record.best) | self.algorithm.has_converged(state)
+
+    def is_reached(self, best: Score) -> Array:
+        """Whether a point is a success."""
+        return self.target.is_reached(best, self.problem.tolerance)
+
 
 class Progress(Pytree):
-    """A run so far. `history` holds `Info` with a leading axis, or None."""
+    """A run so far.
+
+    Attributes:
+        history: `Info` with a leading axis, or None.
+        before: the state a generation earlier, in a resumable plan whose budget can cut one short.
+    """
 
     state: State
     history: Info | None
     running: Array
+    before: State | None
 
 
 def begin(key: Array, plan: Plan) -> Progress:
@@ -78,36 +94,29 @@ def begin(key: Array, plan: Plan) -> Progress:
         history = jax.tree.map(
             lambda x: jnp.zeros(plan.history_length, x.dtype), state.record.info()
         )
-    return Progress(state, history, jnp.bool_(True))
+    can_be_cut = plan.resumable and plan.algorithm.generation_size(problem.num_bits) is None
+    return Progress(state, history, jnp.bool_(True), state if can_be_cut else None)
 
 
-def proceed(key: Array, plan: Plan, progress: Progress, num_generations: Array | int) -> Progress:
-    """Go on until the run ends, or for `num_generations`. Generation g uses `fold_in(key, g)`."""
-    first = progress.state.generations
-
-    def goes_on(progress: Progress) -> Array:
-        return progress.running & (progress.state.generations - first < num_generations)
-
-    def generation(progress: Progress) -> Progress:
-        state, index = progress.state, progress.state.generations
-        # Under vmap the loop goes on until its last run ends, and discards the others' work.
-        budget = jnp.where(goes_on(progress), plan.budget.remaining(state.record), 0)
-        state, info = plan.algorithm.advance(
-            jax.random.fold_in(key, index), state, plan.problem, budget
-        )
-        history = progress.history
-        if history is not None:
-            history = jax.tree.map(lambda log, x: log.at[index].set(x, mode="drop"), history, info)
-        stops = _succeeded(plan, state) | plan.algorithm.has_converged(state)
-        return Progress(state, history, ~stops & (plan.budget.remaining(state.record) > 0))
-
-    return lax.while_loop(goes_on, generation, progress)
+def generation(key: Array, plan: Plan, progress: Progress) -> Progress:
+    """Run generation g with `fold_in(key, g)`. A run that has ended stays as it is."""
+    before, history, index = progress.state, progress.history, progress.state.generations
+    allowed = jnp.where(progress.running, plan.budget.remaining(before.record), 0)
+    allowance = Allowance(allowed, plan.is_reached)
+    state, info = plan.algorithm.advance(
+        jax.random.fold_in(key, index), before, plan.problem, allowance
+    )
+    if history is not None:
+        history = jax.tree.map(lambda log, x: log.at[index].set(x, mode="drop"), history, info)
+    running = ~plan.has_ended(state) & (plan.budget.remaining(state.record) > 0)
+    after = Progress(state, history, running, progress.before and before)
+    return choose(progress.running, after, progress)
 
 
 def conclude(plan: Plan, progress: Progress) -> Result:
     """Return the result, with its counts of evaluations still held in `Counter`s."""
     state, record = progress.state, progress.state.record
-    success, best = _succeeded(plan, state), record.best
+    success, best = plan.is_reached(record.best), record.best
     reasons = [success, ~best.valid, plan.algorithm.has_converged(state), jnp.bool_(True)]
     entries = jnp.minimum(jnp.arange(plan.history_length), record.generations - 1)
     return Result(
@@ -117,7 +126,7 @@ def conclude(plan: Plan, progress: Progress) -> Result:
         violation=jnp.float32(0) if best.violation is None else best.violation,
         sense=best.sense,
         success=success,
-        status=jnp.select(reasons, [np.int32(status) for status in Status]),
+        status=jnp.select(reasons, [np.int32(status) for status in list(Status)[:4]]),
         has_target=plan.target.enabled,
         capped=plan.algorithm.is_capped(state),
         history=jax.tree.map(lambda log: log[entries], progress.history),
@@ -128,7 +137,3 @@ def conclude(plan: Plan, progress: Progress) -> Result:
 def with_int_counts(result: Result) -> Result:
     """Turn the `Counter`s of a concluded result into integers. Its state keeps its own."""
     return to_ints(result.replace(state=None)).replace(state=result.state)
-
-
-def _succeeded(plan: Plan, state: State) -> Array:
-    return plan.target.is_reached(state.record.best, plan.problem.tolerance)

@@ -12,12 +12,12 @@ from jaxeda import _checks, _fitness
 from jaxeda._counter import INT32_MAX, Counter
 from jaxeda._fitness import Sense
 from jaxeda._pytree import Pytree
+from jaxeda.algorithms import Algorithm
 from jaxeda.algorithms.state import Record
 from jaxeda.problems import Problem
 from jaxeda.problems.scored import Score
 
-DEFAULT_GENERATIONS = 100
-"""The budget when neither `max_generations` nor `max_evaluations` is given."""
+ENDLESS = 2**63 - 1
 
 DEFAULT_HISTORY = 1000
 """The most generations that `history=True` keeps."""
@@ -30,19 +30,30 @@ class Budget(Pytree):
     evaluations: Counter
 
     @classmethod
-    def of(cls, max_generations: Any, max_evaluations: Any, generation_size: int) -> Self:
+    def of(
+        cls, max_generations: Any, max_evaluations: Any, algorithm: Algorithm, num_bits: int
+    ) -> Self:
         """Validate a user's limits, and let each tighten the other."""
         generations = _checks.optional_integer("max_generations", max_generations)
         evaluations = _checks.optional_integer("max_evaluations", max_evaluations)
-        if evaluations is None:
-            evaluations = (generations or DEFAULT_GENERATIONS) * generation_size
-        if evaluations < generation_size:
+        if generations is None and evaluations is None:
+            evaluations = algorithm.default_evaluations(num_bits)
+        evaluations, size = (
+            min(evaluations or ENDLESS, ENDLESS),
+            algorithm.generation_size(num_bits),
+        )
+        if size is not None and evaluations < size:
             raise ValueError(
                 f"max_evaluations is {evaluations:,}, but one generation takes "
-                f"{generation_size:,}: raise it, or lower population_size."
+                f"{size:,}: raise it, or lower population_size."
             )
-        generations = min(generations or INT32_MAX, evaluations // generation_size, INT32_MAX)
-        return cls(np.int32(generations), Counter.of(generations * generation_size))
+        generations = min(generations or INT32_MAX, evaluations // (size or 1), INT32_MAX)
+        return cls(np.int32(generations), Counter.of(generations * size if size else evaluations))
+
+    def share_spent(self, record: Record) -> Array:
+        """Return how near a run is to its end, from 0 to 1."""
+        generations = record.generations.astype(np.float32) / self.generations.astype(np.float32)
+        return jnp.maximum(generations, record.evaluations.to_float() / self.evaluations.to_float())
 
     def remaining(self, record: Record) -> Array:
         """Return the evaluations left, as an int32 that saturates."""

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeda import _extras, _fitness
+from jaxeda import _archive, _extras, _fitness
 from jaxeda._fitness import Sense
 from jaxeda._pytree import Pytree, static
 from jaxeda.algorithms import Info, State
@@ -37,6 +37,8 @@ class Status(enum.IntEnum):
     """The model could only sample one point."""
     BUDGET = 3
     """It spent `max_generations` or `max_evaluations`."""
+    TIME = 4
+    """`solve` reached `max_seconds` first, or the checkpoint was saved, before it could end."""
 
 
 class Result(Pytree):
@@ -122,12 +124,21 @@ class Result(Pytree):
         rows = np.reshape(self.best_bits, (-1, self.best_bits.shape[-1]))
         return columns | {"best_bits": [bit_string(row) for row in rows]}
 
+    def save(self, path: _archive.Destination) -> None:
+        """Write it to one file, which `jaxeda.load` reads. An existing file is replaced in one step."""
+        _archive.write(path, {"result": self})
+
     def __repr__(self) -> str:
         leaves = jax.tree.leaves(self)
         arrays = all(isinstance(leaf, np.ndarray | np.generic | jax.Array) for leaf in leaves)
         if not arrays or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return super().__repr__()
         return "\n".join(_describe(jax.device_get(self)))
+
+
+def load(path: _archive.Destination) -> Result:
+    """Read a saved result, with NumPy arrays. A checkpoint gives its job's result so far."""
+    return _archive.read(path)["result"]
 
 
 def bit_string(bits: Any) -> str:

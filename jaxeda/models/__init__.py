@@ -7,6 +7,7 @@ from jaxeda.models.factorized import Factorized, FactorizedParams
 from jaxeda.models.incremental import Incremental
 from jaxeda.models.independent import Independent, IndependentParams
 from jaxeda.models.junction_tree import JunctionTree
+from jaxeda.models.linkage import Linkage
 from jaxeda.models.marginal_product import MarginalProduct, MarginalProductParams
 from jaxeda.models.markov_network import MarkovNetwork, MarkovNetworkParams
 from jaxeda.models.messages import pass_messages, tree_ipf
@@ -28,6 +29,7 @@ __all__ = [
     "Independent",
     "IndependentParams",
     "JunctionTree",
+    "Linkage",
     "MarginalProduct",
     "MarginalProductParams",
     "MarkovNetwork",

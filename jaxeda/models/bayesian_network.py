@@ -11,7 +11,7 @@ from jaxeda import _checks, _graphs
 from jaxeda._pytree import Pytree, static
 from jaxeda.bits.patterns import pattern_masks
 from jaxeda.models.base import Data
-from jaxeda.models.edge_search import add_parent, grow, split_cost, split_gains
+from jaxeda.models.edge_search import add_parent, grow, split_cost, split_scorer
 from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel, families
 from jaxeda.models.tables import empirical_tables
 
@@ -64,10 +64,11 @@ class BayesianNetwork(NetworkModel):
     def fit_packed(self, key: Array, data: Data) -> BayesianNetworkParams:
         points = data.unweighted("BayesianNetwork")
         n, cost = points.num_bits, split_cost(points.size, self.penalty)
+        split_gains = split_scorer(points)
 
         def gains(child: Array, parents: Array) -> Array:
             leaves = pattern_masks(points, parents[None])[0]
-            total = split_gains(points, child, leaves).sum(0, dtype=jnp.int32)
+            total = split_gains(child, leaves).sum(0, dtype=jnp.int32)
             return total - (cost << jnp.sum(parents >= 0, dtype=jnp.int32))
 
         def extend(parents: Array, child: Array, parent: Array) -> tuple[Array, Array]:

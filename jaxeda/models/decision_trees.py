@@ -8,12 +8,12 @@ from jax import Array
 
 from jaxeda import _checks
 from jaxeda._pytree import Pytree, static
-from jaxeda.bits import Packed, popcount
+from jaxeda.bits import Packed, materialise, popcount
 from jaxeda.bits.packed import gather, occupied
 from jaxeda.bits.patterns import all_patterns
 from jaxeda.models.base import Data
 from jaxeda.models.bayesian_network import BayesianNetworkParams
-from jaxeda.models.edge_search import add_parent, grow, split_cost, split_gains
+from jaxeda.models.edge_search import add_parent, grow, split_cost, split_scorer
 from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel
 
 
@@ -98,19 +98,23 @@ class DecisionTrees(NetworkModel):
 
     def _grow(self, points: Packed) -> tuple[_Forest, Array]:
         n, cost = points.num_bits, split_cost(points.size, self.penalty)
+        split_gains = split_scorer(points)
         variables, patterns = jnp.arange(n, dtype=jnp.int32), all_patterns(self.max_parents)
 
         def split(forest: _Forest, child: Array, parent: Array) -> tuple[_Forest, Array]:
             """Split the child's best leaf: its points in which `parent` is 1 form a new one."""
             inside = jnp.minimum(child, n - 1)
-            gains, new = gather(forest.gains, inside), gather(forest.sizes, inside)
+            gains, new = materialise((gather(forest.gains, inside), gather(forest.sizes, inside)))
             leaf = gather(gains.T, parent).argmax().astype(jnp.int32)
             parents, slot = add_parent(gather(forest.parents, inside), parent)
             leaves, mask = gather(forest.leaves, inside), forest.masks[inside, leaf]
             moves = (leaves == leaf) & (gather(jnp.asarray(patterns.T), slot.argmax()) == 1)
-            halves = jnp.stack([mask & ~points.words[parent], mask & points.words[parent]])
+            # In memory first: if a later kernel still read the old masks, all would be copied.
+            halves = materialise(
+                jnp.stack([mask & ~points.words[parent], mask & points.words[parent]])
+            )
             both = jnp.stack([leaf, new])
-            gains = gains.at[both].set(split_gains(points, inside, halves) - cost, mode="drop")
+            gains = gains.at[both].set(split_gains(inside, halves) - cost, mode="drop")
             forest = _Forest(
                 forest.parents.at[child].set(parents, mode="drop"),
                 forest.leaves.at[child].set(jnp.where(moves, new, leaves), mode="drop"),
@@ -122,7 +126,7 @@ class DecisionTrees(NetworkModel):
             return forest, jnp.where(has_slot & (new < self.max_splits), gains.max(0), 0)
 
         roots = jnp.asarray(occupied(points.size))[None]
-        gains = jax.lax.map(lambda child: split_gains(points, child, roots) - cost, variables)
+        gains = jax.lax.map(lambda child: split_gains(child, roots) - cost, variables)
         room = (0, 0), (0, self.max_splits), (0, 0)
         stumps = _Forest(
             jnp.full((n, self.max_parents), -1, jnp.int32),

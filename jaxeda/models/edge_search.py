@@ -12,29 +12,39 @@ from jax import Array
 
 from jaxeda._lockstep import while_any
 from jaxeda.bits import Packed, label_of_largest, materialise, popcount
-from jaxeda.bits.packed import gather
+from jaxeda.bits.counting import sum_blocks
+from jaxeda.bits.packed import ALL_ONES, gather
 
 SCALE = 256
 
 Structure = TypeVar("Structure")
 
 
-def split_gains(points: Packed, child: Array, leaves: Array) -> Array:
-    """Return int32 `[m, n]`: the gain from splitting each leaf on each variable.
+def split_scorer(points: Packed) -> Callable[[Array, Array], Array]:
+    """Return `gains(child, leaves)`, int32 `[m, n]`: from splitting each leaf on each variable.
 
     A leaf is a set of points, as a packed mask in `leaves` `[m, W]`. One in which the variable
     `child` is 0 in m0 points and 1 in m1 scores `ln(m0! m1! / (m0 + m1 + 1)!)`.
     """
-    sets = jnp.stack([leaves & ~gather(points.words, child), leaves & gather(points.words, child)])
-    totals = popcount(sets)[..., None]
-    ones = materialise(popcount(sets[..., None] & points.words.T, 2))
-    table = jnp.asarray(log_factorials(points.size + 1))
+    n, table = points.num_bits, jnp.asarray(log_factorials(points.size + 1))
+    # Variables go last, which vectorises. Further ones, always 1, count whole sets.
+    columns = materialise(
+        jnp.pad(points.words.T, ((0, 0), (0, 8 - n % 8)), constant_values=ALL_ONES)
+    )
 
     def score(counts: Array) -> Array:
         m0, m1 = counts
         return gather(table, m0) + gather(table, m1) - gather(table, m0 + m1 + 1)
 
-    return score(ones) + score(totals - ones) - score(totals)
+    def gains(child: Array, leaves: Array) -> Array:
+        own = gather(points.words, child)
+        sets = materialise(jnp.stack([leaves & ~own, leaves & own]))
+        blocks = sets.transpose(2, 0, 1)[..., None], columns[:, None, None]
+        counts = materialise(sum_blocks(lambda block: popcount(block[0] & block[1], 0), blocks, 32))
+        ones, totals = counts[..., :n], counts[..., n : n + 1]
+        return score(ones) + score(totals - ones) - score(totals)
+
+    return gains
 
 
 def split_cost(size: int, penalty: Any) -> Array:
@@ -80,7 +90,7 @@ def grow(
         return structure, gains, reaches | (above[:, None] & below), goes_on
 
     start = structure, jnp.maximum(gains, 0), jnp.eye(n, dtype=bool), jnp.bool_(True)
-    structure, _, reaches, _ = while_any(lambda carry: carry[3], step, start)
+    structure, _, reaches, _ = while_any(lambda carry: carry[3], step, start, stride=16)
     return structure, jnp.argsort(reaches.sum(0)).astype(jnp.int32)
 
 

@@ -112,7 +112,7 @@ class MarginalProduct(NetworkModel):
         )
         savings = jnp.where(np.eye(n), 0, jnp.round(_SCALE * bits_saved).clip(0)).astype(jnp.int32)
         start = variables, singles, description_lengths(points, singles[:, :1]), savings
-        return while_any(lambda carry: carry[3].max() > 0, merge, start)[:2]
+        return while_any(lambda carry: carry[3].max() > 0, merge, start, stride=4)[:2]
 
 
 def description_lengths(points: Packed, members: Array) -> Array:

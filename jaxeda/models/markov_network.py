@@ -1,7 +1,7 @@
 """DEUM's Markov network: an Ising energy fitted to the fitness, and sampled by annealing."""
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,18 +9,17 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda import _checks, _graphs
-from jaxeda._lockstep import any_run
+from jaxeda._lockstep import while_any
 from jaxeda._pytree import Pytree, static
-from jaxeda.bits import Packed, largest, pack, pair_distances, uniform, unpack
+from jaxeda.bits import Packed, largest, materialise, pack, pair_distances, uniform, unpack
 from jaxeda.bits.packed import gather
 from jaxeda.bits.patterns import all_patterns
-from jaxeda.bits.sampling import fair_words, salts_of, split_key
+from jaxeda.bits.sampling import advance_key, random_words, split_key
 from jaxeda.models.base import Data, Model
 from jaxeda.models.skeleton import dependence
 from jaxeda.problems.scored import Score
 
 MAX_EXACT_BITS = 20
-_GRID = 1024  # Coefficients are whole numbers up to this, so that their sums are exact.
 
 
 class MarkovNetworkParams(Pytree):
@@ -37,6 +36,23 @@ class MarkovNetworkParams(Pytree):
     fields: Array
     unit: Array
     capped: Array
+
+    @classmethod
+    def flat(cls, num_bits: int) -> Self:
+        """Return the energy that is 0 everywhere."""
+        zeros = jnp.zeros((num_bits, num_bits), jnp.float32)
+        return cls(zeros, zeros[0], jnp.float32(0), jnp.bool_(False))
+
+    @classmethod
+    def of(cls, couplings: Array, fields: Array, capped: Array) -> Self:
+        """Scale coefficients to whole numbers, whose sums are exact in any order and any batch."""
+        n, terms = len(fields), jnp.concatenate([couplings, fields[None]])
+        terms /= jnp.maximum(jnp.abs(terms).max(), 1e-30)
+        grid, coarse = 2**24 // (n + 1), min(2**20, 2**31 // (n + 1) ** 2)
+        squares = jnp.round(terms**2 * coarse).astype(jnp.int32).sum(dtype=jnp.int32)
+        force = grid * jnp.sqrt(squares.astype(jnp.float32) / (coarse * n))
+        terms = jnp.round(terms * grid)
+        return cls(terms[:n], terms[n], jnp.where(force > 0, 1 / force, 0), capped)
 
     def energy(self, bits: Any) -> Array:
         """Return the energy `[...]` of `bits` `[..., n]`. Better points have less."""
@@ -85,8 +101,7 @@ class MarkovNetwork(Model):
         )
 
     def init(self, key: Array, blank: Data) -> MarkovNetworkParams:
-        zeros = jnp.zeros((blank.points.num_bits,) * 2, jnp.float32)
-        return MarkovNetworkParams(zeros, zeros[0], jnp.float32(0), jnp.bool_(False))
+        return MarkovNetworkParams.flat(blank.points.num_bits)
 
     def fit_packed(self, key: Array, data: Data) -> MarkovNetworkParams:
         points = data.unweighted("MarkovNetwork")
@@ -98,38 +113,12 @@ class MarkovNetwork(Model):
         rows = jnp.concatenate([0 * words[:1], words, gather(words, i) ^ gather(words, j)])
         used = jnp.concatenate([jnp.ones(1 + n, bool), linked])
         terms = _least_squares(Packed(rows, points.size), used, _energies(data.score))[1:]
-        terms = jnp.round(terms * (_GRID / jnp.maximum(jnp.abs(terms).max(), 1e-3)))
         couplings = jnp.zeros((n, n), jnp.float32).at[i, j].set(terms[n:])
-        couplings, fields = couplings + couplings.T, -terms[:n]
-        squares = (couplings**2).astype(jnp.int32) >> 8, (fields**2).astype(jnp.int32) >> 8
-        force = 16 * jnp.sqrt((squares[0].sum() + squares[1].sum()).astype(jnp.float32) / n)
-        unit = jnp.where(force > 0, 1 / force, 0)
-        return MarkovNetworkParams(couplings, fields, unit, data.or_capped(capped))
+        return MarkovNetworkParams.of(couplings + couplings.T, -terms[:n], data.or_capped(capped))
 
     def sample_packed(self, key: Array, params: MarkovNetworkParams, count: int) -> Packed:
-        n, (start_key, chain_key) = len(params.fields), split_key(key)
-        hot, cold = jnp.float32(self.initial_temperature), jnp.float32(self.final_temperature)
-        chains = jnp.arange(count, dtype=jnp.uint32)
-
-        def sweep(index: Array, spins: Array) -> Array:
-            temperature = hot * (cold / hot) ** ((index + 1).astype(jnp.float32) / self.sweeps)
-            salts = salts_of(jax.random.fold_in(chain_key, index))
-
-            def update(i: Array, spins: Array) -> Array:
-                force = (
-                    jnp.matmul(params.couplings[i], spins, precision="highest") + params.fields[i]
-                )
-                up = jax.nn.sigmoid(force * (-2 * params.unit / temperature))
-                luck = next(fair_words(salts, i.astype(jnp.uint32) * count + chains)) >> 8
-                is_up = luck.astype(jnp.int32).astype(jnp.float32) < up * 2**24
-                return spins.at[i].set(2 * is_up.astype(jnp.float32) - 1)
-
-            return lax.fori_loop(0, n, update, spins)
-
-        spins = (2 * unpack(uniform(start_key, n, count)).T - 1).astype(jnp.float32)
-        sweeps = jnp.where(any_run(params.unit > 0), self.sweeps, 0)
-        annealed = lax.fori_loop(0, sweeps, sweep, spins)
-        return pack(jnp.where(params.unit > 0, annealed, spins).T > 0)
+        sweeps = jnp.where(params.unit > 0, self.sweeps, 0)  # A flat energy needs no annealing.
+        return anneal(key, params, count, sweeps, self.initial_temperature, self.final_temperature)
 
     def log_prob(self, params: MarkovNetworkParams, bits: Any) -> Array:
         if (n := len(params.fields)) > MAX_EXACT_BITS:
@@ -156,6 +145,43 @@ class MarkovNetwork(Model):
         linked = scores > jnp.float32(self.significance) * scores.mean()
         best = largest([lax.bitcast_convert_type(scores, jnp.uint32)], self._max_edges(n))
         return i[best], j[best], linked[best], linked.sum() > len(best)
+
+
+def anneal(
+    key: Array,
+    params: MarkovNetworkParams,
+    count: int,
+    sweeps: Array,
+    hot: Any,
+    cold: Any,
+    quenches: int = 0,
+) -> Packed:
+    """Cool `count` Gibbs chains from random points, geometrically, and then `quenches` sweeps at 0."""
+    n, (start_key, chain_key) = len(params.fields), split_key(key)
+    hot, cold, chains = jnp.float32(hot), jnp.float32(cold), jnp.arange(count, dtype=jnp.uint32)
+
+    def goes_on(carry: tuple[Array, Array]) -> Array:
+        return (sweeps > 0) & (carry[0] < sweeps + quenches)
+
+    def sweep(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        index, before = carry
+        done = (index + 1).astype(jnp.float32) / sweeps.astype(jnp.float32)
+        temperature = jnp.where(index < sweeps, hot * (cold / hot) ** done, 0)
+        # A spin points up with chance sigmoid(-2 force / T): when the force is below logistic noise.
+        labels = count * jnp.arange(n, dtype=jnp.uint32)[:, None] + chains
+        luck = (random_words(advance_key(chain_key, index), labels) >> 9).astype(jnp.int32)
+        share = (luck.astype(jnp.float32) + 0.5) / 2**23
+        noise = jnp.log(share / (1 - share)) * (temperature / 2 / params.unit)
+        thresholds = materialise(noise - params.fields[:, None])
+
+        def update(i: Array, spins: Array) -> Array:
+            force = jnp.matmul(params.couplings[i], spins, precision="highest")
+            return spins.at[i].set(2 * (force < thresholds[i]).astype(jnp.float32) - 1)
+
+        return index + 1, jnp.where(goes_on(carry), lax.fori_loop(0, n, update, before), before)
+
+    spins = (2 * unpack(uniform(start_key, n, count)).T - 1).astype(jnp.float32)
+    return pack(while_any(goes_on, sweep, (jnp.int32(0), spins))[1].T > 0)
 
 
 def _energies(score: Score) -> Array:

@@ -130,6 +130,9 @@ class Problem(Pytree):
         """Return, and forget, the exception that host code raised while scoring."""
         return None
 
+    def interrupt(self) -> None:
+        """Make host code stop at its next point, until `take_error` is called."""
+
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
         """Pad instances of this kind to common shapes, for `stack`."""
@@ -189,6 +192,9 @@ class Wrapper(Problem):
 
     def take_error(self) -> BaseException | None:
         return self.inner.take_error()
+
+    def interrupt(self) -> None:
+        self.inner.interrupt()
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any
@@ -26,29 +27,44 @@ class HostObjective:
     dtype: np.dtype
     sense: Sense
     error: BaseException | None = None
+    is_interrupted: bool = False
+    _lock: Any = dataclasses.field(default_factory=threading.RLock)  # Devices call at once.
 
     def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return `rows` `[count, n]` as repaired, their fitness, and their violation."""
         try:
-            if self.repair is not None:
-                rows = self._repaired(self._apply(self.repair, rows), rows.shape)
-            violation = np.zeros(len(rows), np.float32)
-            if self.violation is not None:
-                amounts = _fitness.host_numbers("violation", self._apply(self.violation, rows))
-                violation = total_violation(_one_each("violation", amounts, rows, any_shape=True))
-            return rows, self._fitness(rows), violation
+            with self._lock:
+                if self.repair is not None:
+                    rows = self._repaired(self._apply(self.repair, rows), rows.shape)
+                return rows, self._fitness(rows), self._violation(rows)
         except BaseException as error:  # JAX wraps it in one of its own.
+            if self.is_interrupted:  # Nobody will look at these values.
+                return rows, np.zeros(len(rows), self.dtype), np.zeros(len(rows), np.float32)
             self.error = error
             raise
 
     def take_error(self) -> BaseException | None:
         """Return the last exception, and forget it."""
-        error, self.error = self.error, None
+        error, self.error, self.is_interrupted = self.error, None, False
         return error
 
     def _apply(self, function: Callable[..., Any], rows: np.ndarray) -> Any:
         rows = rows.copy()  # A function may write to its argument.
         return function(rows) if self.batched else list(map(function, rows))
+
+    def _violation(self, rows: np.ndarray) -> np.ndarray:
+        if self.violation is None:
+            return np.zeros(len(rows), np.float32)
+        amounts = _fitness.host_numbers("violation", self._apply(self.violation, rows))
+        return total_violation(_one_each("violation", amounts, rows, any_shape=True))
+
+    def _until_interrupted(self, values: Iterator[Any]) -> Iterator[Any]:
+        while not self.is_interrupted:
+            try:
+                yield next(values)
+            except StopIteration:
+                return
+        raise InterruptedError("The job has stopped.")
 
     def _repaired(self, bits: Any, shape: tuple[int, ...]) -> np.ndarray:
         if np.shape(bits) != shape:
@@ -72,11 +88,13 @@ class HostObjective:
     def _values(self, rows: np.ndarray) -> Iterator[Any]:
         rows, each = rows.copy(), map if self.executor is None else self.executor.map
         if not self.batched:
-            yield from each(self.f, rows)
+            yield from self._until_interrupted(each(self.f, rows))
             return
         workers = 1 if self.executor is None else os.cpu_count() or 1
         batches = np.array_split(rows, min(workers, len(rows)))
-        for batch, values in zip(batches, each(self.f, batches), strict=True):
+        for batch, values in zip(
+            batches, self._until_interrupted(each(self.f, batches)), strict=True
+        ):
             numbers = _fitness.host_numbers("The objective's values", values)
             yield from _one_each("The objective", numbers, batch).tolist()
 

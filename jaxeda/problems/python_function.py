@@ -81,6 +81,10 @@ class PythonFunction(Problem):
         errors = [objective.take_error() for objective in self.owner]
         return next((error for error in errors if error is not None), None)
 
+    def interrupt(self) -> None:
+        for objective in self.owner:
+            objective.is_interrupted = True
+
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
         owner = _Owner(objective for problem in problems for objective in problem.owner)

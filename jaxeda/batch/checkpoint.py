@@ -1,0 +1,80 @@
+"""Saving a job's ledger, and resuming from it."""
+
+import os
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxeda import _archive
+from jaxeda.batch.ledger import Ledger, copy_rows
+from jaxeda.batch.settings import difference
+from jaxeda.loop import Result
+from jaxeda.loop.engine import Plan
+
+
+class Checkpoint:
+    """The file at `path`, for the `job` that `describe_job` gave.
+
+    Making one reads the file, if it is there, and refuses it if it belongs to another job.
+    """
+
+    def __init__(self, path: _archive.Destination, job: dict[str, Any], plan: Plan) -> None:
+        self.path, self._job = os.fspath(path), job
+        self._limits = [int(plan.budget.generations), int(plan.budget.evaluations.to_int())]
+        self._saved = _archive.read(path) if os.path.exists(path) else None
+        if self._saved is None:
+            return
+        if "job" not in self._saved:
+            raise ValueError(
+                f"{self.path} holds a saved result, not a checkpoint: choose another path."
+            )
+        cause = difference(self._saved["job"], job)
+        if cause is None and any(map(int.__lt__, self._limits, self._saved["limits"])):
+            cause = "max_generations and max_evaluations may grow, but not shrink"
+        if cause is not None:
+            raise ValueError(
+                f"{self.path} belongs to another job: {cause}. Restore that, or choose another path."
+            )
+
+    def restore(self, ledger: Ledger) -> None:
+        """Fill a new ledger from the file, if there was one."""
+        saved, self._saved = self._saved, None
+        if saved is None:
+            return
+        ledger.stages[:], ledger.held[:] = saved["stages"], saved["held"]
+        results, states = saved["results"], saved["states"]
+        if ledger.results.history is not None:  # With history=True, its length follows the budget.
+            length = ledger.results.history.mean_fitness.shape[1]
+            results, states = (
+                x.replace(history=_lengthened(x.history, length)) for x in (results, states)
+            )
+        copy_rows(ledger.results, np.arange(len(ledger.held)), results, np.s_[:])
+        copy_rows(ledger.states, ledger.held, states, np.s_[:])
+        if self._limits != saved["limits"]:
+            ledger.reopen()
+
+    def snapshot(self, ledger: Ledger, result: Result) -> dict[str, Any]:
+        """Return a copy of what `write` saves. `jaxeda.load` gives the `result`."""
+        arrays = {
+            "result": result,
+            "results": ledger.results,
+            "stages": ledger.stages,
+            "held": ledger.held,
+        }
+        states = jax.tree.map(lambda rows: rows[ledger.held], ledger.states)
+        return jax.tree.map(np.array, arrays) | {
+            "states": states,
+            "job": self._job,
+            "limits": self._limits,
+        }
+
+    def write(self, snapshot: dict[str, Any]) -> None:
+        """Replace the file."""
+        _archive.write(self.path, snapshot)
+
+
+def _lengthened(history: Any, length: int) -> Any:
+    return jax.tree.map(
+        lambda log: log[:, np.minimum(np.arange(length), log.shape[1] - 1)], history
+    )

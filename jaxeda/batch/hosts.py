@@ -1,0 +1,45 @@
+"""Sharing a job among the processes of `jax.distributed`. Each runs its part, and gets all results."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from jaxeda.batch.ledger import copy_rows
+from jaxeda.loop import Result
+
+
+class Hosts:
+    """Deals runs out to the `devices` in turn.
+
+    Attributes:
+        devices: those of this process.
+        runs: its runs.
+        count: the processes that take part.
+    """
+
+    def __init__(self, devices: list[Any], num_runs: int) -> None:
+        processes, self._own = [device.process_index for device in devices], jax.process_index()
+        if set(processes) not in ({self._own}, set(range(jax.process_count()))):
+            raise ValueError(
+                "devices must be this process's own, or include some of every process."
+            )
+        self.count, self._owners = (
+            len(set(processes)),
+            np.resize(np.array(processes, np.int32), num_runs),
+        )
+        self.runs = np.flatnonzero(self._owners == self._own)
+        self.devices = [d for d in devices if d.process_index == self._own][
+            : max(1, len(self.runs))
+        ]
+
+    def gather(self, results: Result) -> None:
+        """Fill in the other processes' rows. All of them must call this."""
+        if self.count == 1:
+            return
+        parts = [np.flatnonzero(self._owners == process) for process in range(self.count)]
+        padded = np.resize(np.append(self.runs, 0), max(map(len, parts)))
+        everyone = multihost_utils.process_allgather(jax.tree.map(lambda x: x[padded], results))
+        for process, runs in enumerate(parts):
+            copy_rows(results, runs, everyone, np.s_[process, : len(runs)])

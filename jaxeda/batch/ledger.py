@@ -1,0 +1,68 @@
+"""The host's account of a job: every run's result so far, and the states of those that can go on."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxeda import _fitness
+from jaxeda.batch.lanes import ENDED, RUNNING, SPENT, Slice
+from jaxeda.loop import Result, Status
+from jaxeda.loop.engine import Plan, Progress
+
+
+class Ledger:
+    """NumPy arrays with a row for each run.
+
+    Attributes:
+        results: with their counts still in `Counter`s. An unfinished run's status is `TIME`.
+        stages: each run's stage; one that has not begun is `RUNNING`.
+        held: which runs have their row of `states`, from which they can go on.
+        states: without `before`. None unless the plan is resumable.
+    """
+
+    def __init__(self, plan: Plan, shapes: Slice, num_runs: int) -> None:
+        def rows(tree: Any) -> Any:  # Untouched rows of zeros take no memory.
+            return jax.tree.map(lambda x: np.zeros((num_runs, *x.shape[1:]), x.dtype), tree)
+
+        self.results: Result = rows(shapes.result)
+        self.stages, self.held = np.full(num_runs, RUNNING, np.uint8), np.zeros(num_runs, bool)
+        self.states: Any = rows(shapes.progress.replace(before=None)) if plan.resumable else None
+        self._budget, problem = plan.budget.evaluations.to_int(), plan.problem
+        self.results.status[:] = Status.TIME
+        self.results.best_fitness[:] = _fitness.worst(problem.dtype, problem.sense)
+        self.results.violation[:] = np.inf if problem.constrained else 0
+        enabled = np.ravel(plan.target.enabled)
+        self.results.has_target[:] = np.repeat(enabled, num_runs // len(enabled))
+
+    def enter(self, runs: np.ndarray, lanes: np.ndarray, chunk: Slice) -> None:
+        """Copy in the `runs` that are in these `lanes` of a chunk."""
+        stages = self.stages[runs] = np.asarray(chunk.stage)[lanes]
+        copy_rows(self.results, runs, chunk.result, lanes)
+        self.results.status[runs[stages == RUNNING]] = Status.TIME
+        if self.states is None:
+            return
+        self.held[runs] = open_ = stages != ENDED
+        if open_.any():
+            copy_rows(self.states, runs[open_], chunk.progress.replace(before=None), lanes[open_])
+        if (before := chunk.progress.before) is not None:
+            # The budget may have cut its last generation short, which a larger one would not have.
+            cut = open_ & (self.results.evaluations.to_int()[runs] == self._budget)
+            copy_rows(self.states.state, runs[cut], before, lanes[cut])
+
+    def reopen(self) -> None:
+        """Let the runs that spent their budget go on, under a larger one."""
+        spent = self.stages == SPENT
+        self.stages[spent], self.results.status[spent] = RUNNING, Status.TIME
+
+    def load(self, runs: np.ndarray, lanes: np.ndarray, progress: Progress) -> Progress:
+        """Return a chunk's `progress` on the host, with the states of `runs` in these `lanes`."""
+        progress = jax.tree.map(np.array, progress)
+        copy_rows(progress.replace(before=None), lanes, self.states, runs)
+        return progress
+
+
+def copy_rows(target: Any, rows: np.ndarray, source: Any, source_rows: Any) -> None:
+    """Copy rows between pytrees with the same leaves."""
+    for into, values in zip(jax.tree.leaves(target), jax.tree.leaves(source), strict=True):
+        into[rows] = np.asarray(values)[source_rows]

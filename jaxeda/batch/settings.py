@@ -1,0 +1,110 @@
+"""What defines a job, as named text, so that a checkpoint can refuse another job and say why."""
+
+import functools
+import hashlib
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxeda
+from jaxeda.loop.engine import Plan
+from jaxeda.problems import Problem
+
+_DEPTH = 12
+_UNTRACED = "a function that calls Python"
+
+
+def describe_job(plan: Plan, seeds: np.ndarray, history: Any, tag: str | None) -> dict[str, Any]:
+    """Return the `settings`, the problem's `data`, and its `values` at some fixed points.
+
+    How data and functions are held may change with the `versions` of jaxeda and JAX, but those
+    values may not.
+    """
+    problem, data = plan.problem, dict(_describe("problem", plan.problem))
+    if tag is None and (problem.on_host or _UNTRACED in data.values()):
+        raise ValueError(
+            "A checkpoint cannot tell whether a Python objective has changed: name this version "
+            "of it with checkpoint_tag."
+        )
+    named = {
+        "problem": type(problem).__name__,
+        "num_bits": problem.num_bits,
+        "sense": problem.sense,
+        "dtype": problem.dtype.name,
+        "number of instances": len(problem) if problem.batch_shape else None,
+        "checkpoint_tag": tag,
+        "algorithm": plan.algorithm,
+        "seeds": seeds,
+        "target": np.where(plan.target.enabled, np.asarray(plan.target.value, float), np.inf),
+        "tolerance": problem.tolerance,
+        "initial_bits": plan.initial_bits,
+        "history": history,
+        "keep_state": plan.keep_state,
+    }
+    return {
+        "settings": {k: v for name, value in named.items() for k, v in _describe(name, value)},
+        "versions": f"{jaxeda.__version__} {jax.__version__} {jax.default_backend()}",
+        "data": data,
+        "values": None if tag is not None else _probe(problem),
+    }
+
+
+def difference(saved: dict[str, Any], now: dict[str, Any]) -> str | None:
+    """Name the first way in which two jobs differ, if any."""
+    for name, value in saved["settings"].items():
+        if now["settings"].get(name, value) != value:
+            return f"{name} was {value}, and is now {now['settings'][name]}"
+    if saved["versions"] == now["versions"]:
+        for name in {**saved["data"], **now["data"]}:
+            if saved["data"].get(name) != now["data"].get(name):
+                return f"the {'objective' if '.program' in name else 'data'} changed, at {name}"
+    if (values := saved["values"]) is not None:
+        rounding = 1e-4 * np.abs(values).max(initial=0, where=np.isfinite(values))
+        if not np.allclose(values, now["values"], 0, rounding, equal_nan=True):
+            return "the objective gives other values"
+    return None
+
+
+def _probe(problem: Problem) -> np.ndarray:
+    noise = np.random.RandomState(0).rand(32, problem.num_bits)  # Its stream is frozen.
+    points = np.broadcast_to(
+        noise < np.linspace(0, 1, 32)[:, None], (*problem.batch_shape, *noise.shape)
+    )
+    return np.array([problem.evaluate(points, jax.random.key(0)), problem.violation(points)], float)
+
+
+def _describe(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:
+    """Yield text for `value`, and for all that it holds, a user's objects and closures included."""
+    parts: dict[Any, Any] = {}
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        array = np.ascontiguousarray(value)
+        digest = hashlib.sha256(array.tobytes()).hexdigest()[:16]
+        text = (
+            str(np.asarray(value).tolist())
+            if array.size <= 8
+            else f"{list(array.shape)} values with digest {digest}"
+        )
+    elif value is None or isinstance(value, str | int | float | bytes | range):
+        text = repr(value)
+    elif hasattr(value, "fingerprint"):
+        text = value.fingerprint.hex() if isinstance(value.fingerprint, bytes) else _UNTRACED
+    elif isinstance(value, types.FunctionType):
+        text, cells = value.__qualname__, value.__closure__ or ()
+        parts = dict(zip(value.__code__.co_freevars, (c.cell_contents for c in cells), strict=True))
+    elif isinstance(value, functools.partial):
+        text, parts = "partial", {"function": value.func, "args": value.args, **value.keywords}
+    elif isinstance(value, list | tuple | dict):
+        parts = value if isinstance(value, dict) else dict(enumerate(value))
+        text = f"{len(parts)} items"
+    elif isinstance(value, type | types.ModuleType):
+        text = value.__name__
+    else:
+        text, parts = type(value).__name__, getattr(value, "__dict__", {})
+        if isinstance(value, Problem):  # These differ from process to process, or only name bits.
+            parts = {k: v for k, v in parts.items() if k not in ("handle", "owner", "labels")}
+    yield name, text
+    for key, part in parts.items() if depth < _DEPTH else ():
+        yield from _describe(f"{name}.{key}", part, depth + 1)
