@@ -1,6 +1,6 @@
 """Estimation of Distribution Algorithms for black-box binary optimisation, in JAX."""
 
-from jaxeda import models, problems
+from jaxeda import models, plots, problems
 from jaxeda.algorithms import EDA, FDA, IFCA, PADA2, UMDA, Algorithm, Info, State, TreeEDA
 from jaxeda.batch import maximize, minimize, solve
 from jaxeda.loop import Result, Status, Summary, init, load, run, step
@@ -67,6 +67,7 @@ __all__ = [
     "maximize",
     "minimize",
     "models",
+    "plots",
     "problems",
     "run",
     "solve",

@@ -1,22 +1,24 @@
+import os
+
 import jax
 import pytest
 
-import jaxeda
-
-ALGORITHMS = {
-    "umda": lambda **sizes: jaxeda.UMDA(**sizes),
-    "ifca": lambda **sizes: jaxeda.IFCA(**sizes),
-    "elitist-ifca": lambda **sizes: jaxeda.IFCA(elitist=True, distinct=True, **sizes),
-    "tree-eda": lambda **sizes: jaxeda.TreeEDA(**sizes),
-    "pada2": lambda **sizes: jaxeda.PADA2(**sizes),
-    "fda": lambda **sizes: jaxeda.FDA([[0, 1, 2], [2, 3], [3, 4], [4, 0]], **sizes),
-}
+os.environ["MPLBACKEND"] = "agg"
 
 
-@pytest.fixture(params=ALGORITHMS, scope="module")
-def make_algorithm(request):
-    """Each algorithm in turn, as a function of its sizes and rates."""
-    return ALGORITHMS[request.param]
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    """The command keeps compiled programs in the user's cache folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def optimisation(request):
+    """Most tests spend their time compiling, so only those marked `optimised` pay for fast code."""
+    wanted = request.node.get_closest_marker("optimised") is not None
+    jax.config.update("jax_disable_most_optimizations", not wanted)
 
 
 @pytest.fixture

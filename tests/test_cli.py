@@ -1,6 +1,8 @@
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas
 import pytest
@@ -33,7 +35,8 @@ def test_a_file_in_a_fresh_process(tmp_path):
     path.write_text("5 5\n" + "".join(f"{i + 1} {(i + 1) % 5 + 1} 2\n" for i in range(5)))
     command = [sys.executable, "-m", "jaxeda", "solve", path, "--format", "maxcut", "--json"]
     facts = json.loads(subprocess.check_output([*command, "--max-evaluations", "1100"]))
-    assert (facts["best_fitness"], facts["evaluations"], facts["success_rate"]) == (8, 1000, None)
+    assert (facts["best_fitness"], facts["evaluations"], facts["success_rate"]) == (8, 1100, None)
+    assert list(Path(os.environ["XDG_CACHE_HOME"], "jaxeda").glob("*advance*"))
 
 
 def test_benchmark_arguments_and_sense():
@@ -56,12 +59,14 @@ def test_benchmark_arguments_and_sense():
         ("trap:60 --format maxcut", "--format is for files"),
         ("trap:60 --instance 2", "--instance is for files"),
         ("trap:60 --output runs.txt", "must end in .csv or .json"),
+        ("trap:60 --plot runs.txt", "must end in .png or"),
         ("trap:60 --output no/such/runs.csv", "No such file or directory"),
         ("trap:60 --algorithm cma", "invalid choice"),
         ("trap:60 --seeds 0", "--seeds: expected a whole number"),
         ("trap:60 --seeds inf", "--seeds: expected a whole number"),
         ("trap:60 --target best", "--target: expected a number"),
-        ("trap:60 --max-evaluations 5", "one generation takes 2,400"),
+        ("trap:60 --algorithm umda --max-evaluations 5", "one generation takes 1,200"),
+        ("trap:60 --algorithm gomea --population-size 5", "GOMEA has no --population-size"),
         ("onemax:1000000000", "GiB"),
     ],
 )
@@ -79,7 +84,8 @@ def test_an_instance_with_constraints_and_a_row_for_each_run(capsys, tmp_path):
     assert status == 0 and "maximise over 3 bits" in text and "yes, as in 3 of 3" in text
     table = pandas.read_csv(tmp_path / "runs.csv")
     assert table.best_bits.tolist() == ["0 1 1"] * 3 and table.best_fitness.tolist() == [11] * 3
-    solve(capsys, *words, tmp_path / "runs.json")
+    solve(capsys, *words, tmp_path / "runs.json", "--plot", tmp_path / "runs.svg")
+    assert "umda on sacks" in (tmp_path / "runs.svg").read_text()
     last = json.loads((tmp_path / "runs.json").read_text())[-1]
     assert (last["seed"], last["best_bits"], last["feasible"]) == (2, [0, 1, 1], True)
 

@@ -3,11 +3,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import jaxeda
 from jaxeda import EDA, IFCA, UMDA, models, problems
-from jaxeda.algorithms.ifca import default_algorithm
+from jaxeda.algorithms.ifca import elitist_ifca
 from tests import reference
 
 
@@ -62,6 +63,74 @@ def test_the_model_is_fitted_to_the_right_points(key, elitist, distinct):
             kept_bits, kept_fitness = state.params["bits"], state.params["fitness"]
 
 
+def selected_by(key, selection, fitness, count, **options):
+    """Return how often each of 32 points is selected, in each of 400 generations."""
+    algorithm = EDA(
+        Recorder(), population_size=32, num_selected=count, selection=selection, **options
+    )
+
+    def once(key):
+        order = jax.random.permutation(key, 32)
+        bits = jnp.asarray(reference.all_points(5))[order]
+        state = algorithm.tell(key, algorithm.init(key, 5), bits, jnp.asarray(fitness)[order])
+        return state.params["bits"]
+
+    chosen = reference.point_index(np.asarray(jax.jit(jax.vmap(once))(jax.random.split(key, 400))))
+    return np.stack([np.bincount(row, minlength=32) for row in chosen])
+
+
+@pytest.mark.parametrize("size", [2, 5])
+def test_a_tournament_favours_ranks_by_their_power(key, size):
+    counts = selected_by(key, jaxeda.Tournament(size), np.arange(32.0), 32)
+    expected = 32 * np.diff((np.arange(33) / 32) ** size)
+    assert counts.max() <= size
+    error = np.sqrt(np.maximum(counts.var(0), expected) / 400 + 1e-5)
+    reference.assert_standard_normal((counts.mean(0) - expected) / error)
+
+
+def test_boltzmann_selection_gives_each_its_share(key):
+    fitness = np.append(1000 + np.arange(31.0) / 10, np.nan)
+    counts = selected_by(key, jaxeda.Boltzmann(1.5), fitness, 30)
+    weights = np.nan_to_num(np.exp(1.5 * (fitness - 1000)))
+    expected = 30 * weights / weights.sum()
+    assert (np.abs(counts - expected) < 1.001).all() and not counts[:, -1].any()
+    reference.assert_standard_normal((counts.mean(0) - expected) / np.sqrt(0.25 / 400))
+
+
+def test_restricted_tournaments_replace_the_nearest_if_strictly_better(key):
+    """Four niches of 16 copies. A wide window finds a newcomer's own niche."""
+    replacement = jaxeda.RestrictedTournament(window=200)
+    algorithm = EDA(Recorder(), population_size=64, selection_ratio=1, replacement=replacement)
+    niches = np.repeat(np.eye(4, dtype=int), 3, 1).repeat(16, 0)
+    state = algorithm.tell(key, algorithm.init(key, 12), niches, np.repeat([1, 5, 5, 9], 16))
+    variants = niches ^ np.eye(12, dtype=int)[0]
+    fitness = np.where(np.arange(64) % 16 == 3, np.repeat([2, 5, 6, 8], 16), np.nan)
+    params = algorithm.tell(key, state, variants, fitness).params
+    assert sorted(params["fitness"].tolist()) == [1] * 15 + [2] + [5] * 31 + [6] + [9] * 16
+    assert params["bits"][params["fitness"].tolist().index(6)].tolist() == variants[35].tolist()
+
+
+def test_pbil_and_the_natural_gradient_follow_their_formulas(key):
+    bits, fitness = reference.all_points(3)[[1, 7, 2, 4, 6, 0]], np.array([3, 9, np.nan, 5, 1, 2])
+    weights = np.log(4) - np.log([1, 2, 3])
+    towards = weights / weights.sum() @ bits[[1, 3, 0]]
+    for algorithm, goal, rates in [
+        (jaxeda.PBIL(learning_rate=0.3, mutation_probability=0), bits[1], [0.3, 0.3]),
+        (jaxeda.NaturalGradient(learning_rate=0.3), towards, [0.3, 0.3]),
+        (
+            jaxeda.NaturalGradient(learning_rate=optax.linear_schedule(0.5, 0, 2)),
+            towards,
+            [0.5, 0.25],
+        ),
+        (jaxeda.NaturalGradient(optax.chain(optax.scale(2), optax.sgd(0.1))), towards, [0.2, 0.2]),
+    ]:
+        algorithm, p = algorithm.replace(population_size=6), np.full(3, 0.5)
+        state = algorithm.init(key, 3)
+        for rate in rates:
+            state, p = algorithm.tell(key, state, bits, fitness), p + rate * (goal - p)
+            np.testing.assert_allclose(state.params.probabilities, p, atol=1e-6)
+
+
 def test_the_first_population_is_uniform_whatever_the_model(key):
     algorithm = EDA(Recorder(), population_size=5000)
     bits, state = algorithm.ask(key, algorithm.init(key, 4))
@@ -97,7 +166,7 @@ def test_default_sizes():
     assert sizes(IFCA(population_size=32), 100) == (32, 16)
     assert sizes(IFCA(selection_ratio=0.3), 1000) == (400_000, 120_000)
     assert sizes(UMDA(), 100) == (2000, 1000)
-    assert default_algorithm(100) == IFCA(
+    assert elitist_ifca(100) == IFCA(
         population_size=4000, num_selected=1500, max_maps=200, elitist=True, distinct=True
     )
 
@@ -111,9 +180,12 @@ def test_default_sizes():
         ({"num_selected": 5, "selection_ratio": 0.5}, "not both"),
         ({"selection_ratio": 30}, "selection_ratio must be above 0 and at most 1"),
         ({"pseudo_counts": -1}, "pseudo_counts must be"),
+        ({"selection": "tournament"}, r"must be one of Truncation\(\), Tournament"),
+        ({"elitist": True, "replacement": jaxeda.Generational()}, "give only one"),
         ({"elitist": "yes"}, "elitist must be True or False"),
     ],
 )
-def test_mistakes(make_algorithm, options, message):
+@pytest.mark.parametrize("kind", [UMDA, IFCA, jaxeda.PADA2, jaxeda.HBOA, jaxeda.PBIL])
+def test_mistakes(kind, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        make_algorithm().replace(**options)
+        kind().replace(**options)

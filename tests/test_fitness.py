@@ -39,7 +39,7 @@ def test_large_integers_rank_exactly():
 
 
 def test_x64_ranks_tiny_differences_and_counts_in_int64(x64, key):
-    result = jaxeda.maximize(lambda x: 1 + 1e-12 * x.sum(), 20, history=2, max_generations=20)
+    result = jaxeda.maximize(lambda x: 1 + 1e-12 * x.sum(), 20, algorithm=UMDA, history=2)
     assert result.best_bits.all() and result.best_bits.dtype == np.int32
     assert result.best_fitness.dtype == result.history.mean_fitness.dtype == np.float64
     result = jaxeda.run(key, problems.trap(5), UMDA, max_generations=10**9)

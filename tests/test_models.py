@@ -4,7 +4,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxeda.models import Factorized, Independent, Polytree, Transformed, Tree
+from jaxeda.models import (
+    BayesianNetwork,
+    DecisionTrees,
+    Factorized,
+    Independent,
+    MarginalProduct,
+    Polytree,
+    Transformed,
+    Tree,
+)
 from tests import reference
 
 RING = [[0, 1], [1, 2], [2, 3], [3, 4], [4, 0]]
@@ -19,6 +28,9 @@ MODELS = {
     "factorized": Factorized(RING),
     "wide factorized": Factorized([range(6)]),
     "max entropy": Factorized(RING, max_entropy=True, margin=0.02),
+    "network": BayesianNetwork(),
+    "decision trees": DecisionTrees(max_parents=5, penalty=0.2, pseudo_counts=1),
+    "marginal product": MarginalProduct(max_group_size=4),
     "transformed tree": Transformed(Tree()),
     "transformed polytree": Transformed(Polytree()),
     "transformed factorized": Transformed(Factorized(RING)),
@@ -94,7 +106,9 @@ def test_transformed_probabilities_are_those_of_the_mapped_marginals(key):
 
 
 @pytest.mark.parametrize("n, size", [(1, 1), (2, 333)])
-@pytest.mark.parametrize("name", ["independent", "transformed", "tree", "mes", "pls"])
+@pytest.mark.parametrize(
+    "name", ["independent", "transformed", "tree", "mes", "network", "marginal product"]
+)
 def test_identical_rows_give_that_row_alone(key, name, n, size):
     model = MODELS[name]
     data = np.tile([1, 0][:n], (size, 1))

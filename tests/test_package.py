@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 import jaxeda
+from docs import write_reference
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["bits", "problems", "models", "algorithms", "loop", "batch", "cli"]
+LAYERS = ["bits", "problems", "models", "algorithms", "loop", "batch", "plots", "cli"]
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,7 +29,7 @@ def test_imports_point_down(layer):
                 assert not used & set(LAYERS[LAYERS.index(layer) + 1 :]), path
 
 
-@pytest.mark.parametrize("module", [jaxeda, jaxeda.models, jaxeda.problems])
+@pytest.mark.parametrize("module", [jaxeda, jaxeda.models, jaxeda.plots, jaxeda.problems])
 def test_public_names_exist_and_are_documented(module):
     assert all(getattr(module, name).__doc__ for name in module.__all__)
 
@@ -36,15 +37,26 @@ def test_public_names_exist_and_are_documented(module):
 def test_importing_starts_no_back_end_and_loads_no_extras():
     code = (
         "import sys, jax, jaxeda; jax.config.update('jax_num_cpu_devices', 2);"
-        "assert not {'pandas', 'networkx'} & set(sys.modules)"
+        "assert not {'pandas', 'networkx', 'matplotlib', 'ioh'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 
 
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r"needs matplotlib, from the extra jaxeda\[plots\]"):
+        jaxeda.plots.convergence({})
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    assert (ROOT / "docs" / "reference.md").read_text() == write_reference.page(), "make reference"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_print_what_they_say(page, capsys):
+def test_examples_run_and_print_what_they_say(page, capsys, tmp_path, monkeypatch):
     """A comment after a `print` is the line that it prints."""
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
+    monkeypatch.chdir(tmp_path)
     exec(code, {})
     printed = capsys.readouterr().out.splitlines()
     promised = re.findall(r"^print\(.*\)  # (.*)$", code, re.M)

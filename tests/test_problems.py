@@ -37,6 +37,22 @@ def nk(x, problem):
     return sum(table[reference.point_index(w)] for table, w in zip(tables, windows, strict=True))
 
 
+def hiff(bits):
+    half = len(bits) // 2
+    return len(bits) * (len(set(bits)) == 1) + (half and hiff(bits[:half]) + hiff(bits[half:]))
+
+
+def htrap(bits, top=False):
+    """Return the block's symbol, or None, and its worth."""
+    if len(bits) == 1:
+        return bits[0], 0
+    symbols, worths = zip(*map(htrap, np.reshape(bits, (3, -1)).tolist()), strict=True)
+    if None in symbols:
+        return None, sum(worths)
+    own = 1 if sum(symbols) == 3 else (0.9 if top else 1) * (1 - sum(symbols) / 2)
+    return symbols[0] if len(set(symbols)) == 1 else None, sum(worths) + len(bits) * own
+
+
 def scrambled_trap(x, problem):
     assert (problem.maps[:, 0] != problem.maps[:, 1]).all() and len(problem.maps) == 20
     hidden = reference.apply_maps(problem.maps, x) ^ np.asarray(problem.flips)
@@ -52,6 +68,9 @@ DEFINITIONS = {
     "trap(16, order=4)": lambda x, _: reference.block_sum(x, [3, 2, 1, 0, 4]),
     "deceptive3(15)": lambda x, _: reference.block_sum(x, [0.9, 0.8, 0, 1]),
     "first_polytree5(15)": first_polytree5,
+    "hiff(16)": lambda x, _: np.array([hiff(row) for row in x.tolist()]),
+    "htrap(9)": lambda x, _: np.array([htrap(row, top=True)[1] for row in x.tolist()]),
+    "shuffle(leading_ones(7))": lambda x, p: x[:, p.order].cumprod(1).sum(1),
     "spin_glass(2, seed=1)": partial(spin_glass, seed=1),
     "spin_glass(3)": spin_glass,
     **{f"spin_glass(4, seed={seed})": partial(spin_glass, seed=seed) for seed in range(5)},
@@ -138,6 +157,7 @@ def test_stack_pads_indexes_and_evaluates():
         ("onemax(0)", "n must be at least 1"),
         ("onemax(2.5)", "n must be an integer"),
         ("trap(12)", "multiple of the block size, 5"),
+        ("htrap(28)", "power of 3"),
         ("nk(4, 4)", "k must be at most 3"),
         ("onemax(3).evaluate([1, 0])", "3 bits along its last axis"),
         ("onemax(2).evaluate([1, 2])", "only 0 and 1, found 2"),

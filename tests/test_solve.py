@@ -9,8 +9,9 @@ from scipy import stats
 
 import jaxeda
 from jaxeda import Status, problems
-from jaxeda.batch import job
+from jaxeda.batch import job, studies
 from jaxeda.loop.engine import Plan
+from tests import reference
 
 UMDA = jaxeda.UMDA(population_size=40)
 GLASSES = problems.stack([problems.spin_glass(4, seed) for seed in range(3)])
@@ -37,7 +38,7 @@ def test_shapes_and_types(result):
 
 
 def test_chunks_slices_and_the_bar_change_nothing(result, monkeypatch, capsys):
-    monkeypatch.setattr(job, "_SLICE_SECONDS", 0)
+    monkeypatch.setattr(job, "SLICE_SECONDS", 0)
     options = {"history": True, "max_generations": 12, "progress": True}
     chex.assert_trees_all_equal(
         jaxeda.solve(GLASSES, UMDA, seeds=20, chunk_size=7, **options), result
@@ -80,6 +81,46 @@ def test_summary(result):
     assert failed[:4] == (20, 0, (0, pytest.approx(1 - 0.025 ** (1 / 20))), np.inf)
 
 
+def test_the_bootstrap_interval_covers_the_true_cost():
+    """Each run costs 100 and succeeds with chance 1/2, so a success costs 200."""
+    success = np.random.default_rng(0).random((200, 100)) < 0.5
+    _, (low, high) = jaxeda.evaluations_per_success(success, np.full((200, 100), 100), 0.9)
+    covered = np.mean((low <= 200) & (high >= 200))
+    reference.assert_standard_normal((covered - 0.9) / np.sqrt(0.09 / 200))
+    assert jaxeda.evaluations_per_success([True, False], [5, 9])[1] == (5, np.inf)
+
+
+def test_a_comparison_is_one_tidy_table(result):
+    table = jaxeda.compare(
+        {"glasses": GLASSES, "onemax": problems.onemax},
+        {"umda": jaxeda.UMDA(), "climber": jaxeda.HillClimber()},
+        sizes=[12],
+        population_sizes=[40],
+        seeds=20,
+        history=True,
+        max_generations=12,
+    ).set_index(["problem", "algorithm"])
+    row = table.loc["glasses", "umda"]
+    assert len(table) == 4 and (row.runs, row.success_rate) == (60, result.success.mean())
+    assert (
+        row.evaluations_per_success_low
+        < row.evaluations_per_success
+        < row.evaluations_per_success_high
+    )
+    assert table.loc["onemax", "climber"].evaluations_per_success <= 13
+
+
+def test_bisection_finds_the_edge(monkeypatch, result):
+    def solve(problem, algorithm, seeds):
+        return result.replace(success=np.arange(100) < algorithm.population_size / 7)
+
+    monkeypatch.setattr(studies, "solve", solve)
+    size, _, tried = jaxeda.bisect_population(GLASSES, UMDA, success_rate=0.5, precision=0.01)
+    assert 344 <= size <= 347 and tried[size] >= 0.5 > tried[256] and len(tried) < 14
+    with pytest.raises(ValueError, match="Even a population of 70 succeeds in only 10%"):
+        jaxeda.bisect_population(GLASSES, UMDA, largest=70)
+
+
 def test_dataframe(result):
     frame = result.to_dataframe()
     row = frame[(frame.instance == 2) & (frame.seed == 5)].iloc[0]
@@ -92,6 +133,7 @@ def test_printing(result):
     assert f"success       {result.success.sum()} of 60" in str(result)
     one = jax.tree.map(lambda x: x[0, 0], result)
     assert "".join(map(str, one.best_bits)) in str(one) and len(str(one).splitlines()) <= 6
+    assert f">{result.success.sum()} of 60</td>" in result._repr_html_()
     assert "Result(" in repr(jax.tree.map(np.ndim, result))
 
 
@@ -124,7 +166,10 @@ def test_default_limits():
         (lambda: jaxeda.solve(GLASSES, jaxeda.UMDA), "Expected an algorithm"),
         (lambda: jaxeda.solve(GLASSES, jaxeda.UMDA(margin=[0.1, 0.2])), "margin.*jax.vmap"),
         (lambda: jaxeda.solve(jnp.sum), "from_function"),
-        (lambda: jaxeda.solve(problems.onemax(10**7)), "needs about .* GiB"),
+        (
+            lambda: jaxeda.solve(problems.onemax(10**7)),
+            "needs about .* GiB.*Shrink the number of bits",
+        ),
         (lambda: jax.jit(jaxeda.solve)(GLASSES), "use jaxeda.run"),
         (lambda: jaxeda.run(jax.random.key(0), GLASSES, UMDA), "use solve or jax.vmap"),
     ],

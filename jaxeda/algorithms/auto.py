@@ -33,7 +33,7 @@ class _Transforming(Pytree):
 
 
 class _Annealing(Pytree):
-    """The measured `energy`, and the `stage`: 0 before the test, then the next annealing's number."""
+    """The measured `energy`, and the `stage`: 0 before the test, then the next annealing."""
 
     energy: MarkovNetworkParams
     stage: Array

@@ -30,12 +30,13 @@ class _Climbers(Pytree):
 
 
 class GOMEA(Metered):
-    """The Gene-pool Optimal Mixing Evolutionary Algorithm, as a pyramid that needs no population size.
+    """The Gene-pool Optimal Mixing Evolutionary Algorithm, in a pyramid with no population size.
 
-    After Thierens and Bosman (2011), and Goldman and Punch's P3 (2014). In a generation, a few random
-    points try each bit flip once and join the lowest level. Then, level by level, they copy each set
-    of that level's linkage tree from a random member that differs there, keeping what is no worse.
-    Those that improved join the next level. `state.params` is the lowest level's `Linkage`.
+    After Thierens and Bosman (2011), and Goldman and Punch's P3 (2014). In a generation, a few
+    random points try each bit flip once (the very first, until none helps) and join the lowest
+    level. Then, level by level, they copy each set of that level's linkage tree from a random
+    member that differs there, keeping what is no worse. Those that improved join the next level.
+    `state.params` is the lowest level's `Linkage`.
 
     Args:
         num_climbers: the points that rise together, after generations of 1, 2, 4 and so on. More
@@ -82,7 +83,10 @@ class GOMEA(Metered):
         def rise(carry: tuple[Any, ...]) -> tuple[Any, ...]:
             """Mix with one level. Level -1 has all zeros and all ones, and so tries every flip."""
             level, kept, pyramid, meter, before = carry
-            inside, own_key = jnp.clip(level, 0, self.num_levels - 1), advance_key(key, ~level - 1)
+            inside, own_key = (
+                jnp.clip(level, 0, self.num_levels - 1),
+                advance_key(key, ~meter.spent),
+            )
             ends = jnp.zeros_like(pyramid.rows[0]).at[1].set(ALL_ONES)
             donors, size = choose(
                 level < 0, (ends, jnp.int32(2)), (pyramid.rows[inside], pyramid.sizes[inside])
@@ -103,9 +107,12 @@ class GOMEA(Metered):
                 meter,
                 evaluate,
             )
-            rises = mixes & after.score.valid & ((level < 0) | after.score.beats(before.score))
+            improved = mixes & after.score.beats(before.score)
+            again = (level < 0) & (state.generations == 0) & improved.any()
+            rises = mixes & ~again & after.score.valid & ((level < 0) | improved)
             pyramid = pyramid.add(jnp.minimum(level + 1, self.num_levels - 1), after.rows, rises)
-            return level + 1, choose(mixes & (level <= 0), linkage, kept), pyramid, meter, after
+            kept = choose(mixes & (level <= 0), linkage, kept)
+            return jnp.where(again, level, level + 1), kept, pyramid, meter, after
 
         start = jnp.int32(-1), state.params, state.memory.search, meter, climbers
         return while_any(is_open, rise, start)[1:4]
@@ -140,7 +147,7 @@ def _mix(
     meter: Meter,
     evaluate: Evaluate,
 ) -> tuple[Meter, _Climbers]:
-    """Try each set in turn, copied from one of the first `num_donors` `donors` that differs on it."""
+    """Try each set in turn, from one of the first `num_donors` `donors` that differs on it."""
     n, lanes, places = (
         len(meter.best_bits),
         len(climbers.rows),

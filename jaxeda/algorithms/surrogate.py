@@ -1,4 +1,4 @@
-"""Recognising a quadratic objective from its values, measuring it exactly, and annealing the copy."""
+"""Recognising a quadratic objective from its values, and measuring its coefficients."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ def is_quadratic(key: Array, meter: Meter, evaluate: Evaluate) -> tuple[Meter, A
 
 
 def measure(meter: Meter, evaluate: Evaluate) -> tuple[Meter, MarkovNetworkParams]:
-    """Find a quadratic objective's coefficients, from each flip of one or two bits of the best point.
+    """Find the coefficients, from each flip of one or two bits of the best point.
 
     That takes `n (n + 1) / 2` evaluations.
     """
@@ -72,7 +72,7 @@ def measure(meter: Meter, evaluate: Evaluate) -> tuple[Meter, MarkovNetworkParam
 
 
 def _losses(score: Score, base: Score) -> Any:
-    """Return how much worse each fitness is than the base's, exactly for integers of moderate range."""
+    """Return how much worse each fitness is than the base's. Integers stay integers."""
     values, origin = score.fitness, base.fitness
     if not _fitness.is_float(values.dtype):
         signed = np.dtype(f"int{8 * max(4, values.dtype.itemsize)}")

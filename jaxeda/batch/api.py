@@ -47,7 +47,7 @@ def solve(
             accelerators. With those of several processes, each must make the same call.
         chunk_size: how many runs go at once, on each core or over all devices; by default, fitted
             to their memory.
-        checkpoint: a file to save to, and to resume from if it exists. Budgets may grow on resuming.
+        checkpoint: a file to save to, and to resume from if it exists. Budgets may then grow.
         checkpoint_seconds: between saves. It is also saved at the end, on an error and on Ctrl-C.
         checkpoint_tag: names the version of a Python objective, which cannot be compared.
 

@@ -34,7 +34,7 @@ class Checkpoint:
             cause = "max_generations and max_evaluations may grow, but not shrink"
         if cause is not None:
             raise ValueError(
-                f"{self.path} belongs to another job: {cause}. Restore that, or choose another path."
+                f"{self.path} belongs to another job: {cause}. Undo that, or use another path."
             )
 
     def restore(self, ledger: Ledger) -> None:

@@ -1,4 +1,4 @@
-"""Sharing a job among the processes of `jax.distributed`. Each runs its part, and gets all results."""
+"""Sharing a job among the processes of `jax.distributed`. Each gets all the results."""
 
 from typing import Any
 

@@ -153,9 +153,7 @@ def _warn_of_empty_runs(result: Result) -> None:
     if count := np.sum(~has_begun):
         warn(f"{count} of {runs} runs had not begun within max_seconds: their evaluations are 0.")
     if count := np.sum(result.status == Status.NO_VALID_POINT):
-        warn(
-            f"{count} of {runs} runs found no valid point: every value was NaN or the worst infinity."
-        )
+        warn(f"{count} of {runs} runs found no valid point: all were NaN or the worst infinity.")
     elif np.any(((result.violation > 0) & has_begun).any(-1) & ~result.feasible.any(-1)):
         warn("No run found a feasible point: best_bits are those of least violation.")
 

@@ -1,6 +1,8 @@
 """The compiled program of `solve`: a chunk of lanes, each of which holds one run after another."""
 
 import functools
+import re
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,10 +23,11 @@ RUNNING, SPENT, ENDED = range(3)
 """Where a run stands. One that has `SPENT` its budget would go on under a larger one."""
 
 _EACH, _SHARED = PartitionSpec("devices"), PartitionSpec()
+_CALLS_OUT: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
 
 
 class Slice(NamedTuple):
-    """Each lane after some generations: its run, its `stage`, and the `share` of its budget spent."""
+    """Each lane after some generations, with its `stage` and the `share` of its budget spent."""
 
     progress: Progress
     result: Result
@@ -39,6 +42,8 @@ class Program:
         size: all its lanes.
         shapes: those of a `Slice`.
         device_bytes: the memory that it needs on each device.
+        runs_alone: whether two threads must not run it at once. A Python callback may not be safe
+            for that, and LAPACK calls wait for XLA's own threads, which could then all be waiting.
     """
 
     def __init__(self, plan: Plan, devices: list[Any], per_device: int) -> None:
@@ -49,7 +54,13 @@ class Program:
             lambda x: jax.ShapeDtypeStruct((self.size, *x.shape), x.dtype, sharding=self._each),
             _first_progress.eval_shape(plan),
         )
-        lowered = _advance.lower(mesh, self._plan, np.zeros((self.size, 5), np.uint32), progress)
+        traced = _advance.trace(mesh, self._plan, np.zeros((self.size, 5), np.uint32), progress)
+        lowered, jaxpr = traced.lower(), traced.jaxpr.jaxpr
+        if jaxpr not in _CALLS_OUT:
+            _CALLS_OUT[jaxpr] = bool(
+                re.search(r"custom_call @\w*(lapack|callback)", lowered.as_text())
+            )
+        self.runs_alone = _CALLS_OUT[jaxpr]
         self._compiled, self.shapes = lowered.compile(), lowered.out_info
         memory = self._compiled.memory_analysis()
         kinds = "argument", "output", "temp"

@@ -1,4 +1,4 @@
-"""The host's account of a job: every run's result so far, and the states of those that can go on."""
+"""The host's account of a job: each run's result so far, and its state if it can go on."""
 
 from typing import Any
 

@@ -62,7 +62,11 @@ def fit_program(
         lanes = max(1, int(0.9 * lanes * memory * _MEMORY_SHARE / program.device_bytes))
         program = Program(plan, devices, lanes)
     _require_room(plan, program.device_bytes, memory, lanes)
-    room = max(1, int(memory * _MEMORY_SHARE) // max(1, program.device_bytes))
+    room = (
+        1
+        if program.runs_alone
+        else max(1, int(memory * _MEMORY_SHARE) // max(1, program.device_bytes))
+    )
     return program, min(threads, room, -(-num_runs // program.size))
 
 

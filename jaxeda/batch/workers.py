@@ -20,7 +20,7 @@ SLICE_SECONDS = 0.2
 class Workers:
     """Shares the waiting runs of a `ledger` among threads, each of which calls `work`.
 
-    `identify` gives the seed and the instance `[runs, 2]` of runs. Hold the `lock` to read the ledger.
+    `identify` gives runs' seeds and instances `[runs, 2]`. Hold the `lock` to read the ledger.
     """
 
     def __init__(

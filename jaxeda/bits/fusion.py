@@ -1,12 +1,26 @@
-"""Keeping XLA from fusing a costly computation into each of its consumers."""
+"""Steering where XLA ends one kernel and begins the next."""
 
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 Tree = TypeVar("Tree")
+
+
+def short_scan(body: Callable[[Any, Any], Any], carry: Tree, xs: Array) -> Tree:
+    """Return the last carry of `lax.scan`. Unrolling it saves an accelerator the loop's kernels."""
+
+    def apart(carry: Tree, x: Array) -> tuple[Tree, None]:
+        return lax.optimization_barrier(body(carry, x)[0]), None
+
+    return lax.platform_dependent(
+        carry,
+        cpu=lambda carry: lax.scan(body, carry, xs)[0],
+        default=lambda carry: lax.scan(apart, carry, xs, unroll=11)[0],
+    )
 
 
 def materialise(arrays: Tree) -> Tree:

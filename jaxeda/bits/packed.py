@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._pytree import Pytree, static
+from jaxeda.bits.fusion import short_scan
 
 LANES = np.arange(32, dtype=np.uint32)
 ALL_ONES = np.uint32(0xFFFFFFFF)
@@ -100,7 +101,7 @@ def transpose_blocks(blocks: Array) -> Array:
 
     widths = np.array([16, 8, 4, 2, 1], np.uint32)
     rounds = np.stack([widths, ALL_ONES // ((np.uint32(1) << widths) + 1)], 1)
-    return lax.scan(swap, blocks, jnp.asarray(rounds))[0]
+    return short_scan(swap, blocks, jnp.asarray(rounds))
 
 
 def take_one(points: Packed, index: Array) -> Array:

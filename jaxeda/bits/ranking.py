@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda.bits.counting import popcount
+from jaxeda.bits.fusion import short_scan
 from jaxeda.bits.packed import gather, in_groups, occupied, pack_last_axis, transpose_blocks
 
 
@@ -30,7 +31,7 @@ def largest(keys: Sequence[Array], count: int) -> Array:
         return (jnp.where(fits, chosen | ahead, chosen), jnp.where(fits, tied ^ ahead, ahead)), None
 
     planes = jnp.concatenate([_bit_planes(key) for key in keys])
-    (chosen, tied), _ = lax.scan(narrow, (jnp.zeros_like(everyone), everyone), planes)
+    chosen, tied = short_scan(narrow, (jnp.zeros_like(everyone), everyone), planes)
     positions = first_ones(jnp.concatenate([chosen, tied]), count)
     return jnp.where(positions < 32 * len(tied), positions, positions - 32 * len(tied))
 

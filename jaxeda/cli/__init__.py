@@ -31,7 +31,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("jaxeda: interrupted", file=sys.stderr)
         return 130
-    except (ValueError, TypeError, OSError, MemoryError, jax.errors.JaxRuntimeError) as error:
+    except (
+        ValueError,
+        TypeError,
+        OSError,
+        ImportError,
+        MemoryError,
+        jax.errors.JaxRuntimeError,
+    ) as error:
         named_file = isinstance(error, OSError) and error.filename
         cause = f"{error.filename}: {error.strerror}" if named_file else str(error)  # type: ignore[union-attr]
         print("jaxeda: error:", " ".join(cause.split()) or "out of memory", file=sys.stderr)
@@ -41,8 +48,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _solve(argv: Sequence[str] | None) -> None:
     options = arguments.parse(argv)
-    if options.output:
-        output.check_destination(options.output, options.problem)
+    for flag, path in ("--output", options.output), ("--plot", options.plot):
+        if path:
+            output.check_destination(flag, path, [options.problem, options.checkpoint])
+    history = bool(options.plot)
     problem = arguments.load_problem(
         options.problem, options.format, options.sense, options.instance
     )
@@ -53,6 +62,7 @@ def _solve(argv: Sequence[str] | None) -> None:
         max_generations=options.max_generations,
         max_evaluations=options.max_evaluations,
         target=options.target,
+        history=history,
     )
     started = time.perf_counter()
     job = Job(
@@ -61,6 +71,7 @@ def _solve(argv: Sequence[str] | None) -> None:
         max_seconds=options.max_seconds,
         checkpoint=options.checkpoint,
         checkpoint_seconds=options.checkpoint_seconds,
+        history=history,
     )
     compiled, resumed = time.perf_counter(), job.evaluations
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The report says it.
@@ -71,3 +82,7 @@ def _solve(argv: Sequence[str] | None) -> None:
     print(json.dumps(facts) if options.json else report.as_text(facts))
     if options.output:
         output.write_runs(options.output, result)
+    if options.plot:
+        output.write_plot(
+            options.plot, result, f"{options.algorithm} on {Path(options.problem).name}"
+        )

@@ -91,6 +91,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--sense", choices=("max", "min"), help="default: the problem's own")
     add("--json", action="store_true", help="print one JSON object")
     add("--output", type=Path, metavar="FILE", help="write a row for each run, as .csv or .json")
+    add("--plot", type=Path, metavar="FILE", help="draw the convergence, as .png, .svg or .pdf")
     add("--checkpoint", metavar="FILE", help="save to this file, and resume from it")
     add("--checkpoint-seconds", type=_number, default=60, metavar="S", help="default: 60")
     return parser.parse_args(argv)

@@ -1,28 +1,38 @@
-"""Writing a row for each run, as CSV or JSON."""
+"""Writing what the command saves: a row for each run, and a plot."""
 
 import csv
 import json
-import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxeda import Result
+from jaxeda import Result, _extras, plots
 from jaxeda.cli.report import plain
 
+_SUFFIXES = {"--output": (".csv", ".json"), "--plot": (".png", ".svg", ".pdf")}
 
-def check_destination(path: Path, source: str) -> None:
+
+def check_destination(flag: str, path: Path, taken: Sequence[str | None]) -> None:
     """Refuse, before any work is done, a file that could not or should not be written."""
-    if path.suffix.lower() not in (".csv", ".json"):
-        raise ValueError(f"--output must end in .csv or .json, got {path}.")
-    if not path.exists():
-        path.touch()
+    if path.suffix.lower() not in _SUFFIXES[flag]:
+        raise ValueError(f"{flag} must end in {' or '.join(_SUFFIXES[flag])}, got {path}.")
+    if any(other and path.resolve() == Path(other).resolve() for other in taken):
+        raise ValueError(f"{flag} would overwrite the problem or the checkpoint, {path}.")
+    if flag == "--plot":
+        _extras.require("matplotlib.figure", flag)
+    is_new = not path.exists()
+    path.open("a").close()
+    if is_new:
         path.unlink()
-    elif os.path.exists(source) and path.samefile(source):
-        raise ValueError(f"--output would overwrite the problem, {source}.")
-    else:
-        path.open("a").close()
+
+
+def write_plot(path: Path, result: Result, title: str) -> None:
+    """Draw the convergence, without a display."""
+    figure = _extras.require("matplotlib.figure", "--plot").Figure(layout="constrained")
+    plots.convergence(result, figure.subplots()).set_title(title, parse_math=False)
+    figure.savefig(path)
 
 
 def write_runs(path: Path, result: Result) -> None:

@@ -1,4 +1,4 @@
-"""One run in three pure pieces, `begin`, `generation` and `conclude`, so that a host can pause it."""
+"""One run in three pure pieces, `begin`, `generation` and `conclude`, so a host can pause it."""
 
 from typing import Any, Self
 

@@ -125,15 +125,29 @@ class Result(Pytree):
         return columns | {"best_bits": [bit_string(row) for row in rows]}
 
     def save(self, path: _archive.Destination) -> None:
-        """Write it to one file, which `jaxeda.load` reads. An existing file is replaced in one step."""
+        """Write it to one file, which `jaxeda.load` reads. An old file is replaced in one step."""
         _archive.write(path, {"result": self})
 
     def __repr__(self) -> str:
+        if not self._has_values():
+            return super().__repr__()
+        title, rows = _describe(jax.device_get(self))
+        return "\n".join([title, *(f"  {name:<14}{text}" for name, text in rows.items())])
+
+    def _repr_html_(self) -> str | None:
+        if not self._has_values():
+            return None
+        title, rows = _describe(jax.device_get(self))
+        cell = '<{0} style="text-align: left; overflow-wrap: anywhere">{1}</{0}>'.format
+        body = "".join(
+            f"<tr>{cell('th', name)}{cell('td', text)}</tr>" for name, text in rows.items()
+        )
+        return f"<table><caption>{title}</caption>{body}</table>"
+
+    def _has_values(self) -> bool:
         leaves = jax.tree.leaves(self)
         arrays = all(isinstance(leaf, np.ndarray | np.generic | jax.Array) for leaf in leaves)
-        if not arrays or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-            return super().__repr__()
-        return "\n".join(_describe(jax.device_get(self)))
+        return arrays and not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
 
 
 def load(path: _archive.Destination) -> Result:
@@ -146,22 +160,25 @@ def bit_string(bits: Any) -> str:
     return "".join(map(str, np.asarray(bits).tolist()))
 
 
-def _describe(result: Result) -> list[str]:
-    shape = result.best_fitness.shape
+def _describe(result: Result) -> tuple[str, dict[str, str]]:
+    """Return a title, and a few named lines."""
+    shape, best = result.best_fitness.shape, result.best_run()
     runs = " x ".join(map(str, shape)) + " runs" if result.best_fitness.size > 1 else "1 run"
-    lines = [f"Result of {runs}, {result.sense}imising {result.best_bits.shape[-1]} bits"]
-    best = result.best_run()
-    fitness = np.array2string(np.asarray(best.best_fitness), threshold=8, max_line_width=1000)
-    lines.append(f"  best fitness  {fitness}")
+    rows = {
+        "best fitness": np.array2string(
+            np.asarray(best.best_fitness), threshold=8, max_line_width=1000
+        )
+    }
     if len(shape) < 2:
         bits = bit_string(best.best_bits)
-        lines.append(f"  best bits     {bits if len(bits) <= 200 else bits[:200] + '...'}")
+        rows["best bits"] = bits if len(bits) <= 200 else bits[:200] + "..."
     if result.violation.any():
-        lines.append(f"  feasible      {result.feasible.sum()} of {result.feasible.size}")
+        rows["feasible"] = f"{result.feasible.sum()} of {result.feasible.size}"
     if result.has_target.any():
-        lines.append(f"  success       {result.success.sum()} of {result.has_target.sum()}")
+        rows["success"] = f"{result.success.sum()} of {result.has_target.sum()}"
     if result.capped.any():
-        lines.append(f"  capped        {result.capped.sum()} reached a limit on the model's size")
-    lines.append(f"  evaluations   {result.evaluations.mean():,.0f} a run")
+        rows["capped"] = f"{result.capped.sum()} reached a limit on the model's size"
+    rows["evaluations"] = f"{result.evaluations.mean():,.0f} a run"
     counts = [(np.sum(result.status == status), status.name) for status in Status]
-    return [*lines, "  status        " + ", ".join(f"{n} {name}" for n, name in counts if n)]
+    rows["status"] = ", ".join(f"{n} {name}" for n, name in counts if n)
+    return f"Result of {runs}, {result.sense}imising {result.best_bits.shape[-1]} bits", rows

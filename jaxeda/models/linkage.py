@@ -37,7 +37,7 @@ class Linkage(Pytree):
 
     @classmethod
     def of(cls, key: Array, clusters: Array) -> Self:
-        """Join the single bits and the `clusters` `[n, words]` that are not empty. Ties at random."""
+        """Join the single bits and the `clusters` `[n, words]` that are not empty."""
         n = len(clusters)
         masks = jnp.concatenate([_singles(n), clusters])
         sizes = lax.population_count(masks).sum(1, dtype=jnp.uint32)

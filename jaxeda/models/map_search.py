@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda.bits import Packed, label_of_largest, pair_distances, popcount
+from jaxeda.bits import Packed, label_of_largest, materialise, pair_distances, popcount
 from jaxeda.bits.packed import gather
 
 
@@ -39,13 +39,15 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
         bias = jnp.where((j == k) & (k > 0), 0, jnp.abs(size - 2 * distance))
         return (bias << shift) | (last - k)
 
-    def apply_best(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
-        columns, offers = carry  # [W, variable] and [k, j]
+    def best_map(offers: Array) -> Array:
+        """From the table `[k, j]`, return j and k in one number."""
         best = offers.max(0)
         gain = gather(information, best >> shift) - gather(information, offers[0] >> shift)
-        pair = label_of_largest(gain, (variable << shift) | (last - (best & last)))
-        j, k = pair >> shift, pair & last
+        return label_of_largest(gain, (variable << shift) | (last - (best & last)))
 
+    def in_place(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        (columns, offers), pair = carry, best_map(carry[1])  # columns is [W, variable].
+        j, k = pair >> shift, pair & last
         column = gather(columns.T, j) ^ gather(columns.T, k)
         columns = _put(columns, np.s_[:, j], column)
         distance = popcount(columns ^ column[:, None], 0)
@@ -53,8 +55,27 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
         offers = _put(offers, j, offer(distance, variable, j))
         return (columns, offers), pair
 
+    down, across = materialise(tuple(jnp.indices((len(words),) * 2, jnp.int32)))
+
+    def afresh(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        """The same, writing whole tables: that fuses into half as many kernels."""
+        (columns, offers), pair = carry, best_map(carry[1])
+
+        def is_j(variables: Any) -> Array:  # Comparing with `pair >> shift` would cost a kernel.
+            return (variables << shift) ^ pair <= last
+
+        source = gather(columns.T, pair & last)[:, None]
+        columns = materialise(columns ^ jnp.where(is_j(variable), source, 0))
+        distance = materialise(popcount(columns ^ gather(columns.T, pair >> shift)[:, None], 0))
+        new = offer(jnp.where(is_j(across), distance[:, None], distance), across, down)
+        return (columns, jnp.where(is_j(across) | is_j(down), new, offers)), pair
+
     offers = offer(pair_distances(Packed(words, size)), jnp.asarray(variable), variable[:, None])
-    (columns, _), pairs = lax.scan(apply_best, (words.T, offers), length=max_maps)
+    (columns, _), pairs = lax.platform_dependent(
+        (words.T, offers),
+        cpu=lambda start: lax.scan(in_place, start, length=max_maps),
+        default=lambda start: lax.scan(afresh, start, length=max_maps, unroll=25),
+    )
     maps = jnp.maximum(jnp.stack([pairs >> shift, pairs & last], 1) - 1, 0)
     return maps, Packed(columns.T[1 : n + 1], size)
 

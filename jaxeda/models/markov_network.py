@@ -156,7 +156,7 @@ def anneal(
     cold: Any,
     quenches: int = 0,
 ) -> Packed:
-    """Cool `count` Gibbs chains from random points, geometrically, and then `quenches` sweeps at 0."""
+    """Cool `count` Gibbs chains geometrically; then `quenches` sweeps at 0."""
     n, (start_key, chain_key) = len(params.fields), split_key(key)
     hot, cold, chains = jnp.float32(hot), jnp.float32(cold), jnp.arange(count, dtype=jnp.uint32)
 
@@ -167,7 +167,7 @@ def anneal(
         index, before = carry
         done = (index + 1).astype(jnp.float32) / sweeps.astype(jnp.float32)
         temperature = jnp.where(index < sweeps, hot * (cold / hot) ** done, 0)
-        # A spin points up with chance sigmoid(-2 force / T): when the force is below logistic noise.
+        # A spin points up with chance sigmoid(-2 force / T): if the force is below logistic noise.
         labels = count * jnp.arange(n, dtype=jnp.uint32)[:, None] + chains
         luck = (random_words(advance_key(chain_key, index), labels) >> 9).astype(jnp.int32)
         share = (luck.astype(jnp.float32) + 0.5) / 2**23

@@ -1,0 +1,28 @@
+"""Every algorithm at comparable settings, for the experiments that go through them all."""
+
+import math
+
+import jaxeda
+
+
+def every_algorithm(n: int, size: int) -> dict[str, jaxeda.Algorithm]:
+    chain = [[i, i + 1] for i in range(n - 1)]
+    kinds = "IFCA UMDA PADA2 TreeEDA BOA HBOA ECGA PBIL NaturalGradient RandomSearch"
+    return {
+        "Auto": jaxeda.Auto(),
+        **{kind: getattr(jaxeda, kind)(population_size=size) for kind in kinds.split()},
+        "FDA": jaxeda.FDA(chain, population_size=size),
+        "DEUM": jaxeda.DEUM(population_size=size, sweeps=10),
+        "GOMEA": jaxeda.GOMEA(),
+        "HillClimber": jaxeda.HillClimber(),
+    }
+
+
+def spend(
+    algorithm: jaxeda.Algorithm, n: int, evaluations: int, runs: int, **options
+) -> jaxeda.Result:
+    """Run on Alternated Bits, without stopping at the optimum."""
+    problem = jaxeda.problems.alternated_bits(n)
+    return jaxeda.solve(
+        problem, algorithm, seeds=runs, max_evaluations=evaluations, target=math.inf, **options
+    )

@@ -1,0 +1,17 @@
+"""What the plots share."""
+
+from typing import Any
+
+from jaxeda import _extras
+
+
+def or_new(ax: Any) -> Any:
+    """Return `ax`, or that of a new figure."""
+    if ax is not None:
+        return ax
+    return _extras.require("matplotlib.pyplot", "jaxeda.plots").subplots(layout="constrained")[1]
+
+
+def plain(text: Any) -> str:
+    """Keep Matplotlib from reading a user's text as mathematics."""
+    return str(text).replace("$", r"\$")

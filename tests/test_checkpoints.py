@@ -1,0 +1,186 @@
+"""Saving and resuming, through kills, full disks and damage."""
+
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import chex
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import jaxeda
+from jaxeda import Status, _archive, problems
+
+ROOT = Path(__file__).parents[1]
+UMDA = jaxeda.UMDA(population_size=40, margin=0.05)
+WEIGHTS = np.arange(1, 21, dtype=np.int32)
+SLOW_JOB = """
+import sys, time, jax, jaxeda
+jax.config.update("jax_disable_most_optimizations", True)
+def f(x):
+    time.sleep(float(sys.argv[2]))
+    return x @ range(1, 21)
+jaxeda.solve(
+    jaxeda.problems.from_python(f, 20), jaxeda.UMDA(population_size=40, margin=0.05), seeds=5,
+    max_generations=30, chunk_size=2, checkpoint=sys.argv[1], checkpoint_tag="v1",
+    checkpoint_seconds=float(sys.argv[3]),
+)
+"""
+
+
+def weighted(weights=WEIGHTS, power=1):
+    return problems.from_function(lambda x, w: (w @ x) ** power, 20, args=(weights,))
+
+
+def solve(path, problem=None, algorithm=UMDA, **options):
+    options = {"seeds": 3, "max_generations": 6} | options
+    return jaxeda.solve(problem or weighted(), algorithm, checkpoint=path, **options)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "job"
+
+
+@pytest.mark.parametrize(
+    "algorithm, limit, steps",
+    [
+        (jaxeda.NaturalGradient(optax.adam(0.02)), "max_generations", [10, 20, 30]),
+        (jaxeda.GOMEA(), "max_evaluations", [7, 150, 151, 900]),
+    ],
+    ids=["whole generations", "generations cut short"],
+)
+def test_limits_may_grow(path, algorithm, limit, steps):
+    options = {"max_generations": None, "history": 30, "keep_state": True}
+    for step in [*steps, steps[-1]]:
+        resumed = solve(path, None, algorithm, **options | {limit: step})
+    unbroken = solve(path.with_name("other"), None, algorithm, **options | {limit: step})
+    chex.assert_trees_all_equal(resumed, unbroken)
+    chex.assert_trees_all_equal(jaxeda.load(path), unbroken)
+
+
+def test_a_run_cut_short_redoes_only_that_generation_and_history_grows(path):
+    calls = []
+    problem = problems.from_python(lambda x: calls.append(x) or x @ WEIGHTS % 17, 20)
+    options = {"history": True, "max_generations": None, "checkpoint_tag": "v1", "seeds": 1}
+    for budget in (500, 500, 800):
+        resumed = solve(path, problem, jaxeda.HillClimber(), max_evaluations=budget, **options)
+    assert 800 < len(calls) < 900
+    unbroken = solve(None, problem, jaxeda.HillClimber(), max_evaluations=800, **options)
+    chex.assert_trees_all_equal(resumed, unbroken)
+
+
+@pytest.mark.parametrize("stop, seconds", [(signal.SIGKILL, 0), (signal.SIGINT, 1000)])
+def test_a_stopped_process_resumes_mid_run(path, stop, seconds):
+    command = [sys.executable, "-c", SLOW_JOB, path, "0.002", str(seconds)]
+    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE) as process:
+        while not path.exists() and process.poll() is None:
+            time.sleep(0.05)
+        time.sleep(2)
+        process.send_signal(stop)
+        assert process.wait(60) == -stop
+    saved, calls = jaxeda.load(path), []
+    assert np.any((saved.status == Status.TIME) & (saved.evaluations > 0))
+    problem = problems.from_python(lambda x: calls.append(x) or x @ WEIGHTS, 20)
+    options = {"seeds": 5, "max_generations": 30, "checkpoint_tag": "v1"}
+    resumed = solve(path, problem, **options)
+    assert len(calls) == 5 * 30 * 40 - saved.evaluations.sum()
+    chex.assert_trees_all_equal(resumed, solve(path.with_name("other"), problem, **options))
+
+
+def test_an_exception_in_the_objective_loses_only_its_slice(path):
+    calls = []
+    problem = problems.from_python(lambda x: calls.append(x) or 1 / (len(calls) - 500), 20)
+    with pytest.raises(ZeroDivisionError):
+        solve(path, problem, checkpoint_tag="v1")
+    assert 0 < jaxeda.load(path).evaluations.sum() < 500
+    assert (solve(path, problem, checkpoint_tag="v1").evaluations == 240).all()
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        (
+            lambda: {"algorithm": UMDA.replace(margin=0.1)},
+            "algorithm.margin was 0.05, and is now 0.1",
+        ),
+        (lambda: {"algorithm": jaxeda.PBIL()}, "algorithm was UMDA, and is now PBIL"),
+        (lambda: {"seeds": 4}, r"seeds was \[0, 1, 2\]"),
+        (lambda: {"target": 5}, "target was inf, and is now 5"),
+        (lambda: {"max_generations": 5}, "may grow, but not shrink"),
+        (lambda: {"problem": weighted(WEIGHTS[::-1])}, "the data changed, at problem.args.0"),
+        (lambda: {"problem": weighted(power=2)}, "the objective changed"),
+        (
+            lambda: {"problem": problems.onemax(20)},
+            "problem was 'JaxFunction', and is now 'OneMax'",
+        ),
+        (lambda: {"problem": problems.from_python(sum, 20)}, "checkpoint_tag"),
+    ],
+)
+def test_another_job_is_refused(path, change, message):
+    solve(path)
+    content = path.read_bytes()
+    with pytest.raises(ValueError, match=message):
+        solve(path, **change())
+    assert path.read_bytes() == content
+
+
+def test_damage_is_refused_or_harmless(path):
+    result, content, rng = solve(path), path.read_bytes(), np.random.default_rng(0)
+    for at in rng.integers(0, len(content), 60):
+        for damaged in content[:at], content[:at] + bytes([content[at] ^ 0x11]) + content[at + 1 :]:
+            path.write_bytes(damaged)
+            try:
+                chex.assert_trees_all_equal(jaxeda.load(path), result)
+                assert len(damaged) == len(content)
+            except ValueError as error:
+                assert "job is damaged" in str(error)
+    path.write_text("my thesis")
+    with pytest.raises(ValueError, match="not saved by jaxeda"):
+        solve(path)
+    assert path.read_text() == "my thesis"
+
+
+def test_a_full_disk_destroys_nothing(path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    before = solve(path)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space left.*earlier file is unchanged"):
+        solve(path, max_generations=9)
+    assert list(path.parent.iterdir()) == [path]
+    chex.assert_trees_all_equal(jaxeda.load(path), before)
+
+
+def test_a_newer_format_and_a_saved_result_are_not_overwritten(path, monkeypatch):
+    result = solve(None)
+    result.replace(best_fitness=result.best_fitness.astype(jnp.bfloat16)).save(path)
+    assert jaxeda.load(path).best_fitness.dtype == jnp.bfloat16
+    with pytest.raises(ValueError, match="holds a saved result"):
+        solve(path)
+    monkeypatch.setattr(_archive, "VERSION", 0)
+    with pytest.raises(ValueError, match="format version 1: it needs a newer jaxeda"):
+        solve(path)
+
+
+@pytest.mark.parametrize("version", range(1, _archive.VERSION + 1))
+def test_every_format_version_opens_and_resumes(path, version):
+    """Each file is `solve(path, **options)`, as that version saved it."""
+    options = {"history": True, "keep_state": True}
+    shutil.copy(ROOT / "tests" / "saved" / f"version-{version}.jaxeda", path)
+    saved = jaxeda.load(path)
+    np.testing.assert_array_equal(saved.best_bits @ WEIGHTS, saved.best_fitness)
+    assert saved.state.params.probabilities.shape == (3, 20) and (saved.evaluations == 240).all()
+    with pytest.raises(ValueError, match="the objective"):
+        solve(path, weighted(power=2), **options)
+    resumed = solve(path, max_generations=9, **options)
+    np.testing.assert_array_equal(resumed.history.mean_fitness[:, :6], saved.history.mean_fitness)
+    assert (resumed.evaluations == 360).all() and (resumed.best_fitness >= saved.best_fitness).all()

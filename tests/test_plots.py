@@ -1,0 +1,77 @@
+"""Each plot draws the right numbers on the Axes that it is given."""
+
+import numpy as np
+import pandas
+import pytest
+from matplotlib.figure import Figure
+
+import jaxeda
+from jaxeda import models, plots, problems
+from tests.test_junction_trees import noisy_votes
+
+
+@pytest.fixture
+def ax():
+    figure = Figure()
+    yield figure.subplots()
+    figure.draw_without_rendering()
+
+
+@pytest.fixture(scope="module")
+def result():
+    algorithm = jaxeda.UMDA(population_size=20)
+    return jaxeda.solve(problems.onemax(16), algorithm, seeds=21, max_generations=8, history=True)
+
+
+def test_convergence_is_the_median_over_seeds(ax, result):
+    assert plots.convergence({"a $_$ b": result}, ax) is ax
+    spent, median = ax.lines[0].get_data()
+    np.testing.assert_array_equal(spent, 20 * np.arange(1, 9))
+    np.testing.assert_array_equal(median, np.median(result.history.best_fitness, 0))
+    with pytest.raises(ValueError, match="history=True"):
+        plots.convergence(result.replace(history=None), ax)
+
+
+def test_the_runtime_distribution_counts_failures(ax, result):
+    spent, shares = plots.runtime_distribution(result, ax).lines[0].get_data()
+    assert 0 < shares[-1] == result.success.mean() < 1
+    assert spent[-2] == result.evaluations_to_best[result.success].max()
+
+
+def test_curves_from_a_comparison(ax):
+    table = pandas.DataFrame(
+        {
+            "num_bits": [8, 8, 16, 16],
+            "population_size": [20, 10, 20, 10],
+            "success_rate": [1, 0.5, 0.4, 0],
+        }
+    ).assign(algorithm="a", problem="p", evaluations_per_success=[70, 50, 300, np.inf])
+    for name in "success_rate", "evaluations_per_success":
+        table[f"{name}_low"], table[f"{name}_high"] = 0.9 * table[name], table[name]
+    assert plots.scaling(table, ax).lines[0].get_xydata().tolist() == [[8, 50], [16, 300]]
+    ax.clear()
+    line = plots.success(table, ax).lines[1]
+    assert line.get_label() == "a, 16 bits" and line.get_xydata().tolist() == [[10, 0], [20, 0.4]]
+
+
+def test_a_polytree_and_its_junction_tree(ax, key):
+    params = models.Polytree().fit(key, noisy_votes(0))
+    plots.network(params, ax, labels="abcdefg")
+    assert len(ax.patches) == 6 and sorted(text.get_text() for text in ax.texts) == list("abcdefg")
+    ax.clear()
+    texts = sorted(text.get_text() for text in plots.junction_tree(params, ax).texts)
+    assert texts == ["0 1 2 3", "3", "3 4 5 6"]
+    with pytest.raises(TypeError, match="PolytreeParams does not have XOR maps"):
+        plots.transformation(params, ax)
+
+
+def test_matrices(ax, key):
+    copies = [[x, x, y, x] for x in (0, 1) for y in (0, 1)] * 9
+    params = models.Transformed(models.Independent()).fit(key, copies)
+    matrix = plots.transformation(params, ax).images[-1].get_array()
+    np.testing.assert_array_equal((copies @ matrix.T % 2).mean(0), params.inner.probabilities)
+
+    plots.linkage(models.MarginalProduct().fit(key, copies), ax)
+    assert ax.images[-1].get_array()[0].tolist() == [1, 1, 0, 1]
+    tree = models.Linkage.of(key, np.array([[0b1001], [0], [0b1011], [0]], np.uint32))
+    assert np.argsort(plots.linkage(tree, ax).images[-1].get_array()[0]).tolist() == [2, 1, 3, 0]
