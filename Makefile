@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Further requirements for the tests' environment, such as "jax==0.7.2".
+PINS ?=
 
-.PHONY: demo test lint
+.PHONY: demo test lint notebooks papers-quick packages reference
 
 demo: $(VENV)/.demo
 	$(BIN)/jaxeda solve alternated_bits:100 --algorithm ifca --seeds 64
@@ -15,6 +17,18 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+notebooks: $(VENV)/.notebooks
+	ls notebooks/*.ipynb | PATH="$(abspath $(BIN)):$$PATH" xargs -n 1 -P 2 jupyter execute
+
+papers-quick: $(VENV)/.test
+	printf '%s\n' ifca pada2 | xargs -P 2 -I PAPER $(BIN)/python -m experiments.PAPER_paper --quick
+
+packages:
+	PYTHON=$(PYTHON) .ci/packages
+
+reference: $(VENV)/.demo
+	$(BIN)/python -m docs.write_reference
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -22,6 +36,6 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+$(VENV)/.test $(VENV)/.lint $(VENV)/.notebooks: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(PINS)
 	touch $@

@@ -90,7 +90,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
     report.add(
         f"Entries are success in per cent / generation of the optimum, from {runs} runs.",
-        "Two agree if success is within 12 points and, where most runs succeed, the generation within 1.",
+        "Two agree if success is within 12 points and, where most succeed, generation within 1.",
     )
     names = "problem", "sampler", "N", "printed", "reference", "measured"
     report.add_table([*names, "as printed", "as reference"], rows)
