@@ -35,7 +35,8 @@ def cost(name: str, n: int, size: int, seeds: int) -> tuple[float, int]:
 
 def growth(name: str) -> list[str]:
     (seconds, memory), *larger = (
-        cost(name, BITS * a, SIZE * b, SEEDS * c) for a, b, c in [(1, 1, 1), (10, 1, 1), (1, 10, 1), (1, 1, 10)]
+        cost(name, BITS * a, SIZE * b, SEEDS * c)
+        for a, b, c in [(1, 1, 1), (10, 1, 1), (1, 10, 1), (1, 1, 10)]
     )
     ratios = [f"{s / seconds:.1f} / {m / memory:.1f}" for s, m in larger]
     return [name, f"{seconds * 1e3:.1f} ms / {memory / 1024:,.0f} KiB", *ratios]
@@ -64,7 +65,9 @@ def batch(name: str) -> float:
         "PADA2": (jaxeda.PADA2(), 256, 20_000),
         "Auto": (jaxeda.Auto(), 64, 10_000),
     }[name]
-    return best_time(problems.trap(100), algorithm, seeds=seeds, max_evaluations=evaluations, target=math.inf)
+    return best_time(
+        problems.trap(100), algorithm, seeds=seeds, max_evaluations=evaluations, target=math.inf
+    )
 
 
 def large_ifca(_: object) -> float:
@@ -75,7 +78,9 @@ def large_ifca(_: object) -> float:
 def stragglers() -> float:
     """Compare with as many generations, spread evenly over the same number of runs."""
     stack, algorithm = problems.stack([problems.trap(50)] * 1000), jaxeda.IFCA(population_size=2000)
-    uneven = best_time(stack, algorithm, max_generations=20, target=np.where(np.arange(1000) % 10, 0, 99))
+    uneven = best_time(
+        stack, algorithm, max_generations=20, target=np.where(np.arange(1000) % 10, 0, 99)
+    )
     return uneven / (best_time(stack, algorithm, max_generations=3, target=99) * 2.9 / 3)
 
 
@@ -121,7 +126,9 @@ def main() -> None:
         )
         for name in "IFCA", "PADA2", "Auto":
             (_, one), (_, two) = report.each(apart, [("batch", name, 1), ("batch", name, 2)])
-            report.add(f"- `{name}` on `trap(100)` is {one[0] / two[0]:.2f} times as fast on two cores as on one.")
+            report.add(
+                f"- `{name}` on `trap(100)` is {one[0] / two[0]:.2f} times as fast on two cores as on one."
+            )
     report.finish()
 
 

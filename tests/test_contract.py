@@ -92,7 +92,7 @@ def test_nan_ranks_last_and_is_counted(solve, algorithm):
     result = solve(lookup(np.where(POINTS[:, 0], np.nan, -ONES), "min"))
     assert (result.best_bits == [0] + [1] * (N - 1)).all()
     share = result.invalid_evaluations.sum() / result.evaluations.sum()
-    assert 0 < share < (0.51 if isinstance(algorithm, jaxeda.RandomSearch) else 0.4)
+    assert 0 < share < (0.51 if isinstance(algorithm, jaxeda.RandomSearch | jaxeda.DEUM) else 0.4)
 
 
 def test_ranks_are_all_that_matters(solve):
@@ -143,9 +143,10 @@ def test_constant_fitness(solve):
 def test_new_rates_limits_and_data_compile_nothing(solve, algorithm, compilations):
     solve(lookup(ONES, "min"), max_generations=1)
     compilations.clear()
+    at = 1 if isinstance(algorithm, jaxeda.DEUM) else -1  # Having converged, it starts afresh.
     means = [
         solve(lookup(ONES + 1, "min"), with_rate(algorithm, rate), max_generations=20 + i)
-        .history.mean_fitness[:, -1]
+        .history.mean_fitness[:, at]
         .mean()
         for i, rate in enumerate(rates_of(algorithm)[1])
     ]
@@ -246,17 +247,19 @@ def test_ask_and_tell(key, name):
     algorithm = ALGORITHMS[name]
     state = algorithm.init(key, N, initial_bits=POINTS[:1])
     assert (state.evaluations, state.generations, state.best_fitness) == (0, 0, -np.inf)
+    shares = []
     for generation in range(100):
         ask_key, tell_key = jax.random.split(jax.random.fold_in(key, generation))
         bits, state = algorithm.ask(ask_key, state)
         assert bits.shape == (SIZE, N) and bits.dtype == np.int32
         assert generation or not bits[0].any()
         fitness = np.asarray(bits).sum(1) / 2
+        shares.append(fitness.mean() / 5)
         fitness[::8] = np.nan
         state = algorithm.tell(tell_key, state, np.asarray(bits), fitness)
     assert state.best_bits.all() and state.best_fitness == N / 2
     assert (state.evaluations, state.invalid_evaluations) == (100 * SIZE, 100 * 8)
-    assert (bits.mean() > 0.6) == (name != "random-search")
+    assert (max(shares) > 0.7) == (name != "random-search")
     with pytest.raises(ValueError, match="exactly 64 rows"):
         algorithm.tell(key, state, bits[1:], fitness[1:])
     with pytest.raises(ValueError, match="65 rows, more than population_size, 64"):

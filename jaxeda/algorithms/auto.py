@@ -20,6 +20,7 @@ from jaxeda.models.markov_network import anneal
 # The portfolio's schedule, in evaluations over the square of the number of bits.
 _SURROGATE_FROM, _IFCA_FROM = 0.25, 4
 _IFCA_SHARE = 0.75  # Of the evaluations from then on.
+_IFCA_BITS = 200  # Its time for an evaluation grows as n^2, so from here its share falls as fast.
 _IFCA_PATIENCE = 15  # Generations without a better point before it restarts.
 _ANNEALINGS, _CHAINS, _FIRST_SWEEPS = 7, 32, 16
 _PORTFOLIO_BITS = range(8, 2049)  # With fewer or more bits, only mixing runs.
@@ -54,7 +55,7 @@ class Auto(Metered):
     - `GOMEA` starts, and takes every turn that the others leave.
     - After n^2 / 4 evaluations, it tests whether the objective is quadratic. If so, it measures the
       coefficients in n^2 / 2 more, anneals that copy, and evaluates the results.
-    - After 4 n^2, elitist `IFCA` with restarts gets three evaluations in four.
+    - After 4 n^2, elitist `IFCA` with restarts gets three evaluations in four; above 200 bits, fewer.
 
     `state.params` is `GOMEA`'s.
 
@@ -100,7 +101,8 @@ class Auto(Metered):
             is_due = (stage <= _ANNEALINGS) & (spent >= due_from) & meter.best.valid
             annealing, meter = take_turn(is_due, _anneal, annealing, meter)
         if transforming is not None:
-            is_due = transforming.spent <= _IFCA_SHARE * (spent - _IFCA_FROM * n**2)
+            share = _IFCA_SHARE * min(1, (_IFCA_BITS / n) ** 2)
+            is_due = transforming.spent <= share * (spent - _IFCA_FROM * n**2)
             transforming, meter = take_turn(is_due, _transform, transforming, meter)
         (linkage, pyramid), meter = take_turn(
             jnp.bool_(True), mix, (state.params, own.pyramid), meter

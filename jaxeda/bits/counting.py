@@ -33,9 +33,14 @@ def tally(words: Array) -> Array:
     Returns int32 `[32 * W]`. A word serves as eight 4-bit counters for 15 rows at a time, then as
     four 8-bit counters for 255, so the rows are never unpacked.
     """
-    if words.shape[1] == 1:  # The lanes of one word fill vector registers better than its counters.
-        return weighted_tally(jnp.ones(len(words), jnp.int32), words)
-    return sum_blocks(_tally_255, words, 255)
+    abreast = rows_abreast(words)
+    wide = in_groups(words, abreast).reshape(-1, abreast * words.shape[1])
+    return sum_blocks(_tally_255, wide, 255).reshape(abreast, -1).sum(0, dtype=jnp.int32)
+
+
+def rows_abreast(words: Array) -> int:
+    """Return how many rows to lay side by side, so that a few words fill a vector register."""
+    return max(1, 8 // words.shape[1]) if len(words) > 16 else 1
 
 
 def _tally_255(words: Array) -> Array:
@@ -51,13 +56,14 @@ def weighted_tally(weights: Array, words: Array) -> Array:
     """As `tally`, with each row counting for its entry of `weights` `[m]`, and in their dtype."""
 
     def add(block: tuple[Array, Array]) -> Array:
-        weights, words = (in_groups(array, min(16, len(array) or 1)) for array in block)
+        weights, words = block
         # The lanes keep an axis of their own: merged earlier, a CPU may branch on every bit.
         lanes = ((words[..., None] >> lax.iota(np.uint32, 32)) & 1).astype(weights.dtype)
-        groups = jnp.sum(lanes * weights[..., None, None], 1, dtype=weights.dtype)
-        return groups.sum(0, dtype=weights.dtype).ravel()
+        return jnp.sum(lanes * weights[..., None, None], 0, dtype=weights.dtype)
 
-    return sum_blocks(add, (weights, words), 512 if words.shape[1] == 1 else 16)
+    abreast = rows_abreast(words)
+    totals = sum_blocks(add, (in_groups(weights, abreast), in_groups(words, abreast)), 16)
+    return totals.sum(0, dtype=weights.dtype).ravel()
 
 
 def as_numbers(rows: Array) -> Array:

@@ -114,7 +114,7 @@ def take_one(points: Packed, index: Array) -> Array:
 def take(points: Packed, indices: Array) -> Packed:
     """Return the individuals at `indices` `[count]`, in that order."""
     count, indices = len(indices), indices.astype(jnp.uint32)
-    if 8 * count > points.size:  # Then moving whole individuals beats moving single bits.
+    if 4 * count > points.size:  # Then moving whole individuals beats moving single bits.
         return transpose(Packed(gather(transpose(points).words, indices), points.num_bits))
     indices = in_groups(indices, 32)
     columns = gather(points.words.T, indices >> 5)  # [W, 32, n]

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda.bits.counting import popcount
-from jaxeda.bits.fusion import short_scan
+from jaxeda.bits.fusion import materialise, short_scan
 from jaxeda.bits.packed import gather, in_groups, occupied, pack_last_axis, transpose_blocks
 
 
@@ -67,10 +67,10 @@ def first_ones(words: Array, count: int) -> Array:
         jnp.zeros(count, jnp.int32).at[ends].add(1, mode="drop", wrap_negative_indices=False),
         dtype=jnp.int32,
     )
-    word = gather(words, which)
     skip = np.arange(count, dtype=np.int32) - gather(ends - ones, which)
+    word, skip = materialise((gather(words, which), skip))
     lane = jnp.zeros(count, jnp.uint32)
     for step in (16, 8, 4, 2, 1):  # Bisect for the last lane with only `skip` ones below it.
         below = lax.population_count(word & ((np.uint32(1) << (lane + step)) - 1))
         lane = jnp.where(below.astype(jnp.int32) <= skip, lane + step, lane)
-    return 32 * which + lane.astype(jnp.int32)
+    return materialise(32 * which + lane.astype(jnp.int32))

@@ -69,7 +69,9 @@ class MarkovNetwork(Model):
     """Links dependent bits, and fits an Ising energy on them to `-ln f` by least squares.
 
     `fit` needs `fitness`, which it scales into [1/2, 1]. Each sample is its own Gibbs chain, cooled
-    from a random start. `log_prob` is that of the Boltzmann distribution at the final temperature,
+    from a random start; equal fitness everywhere gives a flat energy, and so random points.
+
+    `log_prob` is that of the Boltzmann distribution at the final temperature,
     which samples follow only if they cool slowly enough; it takes at most 20 bits.
 
     Args:

@@ -50,7 +50,7 @@ class Terms(Pytree):
                 weights.dtype
             )
 
-        return sum_blocks(add, (self.rows, self.weights), 255)
+        return sum_blocks(add, (self.rows, self.weights), 255 * max(1, 8 // words.shape[1]))
 
     @classmethod
     def align(cls, lists: Sequence[Self]) -> list[Self]:
