@@ -104,11 +104,11 @@ def reading(edges: int) -> list[str]:
 def main() -> None:
     use_one_core()
     report = Report("scaling", "Growth, and large jobs")
-    names = [(name,) for name in every_algorithm(BITS, SIZE)][1 : 2 if report.quick else None]
+    names = [(name,) for name in every_algorithm(BITS, SIZE)][-1 if report.quick else 0 :]
     report.add(
-        f"From {BITS} bits, a population of {SIZE}, {SEEDS} seeds and {GENERATIONS} generations on Alternated Bits,",
-        "one run at a time. Entries are the factors in time / memory. Where there is no population,",
-        "the budget grows. `Auto` adds nothing to its members' costs, and is left out.",
+        f"From {BITS} bits, a population of {SIZE}, {SEEDS} seeds and {GENERATIONS} generations",
+        "on Alternated Bits, one run at a time. Entries are the factors in time / memory.",
+        "Where there is no population, the budget grows.",
     )
     header = "algorithm", "base", "10x the bits", "10x the population", "10x the seeds"
     report.add_table(header, [row for _, row in report.each(growth, names)])
@@ -120,15 +120,14 @@ def main() -> None:
         ((_, ratio),) = report.each(stragglers, [()])
         report.add("## Large jobs")
         report.add(
-            f"- Two generations of I-FCA at n = 2,000 and N = 80,000 take {seconds:.0f} s with compilation,",
-            f"  and the process peaks at {memory:,.0f} MiB.",
-            f"- Where one run in ten takes 20 times longer, a job takes {ratio:.2f} times its useful work.",
+            f"- Two generations of I-FCA at n = 2,000 and N = 80,000 take {seconds:.0f} s",
+            f"  with compilation, and the process peaks at {memory:,.0f} MiB.",
+            "- Where one run in ten takes 20 times longer, a job takes",
+            f"  {ratio:.2f} times as long as its useful work.",
         )
         for name in "IFCA", "PADA2", "Auto":
             (_, one), (_, two) = report.each(apart, [("batch", name, 1), ("batch", name, 2)])
-            report.add(
-                f"- `{name}` on `trap(100)` is {one[0] / two[0]:.2f} times as fast on two cores as on one."
-            )
+            report.add(f"- `{name}` is {one[0] / two[0]:.2f} times as fast on two cores as on one.")
     report.finish()
 
 

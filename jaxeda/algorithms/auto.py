@@ -55,7 +55,7 @@ class Auto(Metered):
     - `GOMEA` starts, and takes every turn that the others leave.
     - After n^2 / 4 evaluations, it tests whether the objective is quadratic. If so, it measures the
       coefficients in n^2 / 2 more, anneals that copy, and evaluates the results.
-    - After 4 n^2, elitist `IFCA` with restarts gets three evaluations in four; above 200 bits, fewer.
+    - After 4 n^2, elitist `IFCA` with restarts gets 3 evaluations in 4; above 200 bits, fewer.
 
     `state.params` is `GOMEA`'s.
 
