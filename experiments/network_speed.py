@@ -49,14 +49,15 @@ def compile_ours(algorithm: jaxeda.Algorithm, n: int, runs: int) -> tuple[Callab
 def time_pateda(kind: type, n: int, size: int, seed: int) -> float:
     (learner, sampler), rng, values = PEERS[kind], np.random.default_rng(seed), np.full(n, 2)
     bits, seconds = rng.integers(0, 2, (size, n)), 0.0
-    for generation in range(GENERATIONS):
+    generations = 1 if kind is jaxeda.HBOA else GENERATIONS  # One takes a minute.
+    for generation in range(generations):
         fitness = np.array([0.9, 0.8, 0, 1])[bits.reshape(size, -1, 3).sum(-1)].sum(-1)
         best = np.argsort(-fitness)[: round(0.3 * size)]
         start = time.perf_counter()
         model = learner().learn(generation, n, values, bits[best], fitness[best])
         bits = sampler(size).sample(n, model, values, rng=rng)
         seconds += time.perf_counter() - start
-    return seconds / GENERATIONS
+    return seconds / generations
 
 
 def print_comparison() -> None:

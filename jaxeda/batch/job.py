@@ -113,7 +113,7 @@ class Job:
                             self._save(workers)
                             last_save = time.perf_counter()
                 finally:
-                    workers.deadline = -math.inf
+                    workers.stop()
                     problem.interrupt()
                     self._save(workers)
         finally:

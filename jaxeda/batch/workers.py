@@ -32,6 +32,7 @@ class Workers:
         slice_seconds: float,
     ) -> None:
         self.lock, self.deadline = threading.Lock(), math.inf
+        self._is_stopped = False
         self._program, self._ledger, self._identify = program, ledger, identify
         self._waiting, self._slice_seconds, self._finished = waiting, slice_seconds, 0
         self._chunks: dict[int, tuple[np.ndarray, Slice]] = {}
@@ -64,11 +65,18 @@ class Workers:
             ):  # A slice that ended early does not show what more would take.
                 generations = max(1, min(int(generations * min(pace, 4)), 2**30))
             with self.lock:
+                if self._is_stopped:  # An interrupted objective may have given false values.
+                    return
                 if len(done):
                     ledger.enter(runs[done], done, chunk)
                 runs[done], self._finished = -1, self._finished + len(done)
                 self._chunks[worker] = runs.copy(), chunk
             progress, orders[:, 2] = chunk.progress, KEEP
+
+    def stop(self) -> None:
+        """Make the workers return, and drop the slices that they are working on."""
+        with self.lock:
+            self.deadline, self._is_stopped = -math.inf, True
 
     def enter_unfinished(self) -> None:
         """Copy the runs that are under way into the ledger, as of their last slice."""
