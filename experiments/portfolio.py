@@ -1,4 +1,4 @@
-"""The README's figure: `Auto` beside its two main members, on a problem for each.
+"""The README's figure: `Auto` beside GOMEA and elitist I-FCA, on a problem for each.
 
 python -m experiments.portfolio
 """

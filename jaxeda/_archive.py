@@ -73,7 +73,7 @@ def _encode(node: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(node, np.ndarray | np.generic | jax.Array):
         arrays.append(np.asarray(node))
         return {"array": len(arrays) - 1, "dtype": arrays[-1].dtype.name}
-    if isinstance(node, dict):
+    if type(node) is dict:
         return {"dict": [[key, _encode(value, arrays)] for key, value in node.items()]}
     if isinstance(node, Pytree) and RECORDS.get(type(node).__name__) is type(node):
         return {"record": type(node).__name__, "fields": _encode(vars(node), arrays)}

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import chex
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -130,6 +131,14 @@ def test_another_job_is_refused(path, change, message):
     with pytest.raises(ValueError, match=message):
         solve(path, **change())
     assert path.read_bytes() == content
+
+
+def test_a_changed_schedule_is_refused(path, key):
+    problem = problems.from_function(lambda x: x @ jax.random.normal(key, (20,)), 20)
+    solve(path, problem, jaxeda.NaturalGradient(learning_rate=lambda step: 0.1))
+    solve(path, problem, jaxeda.NaturalGradient(learning_rate=lambda step: 0.1))
+    with pytest.raises(ValueError, match="the algorithm's code changed"):
+        solve(path, problem, jaxeda.NaturalGradient(learning_rate=lambda step: 0.9))
 
 
 def test_damage_is_refused_or_harmless(path):

@@ -88,6 +88,11 @@ def test_a_tournament_favours_ranks_by_their_power(key, size):
     reference.assert_standard_normal((counts.mean(0) - expected) / error)
 
 
+def test_a_tournament_never_seats_the_survivors_that_are_not_there_yet(key):
+    counts = selected_by(key, jaxeda.Tournament(), np.arange(32.0), 32, elitist=True)
+    assert counts[:, 0].max() <= 1  # The worst point, all zeros, wins only against itself.
+
+
 def test_boltzmann_selection_gives_each_its_share(key):
     fitness = np.append(1000 + np.arange(31.0) / 10, np.nan)
     counts = selected_by(key, jaxeda.Boltzmann(1.5), fitness, 30)

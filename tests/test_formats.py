@@ -128,6 +128,12 @@ def test_random_damage_is_traced_to_its_line(read, format, monkeypatch):
         ("qubo_matrix", "1,2\n3\n", "line 2: expected 2 cells, found 1"),
         ("qubo_matrix", "1,2\n3,4\n5,6\n", "must be square, but there are 3 rows of 2"),
         ("maxcut_edges", "a,b,1\nb,a,2\n", "between 'a' and 'b' has both 1.0 and 2.0"),
+        (
+            "maxcut_edges",
+            "weight,source,target\n5,1,2\n",
+            "expected the columns node, node, weight",
+        ),
+        ("qubo_matrix", ",b,c\na,1,2\nb,3,4\n", "rows and columns must have the same names"),
         ("maxcut_edges", "a,b,1\nb,,2\n", "line 2: a node's name is missing"),
         ("maxcut", "0,1,2\n1,0,3\n2,3,0\n", "one of: maxcut_matrix, maxcut_edges"),
         (None, "Dear reader of this file\n", "not recognised. Give the format, one of: biqmac"),
@@ -155,6 +161,12 @@ def test_clauses_end_at_their_zero_and_the_file_at_a_percent_sign(read):
     assert problem.evaluate(reference.all_points(2)).tolist() == [2, 2, 2, 1]
     problem = read("p wcnf 1 4\n0 1 0\n7 0\n0 0\n3 -1 0\n", None)
     assert problem.evaluate([[0], [1]]).tolist() == [7, 10] and not problem.constrained
+
+
+def test_headers_and_repeats_in_an_edge_list(read):
+    problem = read("Source ID,target_id\nTom,Cole\nTom,Cole\nCole,Ann\nAnn,Cole\n", None)
+    assert problem.labels == ("Tom", "Cole", "Ann") and problem.evaluate([0, 1, 0]) == 3
+    assert read("Tom,Cole\nCole,Ann\n", None).labels == problem.labels
 
 
 def test_weights_of_63_bits_are_exact_with_x64(read, x64):

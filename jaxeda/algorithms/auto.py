@@ -23,6 +23,7 @@ _IFCA_SHARE = 0.75  # Of the evaluations from then on.
 _IFCA_BITS = 200  # Its time for an evaluation grows as n^2, so from here its share falls as fast.
 _IFCA_PATIENCE = 15  # Generations without a better point before it restarts.
 _ANNEALINGS, _CHAINS, _FIRST_SWEEPS = 7, 32, 16
+_MOST_UPDATES = 2**17  # Of single bits, in one annealing.
 _PORTFOLIO_BITS = range(8, 2049)  # With fewer or more bits, only mixing runs.
 
 
@@ -154,7 +155,10 @@ def _anneal(
 
     def sample(carry: tuple[_Annealing, Meter]) -> tuple[_Annealing, Meter]:
         meter = carry[1].paused(own.stage > 0)
-        sweeps = jnp.where(meter.left > 0, (_FIRST_SWEEPS << own.stage) // 2, 0)
+        sweeps = jnp.minimum(
+            (_FIRST_SWEEPS << own.stage) // 2, _MOST_UPDATES // len(meter.best_bits)
+        )
+        sweeps = jnp.where(meter.left > 0, sweeps, 0)
         points = anneal(key, own.energy, _CHAINS, sweeps, 0.7, 0.1, quenches=2)
         return own.replace(stage=own.stage + 1), evaluate(meter, points, jnp.bool_(True))[0]
 

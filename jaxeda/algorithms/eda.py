@@ -136,7 +136,9 @@ class ModelBased(AskTell):
     def learn(self, key: Array, state: State, offspring: Scored) -> State:
         merge_key, select_key = split_key(split_key(key)[0])
         replacement, survivors = self._replacement(), state.memory.survivors
-        pool = Pool(replacement.merge(merge_key, offspring, survivors), self.distinct)
+        merged = replacement.merge(merge_key, offspring, survivors)
+        occupied = jnp.where(state.generations == 1, offspring.points.size, merged.points.size)
+        pool = Pool(merged, self.distinct, occupied.astype(jnp.int32))
         count = self.selection_size(offspring.points.num_bits)
         selected = (self.selection or self._default_selection()).select(select_key, pool, count)
         params = self._model().fit_packed(

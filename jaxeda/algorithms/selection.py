@@ -18,11 +18,13 @@ class Pool:
 
     Attributes:
         scored: the points.
+        occupied: how many of them, from the first, are real: at first there are no survivors.
         keys: their ranking, as in `Score.keys`. If `distinct`, repeats of an earlier point rank
             just above the invalid points.
     """
 
-    def __init__(self, scored: Scored, distinct: bool) -> None:
+    def __init__(self, scored: Scored, distinct: bool, occupied: Array) -> None:
+        self.occupied = occupied
         self.scored, self.keys, valid = scored, scored.score.keys(), scored.score.valid
         if distinct:
             self.keys.insert(0, valid & ~find_duplicates(scored.points, valid))
@@ -59,9 +61,10 @@ class Tournament(Selection):
         self._set(size=_checks.integer("size", self.size))
 
     def select(self, key: Array, pool: Pool, count: int) -> Scored:
-        total = pool.scored.points.size
-        seats = jnp.asarray((np.arange(count) * total // count).astype(np.int32))
-        turns = (random_words(key, jnp.arange(self.size)) % total).astype(jnp.int32)
+        total = pool.occupied
+        seats = (jnp.arange(count, dtype=jnp.float32) + 0.5) / count * total.astype(jnp.float32)
+        seats = seats.astype(jnp.int32)
+        turns = (random_words(key, jnp.arange(self.size)) >> 1).astype(jnp.int32) % total
 
         def challenge(winners: Array, turn: Array) -> tuple[Array, None]:
             rivals = (seats + turn) % total

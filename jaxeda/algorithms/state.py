@@ -110,7 +110,7 @@ class State(Pytree):
     """One run between two generations: a pytree of plain arrays, with no key in it.
 
     Attributes:
-        params: the parameters of `algorithm.model`.
+        params: what has been learned: the parameters of `algorithm.model`, or a `Linkage`.
         record: the best point and the counts, which the properties below read.
         memory: whatever else the algorithm keeps.
     """

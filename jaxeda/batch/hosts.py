@@ -16,6 +16,7 @@ class Hosts:
     Attributes:
         devices: those of this process.
         runs: its runs.
+        processes: that of each of all the devices.
         count: the processes that take part.
     """
 
@@ -29,6 +30,7 @@ class Hosts:
             len(set(processes)),
             np.resize(np.array(processes, np.int32), num_runs),
         )
+        self.processes = processes
         self.runs = np.flatnonzero(self._owners == self._own)
         self.devices = [d for d in devices if d.process_index == self._own][
             : max(1, len(self.runs))

@@ -21,8 +21,9 @@ from jaxeda.batch.ledger import Ledger
 from jaxeda.batch.settings import describe_job
 from jaxeda.batch.sizing import check_devices, fit_program
 from jaxeda.batch.workers import SLICE_SECONDS, Workers
-from jaxeda.loop import Result, Status, engine
+from jaxeda.loop import Result, engine
 from jaxeda.loop.engine import Plan
+from jaxeda.problems.host_objective import supervising
 
 MAX_RUNS = 100_000_000
 _TICK_SECONDS = 0.05
@@ -58,9 +59,10 @@ class Job:
         self._between_saves, self._checkpoint = math.inf, None
         if checkpoint is not None:
             self._between_saves = _checks.rate("checkpoint_seconds", checkpoint_seconds, math.inf)
-            if self.hosts.count > 1:
-                checkpoint = f"{os.fspath(checkpoint)}.{jax.process_index()}-of-{self.hosts.count}"
             description = describe_job(plan, self.seeds, history, checkpoint_tag)
+            if self.hosts.count > 1:
+                description["settings"]["the devices' processes"] = str(self.hosts.processes)
+                checkpoint = f"{os.fspath(checkpoint)}.{jax.process_index()}-of-{self.hosts.count}"
             self._checkpoint = Checkpoint(checkpoint, description, plan)
         chunk_size = _checks.optional_integer("chunk_size", chunk_size)
         self.program, self.threads = fit_program(
@@ -85,10 +87,12 @@ class Job:
             self._save(workers)  # A path that cannot be written fails before any work is done.
             with progress_bar(len(own), progress) as bar:
                 done_before = len(own) - len(waiting)
-                self._watch(
-                    workers,
-                    lambda: progress and bar.update(done_before + workers.runs_done() - bar.n),
-                )
+
+                def report() -> None:
+                    if progress and (more := done_before + workers.runs_done() - bar.n):
+                        bar.update(more)
+
+                self._watch(workers, report)
         self.hosts.gather(ledger.results)
         result = self._result()
         _warn_of_empty_runs(result)
@@ -96,28 +100,25 @@ class Job:
 
     def _watch(self, workers: Workers, report: Callable[[], Any]) -> None:
         """Run the workers in threads, so that this one can save, and take Ctrl-C, at any moment."""
-        problem, last_save = self.plan.problem, time.perf_counter()
+        objectives, supervisor = self.plan.problem.host_objectives, workers.supervisor
+        last_save = time.perf_counter()
         workers.deadline = last_save + self._max_seconds
-        try:
-            with futures.ThreadPoolExecutor(self.threads) as pool:
-                try:
-                    tasks = [pool.submit(workers.work, worker) for worker in range(self.threads)]
-                    while tasks:
-                        done, pending = futures.wait(tasks, _TICK_SECONDS, futures.FIRST_EXCEPTION)
-                        tasks = list(pending)
-                        for task in done:
-                            if (error := task.exception()) is not None:
-                                raise problem.take_error() or error
-                        report()
-                        if tasks and time.perf_counter() - last_save >= self._between_saves:
-                            self._save(workers)
-                            last_save = time.perf_counter()
-                finally:
-                    workers.stop()
-                    problem.interrupt()
-                    self._save(workers)
-        finally:
-            problem.take_error()
+        with supervising(objectives, supervisor), futures.ThreadPoolExecutor(self.threads) as pool:
+            try:
+                tasks = {pool.submit(workers.work, worker) for worker in range(self.threads)}
+                while tasks:
+                    done, tasks = futures.wait(tasks, _TICK_SECONDS, futures.FIRST_EXCEPTION)
+                    for task in done:
+                        task.result()
+                    if supervisor.error is not None:
+                        raise supervisor.error
+                    report()
+                    if tasks and time.perf_counter() - last_save >= self._between_saves:
+                        self._save(workers)
+                        last_save = time.perf_counter()
+            finally:
+                supervisor.stop()
+                self._save(workers)
 
     def _save(self, workers: Workers) -> None:
         """Bring the ledger up to date, and write the checkpoint, if there is one."""
@@ -152,7 +153,7 @@ def _warn_of_empty_runs(result: Result) -> None:
     runs, has_begun = result.status.size, result.evaluations > 0
     if count := np.sum(~has_begun):
         warn(f"{count} of {runs} runs had not begun within max_seconds: their evaluations are 0.")
-    if count := np.sum(result.status == Status.NO_VALID_POINT):
+    if count := np.sum(has_begun & (result.evaluations_to_best == 0)):
         warn(f"{count} of {runs} runs found no valid point: all were NaN or the worst infinity.")
     elif np.any(((result.violation > 0) & has_begun).any(-1) & ~result.feasible.any(-1)):
         warn("No run found a feasible point: best_bits are those of least violation.")

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import sys
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,7 @@ import jax
 import numpy as np
 
 import jaxeda
+from jaxeda._pytree import Pytree
 from jaxeda.loop.engine import Plan
 from jaxeda.problems import Problem
 
@@ -20,11 +22,11 @@ _UNTRACED = "a function that calls Python"
 def describe_job(plan: Plan, seeds: np.ndarray, history: Any, tag: str | None) -> dict[str, Any]:
     """Return the `settings`, the problem's `data`, and its `values` at some fixed points.
 
-    How data and functions are held may change with the `versions` of jaxeda and JAX, but those
+    How data and functions are held may change with the `versions` of jaxeda, JAX and Python, but those
     values may not.
     """
     problem, data = plan.problem, dict(_describe("problem", plan.problem))
-    if tag is None and (problem.on_host or _UNTRACED in data.values()):
+    if tag is None and (problem.host_objectives or _UNTRACED in data.values()):
         raise ValueError(
             "A checkpoint cannot tell whether a Python objective has changed: name this version "
             "of it with checkpoint_tag."
@@ -44,9 +46,11 @@ def describe_job(plan: Plan, seeds: np.ndarray, history: Any, tag: str | None) -
         "history": history,
         "keep_state": plan.keep_state,
     }
+    settings = {k: v for name, value in named.items() for k, v in _describe(name, value)}
+    data |= {name: settings.pop(name) for name in list(settings) if ".__" in name}  # Python code.
     return {
-        "settings": {k: v for name, value in named.items() for k, v in _describe(name, value)},
-        "versions": f"{jaxeda.__version__} {jax.__version__} {jax.default_backend()}",
+        "settings": settings,
+        "versions": f"{jaxeda.__version__} {jax.__version__} {jax.default_backend()} {sys.version}",
         "data": data,
         "values": None if tag is not None else _probe(problem),
     }
@@ -60,12 +64,18 @@ def difference(saved: dict[str, Any], now: dict[str, Any]) -> str | None:
     if saved["versions"] == now["versions"]:
         for name in {**saved["data"], **now["data"]}:
             if saved["data"].get(name) != now["data"].get(name):
-                return f"the {'objective' if '.program' in name else 'data'} changed, at {name}"
+                return f"the {_owner(name)} changed, at {name}"
     if (values := saved["values"]) is not None:
         rounding = 1e-4 * np.abs(values).max(initial=0, where=np.isfinite(values))
         if not np.allclose(values, now["values"], 0, rounding, equal_nan=True):
             return "the objective gives other values"
     return None
+
+
+def _owner(name: str) -> str:
+    if name.startswith("algorithm"):
+        return "algorithm's code"
+    return "objective" if ".program" in name else "data"
 
 
 def _probe(problem: Problem) -> np.ndarray:
@@ -79,7 +89,12 @@ def _probe(problem: Problem) -> np.ndarray:
 def _describe(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:
     """Yield text for `value`, and for all that it holds, a user's objects and closures included."""
     parts: dict[Any, Any] = {}
-    if isinstance(value, np.ndarray | np.generic | jax.Array):
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        value = jax.random.key_data(value)
+    if isinstance(value, types.CodeType):
+        text = hashlib.sha256(value.co_code + repr(value.co_names).encode()).hexdigest()[:16]
+        parts = dict(enumerate(value.co_consts))
+    elif isinstance(value, np.ndarray | np.generic | jax.Array):
         array = np.ascontiguousarray(value)
         digest = hashlib.sha256(array.tobytes()).hexdigest()[:16]
         text = (
@@ -94,6 +109,7 @@ def _describe(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]
     elif isinstance(value, types.FunctionType):
         text, cells = value.__qualname__, value.__closure__ or ()
         parts = dict(zip(value.__code__.co_freevars, (c.cell_contents for c in cells), strict=True))
+        parts |= {"__code__": value.__code__, "__defaults__": value.__defaults__}
     elif isinstance(value, functools.partial):
         text, parts = "partial", {"function": value.func, "args": value.args, **value.keywords}
     elif isinstance(value, list | tuple | dict):
@@ -103,6 +119,8 @@ def _describe(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]
         text = value.__name__
     else:
         text, parts = type(value).__name__, getattr(value, "__dict__", {})
+        if not isinstance(value, Pytree):  # A user's own model.
+            parts = {name: getattr(type(value), name, None) for name in ("fit", "sample")} | parts
         if isinstance(value, Problem):  # These differ from process to process, or only name bits.
             parts = {k: v for k, v in parts.items() if k not in ("handle", "owner", "labels")}
     yield name, text

@@ -37,7 +37,7 @@ def check_devices(devices: Any) -> list[Any]:
 
 def count_threads(plan: Plan, devices: list[Any], num_runs: int) -> int:
     """Return how many chunks advance side by side: one for each core of a single CPU device."""
-    if devices[0].platform != "cpu" or len(devices) > 1 or plan.problem.on_host:
+    if devices[0].platform != "cpu" or len(devices) > 1 or plan.problem.host_objectives:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, num_runs)
@@ -71,7 +71,7 @@ def fit_program(
 
 
 def _cpu_lanes(plan: Plan, num_runs: int, threads: int, run_bytes: int) -> int:
-    if plan.problem.on_host:  # Lanes share each call to Python.
+    if plan.problem.host_objectives:  # Lanes share each call to Python.
         return max(1, min(_CPU_MOST_LANES, num_runs, 16 * _CPU_CHUNK_BYTES // run_bytes))
     if plan.algorithm.generation_size(plan.problem.num_bits) is None:
         return 1  # Its inner loops differ from run to run, and lanes would wait for the longest.

@@ -110,6 +110,7 @@ def bisect_population(
         _checks.ratio("precision", precision),
     )
     high = _checks.integer("smallest", smallest, maximum=_checks.integer("largest", largest))
+    high = max(high, getattr(algorithm, "num_selected", None) or 1)
     if not hasattr(check_algorithm(algorithm), "population_size"):
         raise TypeError(f"{type(algorithm).__name__} has no population_size to search for.")
     if options.get("target") is None and not np.all(problem.has_optimum):
@@ -124,7 +125,7 @@ def bisect_population(
 
     low = high
     while not succeeds(high):
-        if high == largest:
+        if high >= largest:
             rate = results[high].success.mean()
             raise ValueError(
                 f"Even a population of {largest:,} succeeds in only {rate:.0%} of runs."

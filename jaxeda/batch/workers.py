@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxeda.batch.lanes import BEGIN, IDLE, KEEP, RESUME, RUNNING, Program, Slice
 from jaxeda.batch.ledger import Ledger
+from jaxeda.problems.host_objective import Supervisor
 
 SLICE_SECONDS = 0.2
 
@@ -32,13 +33,13 @@ class Workers:
         slice_seconds: float,
     ) -> None:
         self.lock, self.deadline = threading.Lock(), math.inf
-        self._is_stopped = False
+        self.supervisor = Supervisor()
         self._program, self._ledger, self._identify = program, ledger, identify
         self._waiting, self._slice_seconds, self._finished = waiting, slice_seconds, 0
         self._chunks: dict[int, tuple[np.ndarray, Slice]] = {}
 
     def work(self, worker: int) -> None:
-        """Advance one chunk until no run is left, or until the `deadline`."""
+        """Advance one chunk until no run is left, time is up or the job is stopped."""
         program, ledger = self._program, self._ledger
         runs, progress, generations = np.full(program.size, -1), program.place(), 1
         orders = np.full((program.size, 3), [0, 0, IDLE], np.uint32)
@@ -65,18 +66,13 @@ class Workers:
             ):  # A slice that ended early does not show what more would take.
                 generations = max(1, min(int(generations * min(pace, 4)), 2**30))
             with self.lock:
-                if self._is_stopped:  # An interrupted objective may have given false values.
+                if self.supervisor.is_stopped:
                     return
                 if len(done):
                     ledger.enter(runs[done], done, chunk)
                 runs[done], self._finished = -1, self._finished + len(done)
                 self._chunks[worker] = runs.copy(), chunk
             progress, orders[:, 2] = chunk.progress, KEEP
-
-    def stop(self) -> None:
-        """Make the workers return, and drop the slices that they are working on."""
-        with self.lock:
-            self.deadline, self._is_stopped = -math.inf, True
 
     def enter_unfinished(self) -> None:
         """Copy the runs that are under way into the ledger, as of their last slice."""

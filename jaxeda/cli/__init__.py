@@ -51,7 +51,7 @@ def _solve(argv: Sequence[str] | None) -> None:
     for flag, path in ("--output", options.output), ("--plot", options.plot):
         if path:
             output.check_destination(flag, path, [options.problem, options.checkpoint])
-    history = bool(options.plot)
+    history = bool(options.plot or options.checkpoint)  # A later call may add --plot.
     problem = arguments.load_problem(
         options.problem, options.format, options.sense, options.instance
     )

@@ -25,7 +25,8 @@ def collect(
 
     `resumed` is how many evaluations came from a checkpoint.
     """
-    best = result.best_run()
+    if not (best := result.best_run()).evaluations:
+        raise ValueError("No run began within --max-seconds.")
     has_target, evaluations = bool(best.has_target), int(result.evaluations.sum())
     return {
         "best_fitness": plain(best.best_fitness),
@@ -89,7 +90,7 @@ def _feasibility(facts: dict[str, Any]) -> str | None:
     if facts["feasible_rate"] is None:
         return None
     if not facts["feasible"]:
-        return f"NO: no run found a feasible point; this one's violation is {facts['violation']:g}"
+        return f"NO: no run found a feasible point; this one's violation is {facts['violation']}"
     return (
         f"yes, as in {round(facts['feasible_rate'] * facts['seeds']):,} of {facts['seeds']:,} runs"
     )
@@ -98,4 +99,6 @@ def _feasibility(facts: dict[str, Any]) -> str | None:
 def plain(value: Any) -> Any:
     """Return a Python number with the dtype's digits: 0.9, not 0.8999999761581421."""
     value = np.asarray(value)
-    return float(str(value)) if value.dtype.kind == "f" else value.item()
+    if value.dtype.kind != "f":
+        return value.item()
+    return float(str(value)) if np.isfinite(value) else None  # JSON has no infinity.

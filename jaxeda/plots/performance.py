@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxeda import _extras
 from jaxeda.loop import Result
 from jaxeda.plots.axes import or_new, plain
 
@@ -38,21 +39,23 @@ def convergence(results: Results, ax: Any = None, *, band: tuple[float, float] =
         ax.fill_between(
             grid, low, high, step="post", color=line.get_color(), alpha=0.2, linewidth=0
         )
+    ax.xaxis.set_major_formatter(
+        _extras.require("matplotlib.ticker", "A plot").EngFormatter(sep="")
+    )
     return _finish(ax, xlabel="evaluations", ylabel="best fitness")
 
 
 def runtime_distribution(results: Results, ax: Any = None) -> Any:
     """Plot the share of runs that had reached the target, against evaluations: their ECDF."""
-    ax = or_new(ax)
-    for label, result in _named(results):
+    ax, named = or_new(ax), _named(results)
+    first = max(1, min(result.evaluations_to_best.min() for _, result in named))
+    last = max(result.evaluations.max() for _, result in named)
+    for label, result in named:
         if not result.has_target.any():
             raise ValueError("runtime_distribution needs a target, or a known optimum.")
         times = np.sort(result.evaluations_to_best[result.success])
-        first = times[0] if len(times) else result.evaluations.min()
         shares = np.append(np.arange(len(times) + 1), len(times)) / result.success.size
-        ax.plot(
-            [first, *times, result.evaluations.max()], shares, label=label, drawstyle="steps-post"
-        )
+        ax.plot([first, *times, last], shares, label=label, drawstyle="steps-post")
     return _finish(
         ax, xlabel="evaluations", ylabel="share of runs solved", xscale="log", ylim=(-0.03, 1.03)
     )
@@ -61,9 +64,7 @@ def runtime_distribution(results: Results, ax: Any = None) -> Any:
 def success(table: Any, ax: Any = None) -> Any:
     """Plot the success rate against population size, from `jaxeda.compare`, with 95% intervals."""
     ax = _curves(or_new(ax), table, "population_size", "success_rate", ["problem", "num_bits"])
-    return _finish(
-        ax, xlabel="population size", ylabel="success rate", xscale="log", ylim=(-0.03, 1.03)
-    )
+    return _finish(ax, xlabel="population size", ylabel="success rate", ylim=(-0.03, 1.03))
 
 
 def scaling(table: Any, ax: Any = None) -> Any:
@@ -74,10 +75,7 @@ def scaling(table: Any, ax: Any = None) -> Any:
     cost = "evaluations_per_success"
     best = table.sort_values(cost).drop_duplicates(["algorithm", "problem", "num_bits"])
     ax = _curves(or_new(ax), best.sort_index(), "num_bits", cost, ["problem"])
-    _finish(ax, xlabel="bits", ylabel="evaluations per success", xscale="log", yscale="log")
-    ax.set_xticks(sizes := sorted(set(table["num_bits"])), sizes)
-    ax.set_xticks([], minor=True)
-    return ax
+    return _finish(ax, xlabel="bits", ylabel="evaluations per success", yscale="log")
 
 
 def _named(results: Results) -> list[tuple[str | None, Result]]:
@@ -101,6 +99,10 @@ def _curves(ax: Any, table: Any, x: str, y: str, others: list[str]) -> Any:
         )
         (line,) = ax.plot(rows[x], rows[y], "o-", label=label)
         ax.vlines(rows[x], rows[f"{y}_low"], rows[f"{y}_high"], color=line.get_color(), alpha=0.5)
+    ticks = sorted(map(int, table[x].dropna().unique()))
+    ax.set_xscale("log")
+    ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+    ax.set_xticks([], minor=True)
     return ax
 
 

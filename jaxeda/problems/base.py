@@ -15,6 +15,7 @@ from jaxeda import _checks, _fitness
 from jaxeda._fitness import Sense
 from jaxeda._pytree import Pytree, host_only, static
 from jaxeda.bits import Packed, materialise, pack
+from jaxeda.problems.host_objective import HostObjective
 from jaxeda.problems.scored import Score, Scored
 
 
@@ -97,9 +98,9 @@ class Problem(Pytree):
         return False
 
     @property
-    def on_host(self) -> bool:
-        """Whether evaluating calls Python."""
-        return False
+    def host_objectives(self) -> Sequence[HostObjective]:
+        """The Python functions that evaluating calls."""
+        return ()
 
     @property
     def dtype(self) -> np.dtype:
@@ -125,13 +126,6 @@ class Problem(Pytree):
     def working_bytes(self, size: int) -> int:
         """Estimate the memory that scoring `size` points takes, beyond the points themselves."""
         return 64 * size
-
-    def take_error(self) -> BaseException | None:
-        """Return, and forget, the exception that host code raised while scoring."""
-        return None
-
-    def interrupt(self) -> None:
-        """Make host code stop at its next point, until `take_error` is called."""
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
@@ -181,20 +175,14 @@ class Wrapper(Problem):
         return self.inner.noisy
 
     @property
-    def on_host(self) -> bool:
-        return self.inner.on_host
+    def host_objectives(self) -> Sequence[HostObjective]:
+        return self.inner.host_objectives
 
     def with_sense(self, sense: Sense | None) -> Self:
         return super().with_sense(sense).replace(inner=self.inner.with_sense(sense))
 
     def working_bytes(self, size: int) -> int:
         return self.inner.working_bytes(size) + self.num_bits * size // 4
-
-    def take_error(self) -> BaseException | None:
-        return self.inner.take_error()
-
-    def interrupt(self) -> None:
-        self.inner.interrupt()
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:

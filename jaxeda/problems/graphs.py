@@ -41,6 +41,15 @@ def as_graph(source: Any, undirected: bool, nodes: Iterable[Hashable] = ()) -> G
     return once_each(graph) if undirected else graph
 
 
+def added_up(graph: Graph) -> Graph:
+    """Join the edges that are repeated in the same direction."""
+    tails, heads = graph.pairs.astype(np.int64).T
+    _, first, edge = np.unique(tails * graph.num_nodes + heads, True, True)
+    weights = np.zeros(len(first), graph.weights.dtype)
+    np.add.at(weights, edge, graph.weights)
+    return graph._replace(pairs=graph.pairs[first], weights=weights)
+
+
 def once_each(graph: Graph) -> Graph:
     """Keep one of each edge that is listed in both directions, whose weights must agree."""
     low, high = np.sort(graph.pairs, 1).astype(np.int64).T
@@ -73,6 +82,8 @@ def _from_matrix(matrix: Any) -> Graph:
         return Graph(side, np.stack([entries.row, entries.col], 1), entries.data)
     values = finite("Weights", matrix)
     labels = tuple(matrix.columns) if hasattr(matrix, "columns") else None
+    if labels is not None and tuple(matrix.index) not in (labels, tuple(range(len(values)))):
+        raise ValueError("The table's rows and columns must have the same names, in order.")
     return Graph(check_square(values), np.argwhere(values), values[values != 0], labels)
 
 

@@ -1,9 +1,10 @@
 """Calling a user's Python functions on rows of bits: in parallel, and once for each point."""
 
+import contextlib
 import dataclasses
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -14,9 +15,25 @@ from jaxeda._fitness import Sense
 from jaxeda.problems.scored import total_violation
 
 
+class Supervisor:
+    """Takes an objective's exception, which JAX would log and wrap, and stops its further calls.
+
+    Once it `is_stopped`, objectives give false values at once: their slice must be thrown away.
+    """
+
+    def __init__(self) -> None:
+        self.is_stopped = False
+        self.error: BaseException | None = None
+
+    def stop(self, error: BaseException | None = None) -> None:
+        """Stop the job. Only the first cause counts."""
+        if not self.is_stopped:
+            self.error, self.is_stopped = error, True
+
+
 @dataclasses.dataclass(eq=False)
 class HostObjective:
-    """The arguments of `from_python`, and the exception that one of its functions last raised."""
+    """The arguments of `from_python`, and the `supervisor` of the job that is calling it."""
 
     f: Callable[..., Any]
     violation: Callable[..., Any] | None
@@ -26,27 +43,26 @@ class HostObjective:
     cache: dict[bytes, Any] | None
     dtype: np.dtype
     sense: Sense
-    error: BaseException | None = None
-    is_interrupted: bool = False
+    supervisor: Supervisor | None = None
     _lock: Any = dataclasses.field(default_factory=threading.RLock)  # Devices call at once.
 
     def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return `rows` `[count, n]` as repaired, their fitness, and their violation."""
         try:
             with self._lock:
+                self._check()
                 if self.repair is not None:
                     rows = self._repaired(self._apply(self.repair, rows), rows.shape)
                 return rows, self._fitness(rows), self._violation(rows)
-        except BaseException as error:  # JAX wraps it in one of its own.
-            if self.is_interrupted:  # Nobody will look at these values.
-                return rows, np.zeros(len(rows), self.dtype), np.zeros(len(rows), np.float32)
-            self.error = error
-            raise
+        except BaseException as error:
+            if self.supervisor is None:
+                raise
+            self.supervisor.stop(error)
+            return rows, np.zeros(len(rows), self.dtype), np.zeros(len(rows), np.float32)
 
-    def take_error(self) -> BaseException | None:
-        """Return the last exception, and forget it."""
-        error, self.error, self.is_interrupted = self.error, None, False
-        return error
+    def _check(self) -> None:
+        if self.supervisor is not None and self.supervisor.is_stopped:
+            raise InterruptedError("The job has stopped.")
 
     def _apply(self, function: Callable[..., Any], rows: np.ndarray) -> Any:
         rows = rows.copy()  # A function may write to its argument.
@@ -58,13 +74,10 @@ class HostObjective:
         amounts = _fitness.host_numbers("violation", self._apply(self.violation, rows))
         return total_violation(_one_each("violation", amounts, rows, any_shape=True))
 
-    def _until_interrupted(self, values: Iterator[Any]) -> Iterator[Any]:
-        while not self.is_interrupted:
-            try:
-                yield next(values)
-            except StopIteration:
-                return
-        raise InterruptedError("The job has stopped.")
+    def _until_stopped(self, values: Iterator[Any]) -> Iterator[Any]:
+        for value in values:
+            yield value
+            self._check()
 
     def _repaired(self, bits: Any, shape: tuple[int, ...]) -> np.ndarray:
         if np.shape(bits) != shape:
@@ -88,15 +101,27 @@ class HostObjective:
     def _values(self, rows: np.ndarray) -> Iterator[Any]:
         rows, each = rows.copy(), map if self.executor is None else self.executor.map
         if not self.batched:
-            yield from self._until_interrupted(each(self.f, rows))
+            yield from self._until_stopped(each(self.f, rows))
             return
         workers = 1 if self.executor is None else os.cpu_count() or 1
         batches = np.array_split(rows, min(workers, len(rows)))
-        for batch, values in zip(
-            batches, self._until_interrupted(each(self.f, batches)), strict=True
-        ):
+        for batch, values in zip(batches, self._until_stopped(each(self.f, batches)), strict=True):
             numbers = _fitness.host_numbers("The objective's values", values)
             yield from _one_each("The objective", numbers, batch).tolist()
+
+
+@contextlib.contextmanager
+def supervising(objectives: Sequence[HostObjective], supervisor: Supervisor) -> Iterator[None]:
+    """Put the objectives under `supervisor` for the time of a job."""
+    if any(objective.supervisor is not None for objective in objectives):
+        raise RuntimeError("Another solve is using this problem: give each its own from_python.")
+    for objective in objectives:
+        objective.supervisor = supervisor
+    try:
+        yield
+    finally:
+        for objective in objectives:
+            objective.supervisor = None
 
 
 def _one_each(name: str, values: np.ndarray, rows: np.ndarray, any_shape: bool = False) -> Any:

@@ -51,8 +51,8 @@ class PythonFunction(Problem):
         return self.measures
 
     @property
-    def on_host(self) -> bool:
-        return True
+    def host_objectives(self) -> Sequence[HostObjective]:
+        return self.owner
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
         dtype, repairs, size = self.dtype, self.repairs, (points.size,)
@@ -76,14 +76,6 @@ class PythonFunction(Problem):
 
     def working_bytes(self, size: int) -> int:
         return 16 * self.num_bits * size
-
-    def take_error(self) -> BaseException | None:
-        errors = [objective.take_error() for objective in self.owner]
-        return next((error for error in errors if error is not None), None)
-
-    def interrupt(self) -> None:
-        for objective in self.owner:
-            objective.is_interrupted = True
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:

@@ -11,12 +11,12 @@ import numpy as np
 
 from jaxeda.problems.formats.lines import Lines, plain_suffix
 from jaxeda.problems.formats.numbers import Field, is_number, parse
-from jaxeda.problems.graphs import MAX_NODES, Graph, as_graph, once_each
+from jaxeda.problems.graphs import MAX_NODES, Graph, added_up, as_graph, once_each
 
 Row = tuple[int, list[str]]
 
-_COLUMN_NAME = re.compile(
-    r"(source|target|src|dst|from|to|node|vertex|row|col|column)[ _]?\w?|[uvij]"
+_NODE_COLUMN = re.compile(
+    r"(source|target|src|dst|from|to|node|vertex|row|col|column)([ _]\w+|\d|id)?|[uvij]", re.I
 )
 _CHUNK_CELLS = 2**16
 
@@ -66,12 +66,16 @@ class Sheet:
         if len(values) != self.width:
             shape = f"{len(values):,} rows of {self.width:,} numbers"
             raise self.lines.error(f"a matrix must be square, but there are {shape}")
+        if self._first_column and self.names != tuple(row[0] for _, row in self._rows(0)):
+            raise self.lines.error("a matrix's rows and columns must have the same names, in order")
         return as_graph(values, undirected)._replace(labels=self.names)
 
     def edges(self, undirected: bool) -> Graph:
         """Read rows of two nodes and, optionally, a weight. Numbered nodes become bits in order."""
         if self.width not in (2, 3):
             raise self.lines.error(f"an edge list has 2 or 3 columns, but this has {self.width:,}")
+        if self.names and self.width == 3 and _NODE_COLUMN.fullmatch(self.names[2]):
+            raise self.lines.error(f"expected the columns node, node, weight, found {self.names}")
         bits: dict[str, int] = {}
         ends, weights = array.array("i"), []
         for chunk in self._chunks():
@@ -84,13 +88,13 @@ class Sheet:
             weights.append(self._numbers(chunk, 2) if self.width == 3 else np.ones(len(chunk)))
         labels, places = _in_order(list(bits))
         graph = Graph(len(labels), places[ends].reshape(-1, 2), np.concatenate(weights), labels)
-        return once_each(graph) if undirected else graph
+        return once_each(added_up(graph)) if undirected else graph
 
     def _texts(self) -> Iterator[tuple[int, str]]:
         return ((n, text) for n, text in self.lines if text.strip() and text.lstrip()[0] != "#")
 
-    def _rows(self) -> Iterator[Row]:
-        number = 0
+    def _rows(self, first_column: int | None = None) -> Iterator[Row]:
+        number, start = 0, self._first_column if first_column is None else first_column
 
         def texts() -> Iterator[str]:
             nonlocal number
@@ -106,7 +110,7 @@ class Sheet:
                     raise self.lines.error(
                         f"expected {self._end:,} cells, found {len(row):,}", number
                     )
-                yield number, row[self._first_column : self._end]
+                yield number, row[start : self._end]
         except csv.Error as error:
             raise self.lines.error(str(error), number) from None
 
@@ -133,7 +137,7 @@ class Sheet:
         return cell.replace(",", ".") if self._delimiter == ";" else cell
 
     def _is_header(self, first: list[str], second: list[str]) -> bool:
-        if self.width == 2 and all(_COLUMN_NAME.fullmatch(cell.lower()) for cell in first):
+        if self.width == 2 and all(map(_NODE_COLUMN.fullmatch, first)):
             return True
         above, below = (any(is_number(self._with_point(c)) for c in row) for row in (first, second))
         return below and not above
