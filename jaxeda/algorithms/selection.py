@@ -64,7 +64,8 @@ class Tournament(Selection):
         total = pool.occupied
         seats = (jnp.arange(count, dtype=jnp.float32) + 0.5) / count * total.astype(jnp.float32)
         seats = seats.astype(jnp.int32)
-        turns = (random_words(key, jnp.arange(self.size)) >> 1).astype(jnp.int32) % total
+        turns = random_words(key, jnp.arange(self.size)) % total.astype(jnp.uint32)
+        turns = turns.astype(jnp.int32)
 
         def challenge(winners: Array, turn: Array) -> tuple[Array, None]:
             rivals = (seats + turn) % total

@@ -22,8 +22,8 @@ _UNTRACED = "a function that calls Python"
 def describe_job(plan: Plan, seeds: np.ndarray, history: Any, tag: str | None) -> dict[str, Any]:
     """Return the `settings`, the problem's `data`, and its `values` at some fixed points.
 
-    How data and functions are held may change with the `versions` of jaxeda, JAX and Python, but those
-    values may not.
+    How data and functions are held may change with the `versions` of jaxeda, JAX and Python, but
+    those values may not.
     """
     problem, data = plan.problem, dict(_describe("problem", plan.problem))
     if tag is None and (problem.host_objectives or _UNTRACED in data.values()):
