@@ -14,6 +14,13 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True, scope="module")
+def forget_programs():
+    """Each compiled kernel maps memory, and Linux allows a process only so many maps."""
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture(autouse=True)
 def optimisation(request):
     """Most tests spend their time compiling, so only those marked `optimised` pay for fast code."""

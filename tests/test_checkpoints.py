@@ -23,7 +23,8 @@ ROOT = Path(__file__).parents[1]
 UMDA = jaxeda.UMDA(population_size=40, margin=0.05)
 WEIGHTS = np.arange(1, 21, dtype=np.int32)
 SLOW_JOB = """
-import sys, time, jax, jaxeda
+import signal, sys, time, jax, jaxeda
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
 jax.config.update("jax_disable_most_optimizations", True)
 def f(x):
     time.sleep(float(sys.argv[2]))

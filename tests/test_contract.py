@@ -65,7 +65,8 @@ def with_rate(algorithm, value):
 
 @pytest.fixture(params=ALGORITHMS, scope="module")
 def algorithm(request):
-    return ALGORITHMS[request.param]
+    yield ALGORITHMS[request.param]
+    jax.clear_caches()
 
 
 @pytest.fixture

@@ -201,7 +201,7 @@ def test_pls_is_the_product_of_the_datas_conditionals(key):
 @pytest.mark.parametrize("max_entropy", [False, True])
 def test_fda_solves_a_multiply_connected_problem(max_entropy):
     glass = problems.spin_glass(4)
-    algorithm = jaxeda.FDA(glass.edges, max_entropy=max_entropy, sweeps=2, population_size=1500)
+    algorithm = jaxeda.FDA(glass.pairs.rows, max_entropy=max_entropy, sweeps=2, population_size=1500)
     assert jaxeda.solve(glass, algorithm, seeds=8, max_generations=10).success.all()
 
 
@@ -228,7 +228,7 @@ def test_the_program_does_not_grow_with_the_bits(key):
     "mistake, message",
     [
         (lambda: jaxeda.FDA([range(17)]), "clique of at least 17 bits, and the limit is 16"),
-        (lambda: jaxeda.FDA(problems.spin_glass(12).edges), "the limit is 16"),
+        (lambda: jaxeda.FDA(problems.spin_glass(12).pairs.rows), "the limit is 16"),
         (lambda: jaxeda.FDA(nx.gnp_random_graph(400, 0.2, 0).edges), "the limit is 16"),
         (lambda: jaxeda.FDA([0, 1]), r"lists of variables, such as"),
         (lambda: jaxeda.FDA([[0, 0]]), "different variables"),

@@ -20,7 +20,7 @@ def planted(seed, size=3000):
     rng = np.random.default_rng(seed)
     bits = (rng.random((size, 10)) < np.linspace(0.03, 0.2, 10)).astype(np.int32)
     for block in BLOCKS:
-        bits[:, sorted(block)] ^= rng.integers(0, 2, (size, 1), np.int32)
+        bits[:, sorted(block)] ^= rng.random((size, 1)) < 0.25
     return bits
 
 
@@ -31,7 +31,7 @@ def k2(column):
 def grow_slowly(bits, tables, cost, max_parents):
     """Split a single leaf at a time or, for full `tables`, all of a variable's leaves at once."""
     n, graph = bits.shape[1], nx.empty_graph(bits.shape[1], nx.DiGraph)
-    leaves = [[bits] for _ in range(n)]
+    leaves, narrowest = [[bits] for _ in range(n)], np.inf
 
     def halves(leaf, parent):
         return [leaf[leaf[:, parent] == value] for value in (0, 1)]
@@ -53,7 +53,8 @@ def grow_slowly(bits, tables, cost, max_parents):
             steps += [(gain, child, parent, chosen) for gain, chosen in options]
         gain, child, parent, chosen = max(steps, key=lambda step: step[0])
         if gain <= 1e-9:
-            return graph, leaves
+            return graph, leaves, narrowest
+        narrowest = min(narrowest, gain - max(0, sorted(step[0] for step in steps)[-2]))
         graph.add_edge(parent, child)
         leaves[child] = [
             part
@@ -65,12 +66,14 @@ def grow_slowly(bits, tables, cost, max_parents):
 @pytest.mark.parametrize("tables", [True, False], ids=["boa", "hboa"])
 def test_the_greedy_search_is_the_slow_one(key, tables):
     model = models.BayesianNetwork(max_parents=2) if tables else models.DecisionTrees()
-    for seed in range(3):
+    compared = 0
+    for seed in range(8):
         bits, cost = planted(seed, 700), model.penalty * np.log(700) / 2
-        graph, leaves = grow_slowly(bits, tables, cost, model.max_parents)
-        params = model.fit(key, bits)
-        # The first edge of a block can tie with its reverse.
-        assert {*map(frozenset, params.to_networkx().edges)} == {*map(frozenset, graph.edges)}
+        graph, leaves, narrowest = grow_slowly(bits, tables, cost, model.max_parents)
+        if narrowest < 0.005:  # Scores are rounded to 1/256.
+            continue
+        params, compared = model.fit(key, bits), compared + 1
+        assert set(params.to_networkx().edges) == set(graph.edges)
         assert params.capped == tables
         likelihood = -sum(
             len(leaf) * (entr(leaf[:, v].mean()) + entr(1 - leaf[:, v].mean()))
@@ -79,6 +82,7 @@ def test_the_greedy_search_is_the_slow_one(key, tables):
             if len(leaf)
         )
         assert model.log_prob(params, bits).sum() == pytest.approx(likelihood, rel=1e-5)
+    assert compared >= 2
 
 
 @pytest.mark.parametrize(
