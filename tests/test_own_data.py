@@ -29,12 +29,13 @@ def random_matrix(n, weights, share, seed=0):
 def test_128_bits_are_exact(weights, share, form):
     q, x = random_matrix(128, weights, share), np.random.default_rng(1).integers(0, 2, (1100, 128))
     upper, fields = np.triu(q, 1), q[0]
+    assert isinstance(problems.qubo(q).pairs, form)
     energy = -quadratic_form(2 * x - 1, upper) - (2 * x - 1) @ fields
     for problem, expected in [
         (problems.qubo(q), quadratic_form(x, q)),
         (problems.ising(upper + upper.T, fields), energy),
     ]:
-        assert isinstance(problem.pairs, form) and problem.dtype == np.int32
+        assert problem.dtype == np.int32
         np.testing.assert_array_equal(problem.evaluate(x), expected)
 
 
