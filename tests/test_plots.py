@@ -68,7 +68,7 @@ def test_a_polytree_and_its_junction_tree(ax, key):
 def test_matrices(ax, key):
     copies = [[x, x, y, x] for x in (0, 1) for y in (0, 1)] * 9
     params = models.Transformed(models.Independent()).fit(key, copies)
-    matrix = plots.transformation(params, ax).images[-1].get_array()
+    matrix = np.asarray(plots.transformation(params, ax).images[-1].get_array())
     np.testing.assert_array_equal((copies @ matrix.T % 2).mean(0), params.inner.probabilities)
 
     plots.linkage(models.MarginalProduct().fit(key, copies), ax)
