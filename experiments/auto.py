@@ -3,9 +3,9 @@
     pip install -e ".[experiments]"
     JAXEDA_INSTANCES=path/to/instances python -m experiments.auto    # one CPU core; needs Linux
 
-Variables are shuffled, and seeds are 0 to 31. Auto's schedule was chosen on other seeds and, where
-problems are generated, on other instances. Without the folder of public instances, which holds an
-index.csv, their tables are left out.
+Variables are shuffled, and seeds count from 0. A generated problem has ten instances or orders of
+its variables, with 4 seeds each (32 for spin glasses). Without the folder of public instances,
+which holds an index.csv, their tables are left out.
 """
 
 import contextlib

@@ -201,7 +201,9 @@ def test_pls_is_the_product_of_the_datas_conditionals(key):
 @pytest.mark.parametrize("max_entropy", [False, True])
 def test_fda_solves_a_multiply_connected_problem(max_entropy):
     glass = problems.spin_glass(4)
-    algorithm = jaxeda.FDA(glass.pairs.rows, max_entropy=max_entropy, sweeps=2, population_size=1500)
+    algorithm = jaxeda.FDA(
+        glass.pairs.rows, max_entropy=max_entropy, sweeps=2, population_size=1500
+    )
     assert jaxeda.solve(glass, algorithm, seeds=8, max_generations=10).success.all()
 
 
