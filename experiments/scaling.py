@@ -5,7 +5,7 @@ python -m experiments.scaling    # a CPU with at least two cores; needs Linux
 
 import math
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -52,7 +52,8 @@ def apart(function: str, argument: object = "", cores: int = 1) -> list[float]:
 
 
 def peak_mebibytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    """`ru_maxrss` would not do: it starts at the parent's."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def best_time(problem: problems.Problem, algorithm: jaxeda.Algorithm, **options) -> float:
