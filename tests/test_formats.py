@@ -134,6 +134,8 @@ def test_random_damage_is_traced_to_its_line(read, format, monkeypatch):
             "expected the columns node, node, weight",
         ),
         ("qubo_matrix", ",b,c\na,1,2\nb,3,4\n", "rows and columns must have the same names"),
+        ("maxcut_edges", "a;b;1,5\nb;c;1.200\n", "line 2: .* may mark thousands or decimals"),
+        ("maxcut_edges", "from,to,cost\na,b,n/a\n", "line 2: a weight must be"),
         ("maxcut_edges", "a,b,1\nb,,2\n", "line 2: a node's name is missing"),
         ("maxcut", "0,1,2\n1,0,3\n2,3,0\n", "one of: maxcut_matrix, maxcut_edges"),
         (None, "Dear reader of this file\n", "not recognised. Give the format, one of: biqmac"),

@@ -18,6 +18,7 @@ Row = tuple[int, list[str]]
 _NODE_COLUMN = re.compile(
     r"(source|target|src|dst|from|to|node|vertex|row|col|column)([ _]\w+|\d|id)?|[uvij]", re.I
 )
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _CHUNK_CELLS = 2**16
 
 
@@ -120,6 +121,10 @@ class Sheet:
             yield chunk
 
     def _numbers(self, chunk: list[Row], first_column: int) -> np.ndarray:
+        for number, row in chunk if self._delimiter == ";" else ():
+            if cell := next(filter(_THOUSANDS.fullmatch, row[first_column:]), None):
+                cause = f"between semicolons, the point in {cell} may mark thousands or decimals"
+                raise self.lines.error(f"{cause}: leave it out, or write a comma", number)
         cells = [self._with_point(cell) for _, row in chunk for cell in row[first_column:]]
         weight = Field("a weight")
         try:
@@ -137,7 +142,9 @@ class Sheet:
         return cell.replace(",", ".") if self._delimiter == ";" else cell
 
     def _is_header(self, first: list[str], second: list[str]) -> bool:
-        if self.width == 2 and all(map(_NODE_COLUMN.fullmatch, first)):
+        if all(map(_NODE_COLUMN.fullmatch, first[:2])) and not is_number(
+            self._with_point(first[-1])
+        ):
             return True
         above, below = (any(is_number(self._with_point(c)) for c in row) for row in (first, second))
         return below and not above
