@@ -2,8 +2,8 @@
 
     python -m experiments.accelerator
 
-It ends within eight minutes. Compiling takes most of that, in several threads; on a host with few
-cores, the cells that it does not reach in time are left empty.
+It aims to end within eight minutes, by starting nothing after `--seconds`. It compiles in several
+threads; on a host with few cores, the cells that it does not reach in time are left empty.
 """
 
 import argparse

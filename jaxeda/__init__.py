@@ -1,33 +1,48 @@
 """Estimation of Distribution Algorithms for black-box binary optimisation, in JAX."""
 
 from jaxeda import models, plots, problems
-from jaxeda.algorithms import EDA, FDA, IFCA, PADA2, UMDA, Algorithm, Info, State, TreeEDA
-from jaxeda.batch import maximize, minimize, solve
-from jaxeda.loop import Result, Status, Summary, init, load, run, step
-from jaxeda.problems import Encoding
-
-__version__ = "0.1.0"
 from jaxeda.algorithms import (
     BOA,
     DEUM,
     ECGA,
+    EDA,
+    FDA,
     GOMEA,
     HBOA,
+    IFCA,
+    PADA2,
     PBIL,
+    UMDA,
+    Algorithm,
     Auto,
     Boltzmann,
     Elitist,
     Generational,
     HillClimber,
+    Info,
     NaturalGradient,
     RandomSearch,
     RestrictedTournament,
+    State,
     Tournament,
+    TreeEDA,
     Truncation,
 )
-from jaxeda.batch import Bisection, bisect_population, compare
-from jaxeda.loop import evaluations_per_success, success_interval
+from jaxeda.batch import Bisection, bisect_population, compare, maximize, minimize, solve
+from jaxeda.loop import (
+    Result,
+    Status,
+    Summary,
+    evaluations_per_success,
+    init,
+    load,
+    run,
+    step,
+    success_interval,
+)
+from jaxeda.problems import Encoding
 
+__version__ = "0.1.0"
 __all__ = [
     "BOA",
     "DEUM",

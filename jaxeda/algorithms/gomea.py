@@ -83,10 +83,8 @@ class GOMEA(Metered):
         def rise(carry: tuple[Any, ...]) -> tuple[Any, ...]:
             """Mix with one level. Level -1 has all zeros and all ones, and so tries every flip."""
             level, kept, pyramid, meter, before = carry
-            inside, own_key = (
-                jnp.clip(level, 0, self.num_levels - 1),
-                advance_key(key, ~meter.spent),
-            )
+            inside = jnp.clip(level, 0, self.num_levels - 1)
+            own_key = advance_key(key, ~meter.spent)
             ends = jnp.zeros_like(pyramid.rows[0]).at[1].set(ALL_ONES)
             donors, size = choose(
                 level < 0, (ends, jnp.int32(2)), (pyramid.rows[inside], pyramid.sizes[inside])
@@ -148,11 +146,9 @@ def _mix(
     evaluate: Evaluate,
 ) -> tuple[Meter, _Climbers]:
     """Try each set in turn, from one of the first `num_donors` `donors` that differs on it."""
-    n, lanes, places = (
-        len(meter.best_bits),
-        len(climbers.rows),
-        jnp.arange(len(donors), dtype=jnp.uint32),
-    )
+    n = len(meter.best_bits)
+    lanes = len(climbers.rows)
+    places = jnp.arange(len(donors), dtype=jnp.uint32)
     salt, last = salts_of(key)[0], np.uint32(2 ** (len(donors) - 1).bit_length() - 1)
     labels, columns = places + len(donors) * jnp.arange(lanes, dtype=jnp.uint32)[:, None], donors.T
     available = materialise(climbers.present[:, None] & (places.astype(jnp.int32) < num_donors))
@@ -162,10 +158,8 @@ def _mix(
 
     def try_set(carry: tuple[Array, Meter, _Climbers]) -> tuple[Array, Meter, _Climbers]:
         index, meter, climbers = carry
-        mask, rows = (
-            jax.lax.dynamic_index_in_dim(linkage.masks, index, keepdims=False),
-            climbers.rows,
-        )
+        mask = jax.lax.dynamic_index_in_dim(linkage.masks, index, keepdims=False)
+        rows = climbers.rows
         differs = ((rows.T[:, :, None] ^ columns[:, None]) & mask[:, None, None]).max(0) > 0
         luck = mix(salt + index.astype(jnp.uint32) * labels.size + labels) | np.uint32(2**31)
         draws = jnp.where(differs & available, (luck & ~last) | places, 0).max(1)
@@ -176,10 +170,8 @@ def _mix(
         if scored.points is not points:  # They were repaired.
             trials = pack_last_axis(unpack(scored.points))
         keeps = wanted & ~climbers.score.beats(scored.score)
-        rows, score = (
-            jnp.where(keeps[:, None], trials, rows),
-            choose(keeps, scored.score, climbers.score),
-        )
+        rows = jnp.where(keeps[:, None], trials, rows)
+        score = choose(keeps, scored.score, climbers.score)
         return index + 1, meter, climbers.replace(rows=rows, score=score)
 
     return while_any(goes_on, try_set, (jnp.int32(0), meter, climbers), stride=32)[1:]

@@ -12,7 +12,7 @@ from jaxeda._fitness import Sense
 from jaxeda._lockstep import choose
 from jaxeda._pytree import Pytree
 from jaxeda.bits import label_of_largest, take_one
-from jaxeda.problems.scored import Score, Scored
+from jaxeda.problems.scored import Score, Scored, leaders
 
 
 class Info(Pytree):
@@ -99,9 +99,8 @@ def mean_dtype(dtype: np.dtype) -> Any:
 
 def first_best(scores: Score) -> Array:
     """Return the index of the first of the best valid points; any index if none is valid."""
-    (leading, *middle, last), size = scores.keys(), len(scores.valid)
-    for key in middle:
-        leading &= key == jnp.where(leading, key, 0).max()
+    (valid, *middle, last), size = scores.keys(), len(scores.valid)
+    leading = leaders(middle, among=valid)
     labels = jnp.where(leading, lax.iota(np.int32, size), size - 1)
     return label_of_largest(jnp.where(leading, last, 0), labels)
 

@@ -47,7 +47,8 @@ class Ledger:
             copy_rows(self.states, runs[open_], chunk.progress.replace(before=None), lanes[open_])
         if (before := chunk.progress.before) is not None:
             # The budget may have cut its last generation short, which a larger one would not have.
-            cut = open_ & (self.results.evaluations.to_int()[runs] == self._budget)
+            spent = jax.tree.map(lambda x: x[runs], self.results.evaluations).to_int()
+            cut = open_ & (spent == self._budget)
             copy_rows(self.states.state, runs[cut], before, lanes[cut])
 
     def reopen(self) -> None:

@@ -105,10 +105,8 @@ def bisect_population(
     Raises:
         ValueError: if there is no target, or if `largest` fails too.
     """
-    wanted, precision = (
-        _checks.ratio("success_rate", success_rate),
-        _checks.ratio("precision", precision),
-    )
+    wanted = _checks.ratio("success_rate", success_rate)
+    precision = _checks.ratio("precision", precision)
     high = _checks.integer("smallest", smallest, maximum=_checks.integer("largest", largest))
     high = max(high, getattr(algorithm, "num_selected", None) or 1)
     if not hasattr(check_algorithm(algorithm), "population_size"):

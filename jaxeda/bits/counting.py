@@ -27,6 +27,16 @@ def pair_distances(points: Packed) -> Array:
     return sum_blocks(lambda w: popcount(w[:, :, None] ^ w[:, None, :], 0), points.words.T, 16)
 
 
+def pair_counts(points: Packed, size: Array | int) -> list[list[Array]]:
+    """Return int32 `[n, n]` at `[x][y]`: the individuals with x at the row and y at the column.
+
+    Only `size` of the individuals are real, and the others all zeros.
+    """
+    ones, differ = count_ones(points), pair_distances(points)
+    both = (ones[:, None] + ones - differ) >> 1
+    return [[size - differ - both, ones - both], [ones[:, None] - both, both]]
+
+
 def tally(words: Array) -> Array:
     """Count, for each individual, the rows of `words` `[m, W]` that have its bit set.
 

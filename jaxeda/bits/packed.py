@@ -137,6 +137,11 @@ def concatenate(first: Packed, second: Packed) -> Packed:
     return Packed(words, size)
 
 
+def with_zero_row(points: Packed) -> Packed:
+    """Add a last variable that is always 0."""
+    return points.replace(words=jnp.pad(points.words, ((0, 1), (0, 0))))
+
+
 def overlay(points: Packed, leaders: Packed, enabled: Array) -> Packed:
     """Replace the first individuals of `points` by `leaders`, if `enabled`."""
     count = num_words(leaders.size)

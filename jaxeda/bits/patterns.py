@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda.bits.counting import as_numbers, popcount
-from jaxeda.bits.packed import Packed, gather, num_words, occupied, transpose_blocks
+from jaxeda.bits.packed import Packed, gather, num_words, occupied, transpose_blocks, with_zero_row
 from jaxeda.bits.sampling import RESOLUTION, binary_digits, draw, fair_words, salts_of
 
 _FEW_VARIABLES = 4
@@ -27,7 +27,7 @@ def all_patterns(width: int) -> np.ndarray:
 
 def pattern_masks(points: Packed, variables: Array) -> Array:
     """Return uint32 `[m, 2 ** k, W]`: the individuals with each pattern of `variables` `[m, k]`."""
-    rows = _rows(jnp.pad(points.words, ((0, 1), (0, 0))), variables)
+    rows = _rows(with_zero_row(points).words, variables)
     masks = jnp.asarray(occupied(points.size))[None, None]
     for slot, bits in enumerate(all_patterns(variables.shape[1]).T):
         masks &= rows[:, None, slot] ^ (bits[:, None] - 1).astype(np.uint32)
@@ -47,7 +47,7 @@ def count_patterns(points: Packed, variables: Array, weights: Array | None = Non
         table = jnp.zeros(2**width, jnp.float32)
         return table.at[as_numbers(rows)[: points.size]].add(1 if weights is None else weights)
 
-    return jax.vmap(histogram)(_rows(jnp.pad(points.words, ((0, 1), (0, 0))), variables))
+    return jax.vmap(histogram)(_rows(with_zero_row(points).words, variables))
 
 
 def ancestral(key: Array, order: Array, contexts: Array, probabilities: Array, size: int) -> Packed:

@@ -61,6 +61,12 @@ def random_words(key: Array, labels: Array) -> Array:
     return next(fair_words(salts_of(key), labels.astype(jnp.uint32)))
 
 
+def symmetric_words(key: Array, n: int) -> Array:
+    """Return uint32 `[n, n]`: a random word for each pair, the same in either order."""
+    own = materialise(random_words(key, jnp.arange(n, dtype=jnp.int32)))
+    return mix(own[:, None] + own)
+
+
 def binary_digits(probabilities: Array) -> Array:
     """Round to uint32 fractions of `2 ** RESOLUTION`. One, 0.111..., has a further bit set.
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import jaxeda
-from jaxeda import IFCA, PADA2, UMDA, Algorithm, TreeEDA, problems
+from jaxeda import Algorithm, problems
 from jaxeda._fitness import Sense
 from jaxeda.algorithms.ifca import elitist_ifca
 from jaxeda.problems.formats import FORMATS
@@ -20,17 +20,17 @@ ALGORITHMS: dict[str, Callable[[int, int | None], Algorithm]] = {
     "hill-climber": lambda num_bits, size: _without_population(jaxeda.HillClimber(), size),
     "random-search": lambda num_bits, size: jaxeda.RandomSearch(population_size=size),
     "elitist-ifca": elitist_ifca,
-    "ifca": lambda num_bits, size: IFCA(population_size=size),
-    "umda": lambda num_bits, size: UMDA(population_size=size),
-    "tree-eda": lambda num_bits, size: TreeEDA(population_size=size),
-    "pada2": lambda num_bits, size: PADA2(population_size=size),
+    "ifca": lambda num_bits, size: jaxeda.IFCA(population_size=size),
+    "umda": lambda num_bits, size: jaxeda.UMDA(population_size=size),
+    "tree-eda": lambda num_bits, size: jaxeda.TreeEDA(population_size=size),
+    "pada2": lambda num_bits, size: jaxeda.PADA2(population_size=size),
     "boa": lambda num_bits, size: jaxeda.BOA(population_size=size),
     "hboa": lambda num_bits, size: jaxeda.HBOA(population_size=size),
     "ecga": lambda num_bits, size: jaxeda.ECGA(population_size=size),
     "deum": lambda num_bits, size: jaxeda.DEUM(population_size=size),
     "pbil": lambda num_bits, size: jaxeda.PBIL(population_size=size),
     "natural-gradient": lambda num_bits, size: jaxeda.NaturalGradient(population_size=size),
-    "pada2-pls": lambda num_bits, size: PADA2(population_size=size, sampler="pls"),
+    "pada2-pls": lambda num_bits, size: jaxeda.PADA2(population_size=size, sampler="pls"),
 }
 
 BENCHMARKS: dict[str, Callable[..., problems.Problem]] = {

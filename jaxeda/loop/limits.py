@@ -38,10 +38,8 @@ class Budget(Pytree):
         evaluations = _checks.optional_integer("max_evaluations", max_evaluations)
         if generations is None and evaluations is None:
             evaluations = algorithm.default_evaluations(num_bits)
-        evaluations, size = (
-            min(evaluations or ENDLESS, ENDLESS),
-            algorithm.generation_size(num_bits),
-        )
+        evaluations = min(evaluations or ENDLESS, ENDLESS)
+        size = algorithm.generation_size(num_bits)
         if size is not None and evaluations < size:
             raise ValueError(
                 f"max_evaluations is {evaluations:,}, but one generation takes "

@@ -14,12 +14,12 @@ from jaxeda.bits import (
     count_ones,
     materialise,
     pack_last_axis,
-    pair_distances,
     random_words,
     unpack_last_axis,
 )
+from jaxeda.bits.counting import pair_counts
 from jaxeda.bits.packed import gather
-from jaxeda.bits.sampling import mix
+from jaxeda.bits.sampling import symmetric_words
 
 _FAR = np.int32(2**31 - 1)
 
@@ -71,13 +71,10 @@ def distances(points: Packed, count: Array) -> Array:
         counts = counts.astype(jnp.float32)
         return counts * jnp.log(total / jnp.maximum(counts, 1))
 
-    ones, differ = count_ones(points), pair_distances(points)
-    both = (ones[:, None] + ones - differ) >> 1
+    ones, ((n00, n01), (n10, n11)) = count_ones(points), pair_counts(points, count)
     alone = materialise(entropy(ones) + entropy(count - ones))
-    joint = (entropy(both) + entropy(count - differ - both)) + (
-        entropy(ones - both) + entropy(ones[:, None] - both)
-    )
-    copies = (differ == 0) | (differ == count)
+    joint = (entropy(n11) + entropy(n00)) + (entropy(n01) + entropy(n10))
+    copies = (n01 + n10 == 0) | (n00 + n11 == 0)
     return jnp.where(copies, 0, jnp.clip(2 - (alone[:, None] + alone) / joint, 0, 1))
 
 
@@ -90,8 +87,7 @@ def cluster(key: Array, distances: Array) -> Array:
     n = len(distances)
     variables, shift = jnp.arange(n, dtype=jnp.int32), n.bit_length()
     scale = max(1, min(2**16, 2**32 // n**2))  # Whole sums stay exactly symmetric.
-    own = materialise(random_words(key, variables))
-    noise = materialise((mix(own[:, None] + own) >> 28).astype(jnp.int32))
+    noise = materialise((symmetric_words(key, n) >> 28).astype(jnp.int32))
 
     def merge(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         sums, sizes, members, nodes, clusters = carry

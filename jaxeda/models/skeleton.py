@@ -3,16 +3,10 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxeda.bits import (
-    count_ones,
-    label_of_largest,
-    materialise,
-    pair_distances,
-    random_words,
-    unpack,
-)
+from jaxeda.bits import label_of_largest, materialise, unpack
+from jaxeda.bits.counting import pair_counts
 from jaxeda.bits.packed import gather
-from jaxeda.bits.sampling import mix
+from jaxeda.bits.sampling import symmetric_words
 from jaxeda.models.base import Data
 
 _TIE = 1e-5  # Scores this close, as a share, count as tied: float32 rounding is well below it.
@@ -23,7 +17,7 @@ def dependence(data: Data) -> Array:
 
     M is the number of points, or their total weight. A constant bit scores exactly 0.
     """
-    (n00, n01), (n10, n11) = cells = _pair_counts(data)
+    (n00, n01), (n10, n11) = cells = _weighed_pairs(data)
     rows, columns = (n00 + n01, n10 + n11), (n00 + n10, n01 + n11)
     excess = n00 * n11 - n01 * n10  # M times how far each cell is from independence.
 
@@ -40,8 +34,7 @@ def break_ties(key: Array, scores: Array) -> Array:
 
     Letting the first of equals win would grow stars around the lowest variables.
     """
-    own = materialise(random_words(key, jnp.arange(len(scores))))
-    noise = mix(own[:, None] + own)
+    noise = symmetric_words(key, len(scores))
     nudge = (noise >> 8).astype(jnp.int32).astype(jnp.float32) * (_TIE / 2**24)
     return lax.bitcast_convert_type(scores + nudge * (scores + 1), jnp.int32)
 
@@ -67,7 +60,7 @@ def spanning_tree(keys: Array) -> tuple[Array, Array]:
     return order, links
 
 
-def _pair_counts(data: Data) -> list[list[Array]]:
+def _weighed_pairs(data: Data) -> list[list[Array]]:
     """Return float32 `[n, n]` for each value of the row's variable and of the column's."""
     if data.weights is not None:
         bits = unpack(data.points).astype(jnp.float32)
@@ -76,7 +69,5 @@ def _pair_counts(data: Data) -> list[list[Array]]:
             [jnp.matmul(x.T * data.weights, y, precision=lax.Precision.HIGHEST) for y in sides]
             for x in sides
         ]
-    ones, differ = count_ones(data.points), pair_distances(data.points)
-    both = (ones[:, None] + ones - differ) >> 1
-    cells = [[data.points.size - differ - both, ones - both], [ones[:, None] - both, both]]
+    cells = pair_counts(data.points, data.points.size)
     return [[cell.astype(jnp.float32) for cell in row] for row in cells]

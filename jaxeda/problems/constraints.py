@@ -89,8 +89,6 @@ def constrain(
             )
         return jnp.asarray(bits) != 0
 
-    measure, repaired = (
-        trace("violation", violation, as_violation),
-        trace("repair", repair, as_point),
-    )
+    measure = trace("violation", violation, as_violation)
+    repaired = trace("repair", repair, as_point)
     return Constrained.around(problem, args, measure, repaired).without_optimum()

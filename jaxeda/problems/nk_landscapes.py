@@ -6,7 +6,7 @@ from jax import Array, lax
 
 from jaxeda import _checks
 from jaxeda.bits import Packed, as_numbers
-from jaxeda.bits.packed import gather
+from jaxeda.bits.packed import gather, with_zero_row
 from jaxeda.problems.base import Problem, common_fields
 
 MAX_K = 15
@@ -26,7 +26,7 @@ class NK(Problem):
     tables: Array
 
     def score(self, points: Packed) -> Array:
-        words = jnp.pad(points.words, ((0, 1), (0, 0)))
+        words = with_zero_row(points).words
 
         def add(total: Array, term: tuple[Array, Array]) -> tuple[Array, None]:
             window, table = term

@@ -10,7 +10,7 @@ from jax import Array
 from jaxeda import _checks, _fitness
 from jaxeda._fitness import Sense
 from jaxeda.bits import Packed
-from jaxeda.bits.packed import gather
+from jaxeda.bits.packed import gather, with_zero_row
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.problems.graphs import Graph, as_graph, check_square
@@ -94,8 +94,7 @@ class Ising(Quadratic):
     aligned_energy: Array
 
     def score(self, points: Packed) -> Array:
-        spins = points.replace(words=jnp.pad(points.words, ((0, 1), (0, 0))))
-        return self.aligned_energy + 2 * self.weigh_unequal(spins)
+        return self.aligned_energy + 2 * self.weigh_unequal(with_zero_row(points))
 
 
 def qubo(matrix: Any, sense: Sense = "min", *, optimum: float | None = None) -> Problem:

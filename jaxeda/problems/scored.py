@@ -107,9 +107,9 @@ def total_violation(amounts: Any) -> Any:
     return excess.sum(-1, dtype=np.float32)
 
 
-def leaders(keys: Sequence[Array]) -> Array:
-    """Mark the entries that no other exceeds."""
-    ahead = jnp.ones(keys[0].shape, bool)
+def leaders(keys: Sequence[Array], among: Array | None = None) -> Array:
+    """Mark the entries that no other exceeds: of all, or of those marked in `among`."""
+    ahead = jnp.ones(keys[0].shape, bool) if among is None else among
     for key in keys:
         ahead &= key == jnp.where(ahead, key, jnp.zeros_like(key)).max()
     return ahead

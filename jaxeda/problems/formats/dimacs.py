@@ -57,11 +57,7 @@ def _bounds(body: Numbers, is_end: np.ndarray, count: int | None) -> tuple[np.nd
     values, ends = body.values, np.flatnonzero(is_end)
     body.require((values != values) | (values == -np.inf), int, lambda i: f"found {values[i]}")
     starts = np.append(0, ends + 1)
-    if (
-        count is not None
-        and len(body.values) > starts[min(count, len(ends))]
-        and len(ends) >= count
-    ):
+    if count is not None and len(ends) >= count and len(values) > starts[count]:
         raise body.error("more clauses than the header promises", starts[count])
     if starts[-1] < len(body.values):
         raise body.error("the file ends within a clause, which lacks its final 0")
