@@ -42,7 +42,7 @@ from jaxeda.loop import (
 )
 from jaxeda.problems import Encoding
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "BOA",
     "DEUM",
