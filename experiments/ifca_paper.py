@@ -14,7 +14,7 @@ import jaxeda
 from experiments.common import verdict
 from experiments.report import Report
 from jaxeda import problems
-from jaxeda.problems.spin_glasses import ground_state_energy
+from jaxeda.problems.benchmarks.spin_glasses import ground_state_energy
 
 SIZES = {"Alternated Bits": (25, 64, 100), "Spin glass": (25, 64, 100), "Trap3": (24, 63, 102)}
 EXPONENTS = 1.4, 1.6, 1.8, 2.0, 2.2, 2.4, 2.6

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import jaxeda
 from jaxeda import plots, problems
-from jaxeda.algorithms.ifca import elitist_ifca
+from jaxeda.algorithms.edas.ifca import elitist_ifca
 
 if __name__ == "__main__":
     titles = "Traps of order 4", "OneMax behind 120 XOR maps"

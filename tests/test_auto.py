@@ -10,9 +10,9 @@ from scipy.special import entr
 
 import jaxeda
 from jaxeda import bits, problems
-from jaxeda.algorithms import meter, surrogate
 from jaxeda.algorithms.base import Allowance
-from jaxeda.algorithms.pyramid import Pyramid
+from jaxeda.algorithms.search import meter, surrogate
+from jaxeda.algorithms.search.pyramid import Pyramid
 from jaxeda.models import linkage
 from tests import reference
 
@@ -98,7 +98,7 @@ def test_auto_solves_what_each_member_is_for_and_counts_every_call():
 
     for f, best, most in [
         (lambda x: reference.block_sum(x, [3, 2, 1, 0, 4]), 36, 4000),
-        (glass, -problems.spin_glasses.ground_state_energy(*spins), 2000),
+        (glass, -problems.benchmarks.spin_glasses.ground_state_energy(*spins), 2000),
         (lambda x: ((x @ matrix % 2) ^ flips).sum(1), 36, 60_000),
         (lambda x: x.sum(1), 36, 37),
     ]:

@@ -17,7 +17,8 @@ import optax
 import pytest
 
 import jaxeda
-from jaxeda import Status, _archive, problems
+from jaxeda import Status, problems
+from jaxeda._core import saved_format
 
 ROOT = Path(__file__).parents[1]
 UMDA = jaxeda.UMDA(population_size=40, margin=0.05)
@@ -176,12 +177,12 @@ def test_a_newer_format_and_a_saved_result_are_not_overwritten(path, monkeypatch
     assert jaxeda.load(path).best_fitness.dtype == jnp.bfloat16
     with pytest.raises(ValueError, match="holds a saved result"):
         solve(path)
-    monkeypatch.setattr(_archive, "VERSION", 0)
+    monkeypatch.setattr(saved_format, "VERSION", 0)
     with pytest.raises(ValueError, match="format version 1: it needs a newer jaxeda"):
         solve(path)
 
 
-@pytest.mark.parametrize("version", range(1, _archive.VERSION + 1))
+@pytest.mark.parametrize("version", range(1, saved_format.VERSION + 1))
 def test_every_format_version_opens_and_resumes(path, version):
     """Each file is `solve(path, **options)`, as that version saved it."""
     options = {"history": True, "keep_state": True}

@@ -8,7 +8,7 @@ import pytest
 
 import jaxeda
 from jaxeda import EDA, IFCA, UMDA, models, problems
-from jaxeda.algorithms.ifca import elitist_ifca
+from jaxeda.algorithms.edas.ifca import elitist_ifca
 from tests import reference
 
 

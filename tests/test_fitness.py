@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import jaxeda
-from jaxeda import _fitness, problems
-from jaxeda._counter import Counter
+from jaxeda import problems
+from jaxeda._core import fitness_rules
+from jaxeda._core.counter import Counter
 from jaxeda.loop.limits import Target
 
 UMDA = jaxeda.UMDA(population_size=200)
@@ -25,12 +26,12 @@ UMDA = jaxeda.UMDA(population_size=200)
 )
 def test_rank_keys_keep_the_order(dtype, ascending):
     values = jnp.asarray(np.array(ascending, dtype))
-    assert (np.diff(np.asarray(_fitness.rank_keys(values, "max"), np.int64)) > 0).all()
-    assert (np.diff(np.asarray(_fitness.rank_keys(values, "min"), np.int64)) < 0).all()
+    assert (np.diff(np.asarray(fitness_rules.rank_keys(values, "max"), np.int64)) > 0).all()
+    assert (np.diff(np.asarray(fitness_rules.rank_keys(values, "min"), np.int64)) < 0).all()
 
 
 def test_zeros_of_either_sign_tie():
-    assert len(set(_fitness.rank_keys(jnp.array([0.0, -0.0]), "max").tolist())) == 1
+    assert len(set(fitness_rules.rank_keys(jnp.array([0.0, -0.0]), "max").tolist())) == 1
 
 
 def test_large_integers_rank_exactly():

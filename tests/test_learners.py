@@ -9,7 +9,8 @@ from scipy.special import entr, gammaln
 
 from jaxeda import bits as packed
 from jaxeda import models
-from jaxeda.models import edge_search, marginal_product
+from jaxeda.models import marginal_product
+from jaxeda.models.learning import edge_search
 from tests import reference
 
 BLOCKS = [{0, 4, 7}, {1, 2}, {3, 5, 6, 8}]

@@ -11,7 +11,7 @@ from scipy import sparse
 
 import jaxeda
 from jaxeda import Encoding, problems
-from jaxeda.problems.terms import Terms
+from jaxeda.problems.structured.terms import Terms
 from tests import reference
 
 

@@ -12,7 +12,7 @@ import jaxeda
 from docs import write_reference
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["bits", "problems", "models", "algorithms", "loop", "batch", "plots", "cli"]
+LAYERS = ["_core", "bits", "problems", "models", "algorithms", "loop", "batch", "plots", "cli"]
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -100,9 +100,9 @@ def test_ground_state_of_side_ten():
     """Gauge-transforming a ferromagnet hides its ground state, and one flipped bond costs 2."""
     gauge = np.random.default_rng(0).choice([-1, 1], (10, 10))
     right, down = gauge * np.roll(gauge, -1, 1), gauge * np.roll(gauge, -1, 0)
-    assert problems.spin_glasses.ground_state_energy(right, down) == -200
+    assert problems.benchmarks.spin_glasses.ground_state_energy(right, down) == -200
     down[9, 9] *= -1
-    assert problems.spin_glasses.ground_state_energy(right, down) == -198
+    assert problems.benchmarks.spin_glasses.ground_state_energy(right, down) == -198
     assert problems.spin_glass(10).has_optimum and not problems.spin_glass(11).has_optimum
 
 

@@ -10,9 +10,10 @@ from scipy.special import softmax
 
 from jaxeda import problems
 from jaxeda.bits import pack
-from jaxeda.models import Polytree, Tree, orientation
+from jaxeda.models import Polytree, Tree
 from jaxeda.models.base import Data
-from jaxeda.models.skeleton import dependence
+from jaxeda.models.learning import orientation
+from jaxeda.models.learning.skeleton import dependence
 from tests import reference
 
 N = 24

@@ -5,13 +5,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda._lockstep import choose, when
-from jaxeda._pytree import Pytree
-from jaxeda.algorithms import surrogate
-from jaxeda.algorithms.gomea import GOMEA
-from jaxeda.algorithms.ifca import IFCA
-from jaxeda.algorithms.meter import Evaluate, Meter, Metered, SearchMemory
-from jaxeda.algorithms.pyramid import Pyramid
+from jaxeda._core.lockstep import choose, when
+from jaxeda._core.pytree import Pytree
+from jaxeda.algorithms.edas.ifca import IFCA
+from jaxeda.algorithms.search import surrogate
+from jaxeda.algorithms.search.gomea import GOMEA
+from jaxeda.algorithms.search.meter import Evaluate, Meter, Metered, SearchMemory
+from jaxeda.algorithms.search.pyramid import Pyramid
 from jaxeda.algorithms.state import Record, State
 from jaxeda.bits import split_key
 from jaxeda.models import Linkage, MarkovNetworkParams

@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda import _checks, _fitness
-from jaxeda._fitness import Sense
-from jaxeda._pytree import Pytree
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.pytree import Pytree
+from jaxeda._core.score import Score, total_violation
 from jaxeda.algorithms.state import Info, Record, State
 from jaxeda.bits import Packed, pack, split_key, unpack
+from jaxeda.bits.scored import Scored
 from jaxeda.problems import Problem
-from jaxeda.problems.scored import Score, Scored, total_violation
 
 DEFAULT_GENERATIONS = 100
 
@@ -53,12 +54,12 @@ class Algorithm(Pytree, abc.ABC):
             initial_bits: `[k, num_bits]` points that lead the first generation.
             constrained: whether points will come with a violation.
         """
-        num_bits = _checks.integer("num_bits", num_bits)
-        sense, dtype = _fitness.check_sense(sense), _fitness.check_dtype(dtype)
+        num_bits = checks.integer("num_bits", num_bits)
+        sense, dtype = fitness_rules.check_sense(sense), fitness_rules.check_dtype(dtype)
         starts = check_initial_bits(initial_bits, num_bits)
         self.check_starts(0 if starts is None else len(starts), num_bits)
-        constrained = _checks.switch("constrained", constrained)
-        return _init(self, _checks.key(key), starts, num_bits, dtype, sense, constrained)
+        constrained = checks.switch("constrained", constrained)
+        return _init(self, checks.key(key), starts, num_bits, dtype, sense, constrained)
 
     def check_starts(self, count: int, num_bits: int) -> None:
         """Refuse more starting points than the first generation holds."""
@@ -132,7 +133,7 @@ class AskTell(Algorithm):
 
     def ask(self, key: Array, state: State) -> tuple[Array, State]:
         """Return int32 `[population_size, num_bits]` to evaluate, and the state. Consumes `key`."""
-        return _ask(self, _checks.key(key), check_state(state))
+        return _ask(self, checks.key(key), check_state(state))
 
     def tell(
         self, key: Array, state: State, bits: Any, fitness: Any, violation: Any = None
@@ -145,8 +146,8 @@ class AskTell(Algorithm):
         """
         record = check_state(state).record
         size = self.generation_size(len(record.best_bits))
-        bits = _checks.rows("bits", bits, len(record.best_bits))
-        fitness, valid = _fitness.convert(
+        bits = checks.rows("bits", bits, len(record.best_bits))
+        fitness, valid = fitness_rules.convert(
             "fitness", fitness, record.best.fitness.dtype, record.best.sense
         )
         if len(bits) != size or fitness.shape != (size,):
@@ -157,13 +158,13 @@ class AskTell(Algorithm):
         if (violation is None) != (record.best.violation is None):
             raise ValueError("tell takes a violation exactly when init had constrained=True.")
         if violation is not None:
-            if not _checks.is_traced(violation):
-                violation = _fitness.host_numbers("violation", violation)
+            if not checks.is_traced(violation):
+                violation = fitness_rules.host_numbers("violation", violation)
             if violation.shape[:1] != (size,):
                 raise ValueError(f"Expected {size} violations, got shape {violation.shape}.")
             violation = total_violation(violation.reshape(size, -1))
         score = Score(fitness, valid, violation, record.best.sense)
-        return _tell(self, _checks.key(key), state, bits, score)
+        return _tell(self, checks.key(key), state, bits, score)
 
     def absorb(self, key: Array, state: State, offspring: Scored) -> State:
         """As `tell`, on evaluated points."""
@@ -193,8 +194,8 @@ def check_initial_bits(initial_bits: Any, num_bits: int) -> Array | None:
     """Return starting points as int32 `[k, num_bits]`, or None if there are none."""
     if initial_bits is None:
         return None
-    bits = jnp.atleast_2d(_checks.bits("initial_bits", initial_bits, num_bits))
-    return _checks.rows("initial_bits", bits) if bits.size else None
+    bits = jnp.atleast_2d(checks.bits("initial_bits", initial_bits, num_bits))
+    return checks.rows("initial_bits", bits) if bits.size else None
 
 
 @functools.partial(jax.jit, static_argnames=("num_bits", "dtype", "sense", "constrained"))
@@ -219,5 +220,5 @@ def _ask(algorithm: AskTell, key: Array, state: State) -> tuple[Array, State]:
 
 @jax.jit
 def _tell(algorithm: AskTell, key: Array, state: State, bits: Array, score: Score) -> State:
-    score = score.replace(valid=score.valid & _fitness.is_valid(score.fitness, score.sense))
+    score = score.replace(valid=score.valid & fitness_rules.is_valid(score.fitness, score.sense))
     return algorithm.absorb(key, state, Scored(pack(bits), score))

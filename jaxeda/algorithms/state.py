@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda._counter import Counter
-from jaxeda._fitness import Sense
-from jaxeda._lockstep import choose
-from jaxeda._pytree import Pytree
+from jaxeda._core.counter import Counter
+from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.lockstep import choose
+from jaxeda._core.pytree import Pytree
+from jaxeda._core.score import Score, leaders
 from jaxeda.bits import label_of_largest, take_one
-from jaxeda.problems.scored import Score, Scored, leaders
+from jaxeda.bits.scored import Scored
 
 
 class Info(Pytree):

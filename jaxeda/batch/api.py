@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jaxeda._fitness import Sense
+from jaxeda._core.fitness_rules import Sense
 from jaxeda.algorithms import Algorithm, Auto
 from jaxeda.batch.job import Job
 from jaxeda.loop import Result

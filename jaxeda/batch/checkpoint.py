@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxeda import _archive
+from jaxeda._core import saved_format
 from jaxeda.batch.ledger import Ledger, copy_rows
 from jaxeda.batch.settings import difference
 from jaxeda.loop import Result
@@ -19,10 +19,10 @@ class Checkpoint:
     Making one reads the file, if it is there, and refuses it if it belongs to another job.
     """
 
-    def __init__(self, path: _archive.Destination, job: dict[str, Any], plan: Plan) -> None:
+    def __init__(self, path: saved_format.Destination, job: dict[str, Any], plan: Plan) -> None:
         self.path, self._job = os.fspath(path), job
         self._limits = [int(plan.budget.generations), int(plan.budget.evaluations.to_int())]
-        self._saved = _archive.read(path) if os.path.exists(path) else None
+        self._saved = saved_format.read(path) if os.path.exists(path) else None
         if self._saved is None:
             return
         if "job" not in self._saved:
@@ -71,7 +71,7 @@ class Checkpoint:
 
     def write(self, snapshot: dict[str, Any]) -> None:
         """Replace the file."""
-        _archive.write(self.path, snapshot)
+        saved_format.write(self.path, snapshot)
 
 
 def _lengthened(history: Any, length: int) -> Any:

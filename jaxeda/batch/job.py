@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from tqdm import TqdmWarning
 
-from jaxeda import _checks
+from jaxeda._core import checks
 from jaxeda.batch.checkpoint import Checkpoint
 from jaxeda.batch.hosts import Hosts
 from jaxeda.batch.lanes import RUNNING
@@ -23,7 +23,7 @@ from jaxeda.batch.sizing import check_devices, fit_program
 from jaxeda.batch.workers import SLICE_SECONDS, Workers
 from jaxeda.loop import Result, engine
 from jaxeda.loop.engine import Plan
-from jaxeda.problems.host_objective import supervising
+from jaxeda.problems.functions.host_objective import supervising
 
 MAX_RUNS = 100_000_000
 _TICK_SECONDS = 0.05
@@ -47,24 +47,24 @@ class Job:
     ) -> None:
         if len(plan.problem.batch_shape) > 1:
             raise ValueError(f"solve takes one axis of instances, got {plan.problem.batch_shape}.")
-        if any(map(_checks.is_traced, jax.tree.leaves((plan, seeds)))):
+        if any(map(checks.is_traced, jax.tree.leaves((plan, seeds)))):
             raise TypeError("solve runs on the host: under jit or vmap, use jaxeda.run.")
         self.plan, self.seeds = plan.replace(resumable=checkpoint is not None), _check_seeds(seeds)
         self.shape = (*plan.problem.batch_shape, len(self.seeds))
-        self.num_runs = _checks.integer("The number of runs", np.prod(self.shape), maximum=MAX_RUNS)
+        self.num_runs = checks.integer("The number of runs", np.prod(self.shape), maximum=MAX_RUNS)
         self.hosts = Hosts(check_devices(devices), self.num_runs)
         self._max_seconds = (
-            math.inf if max_seconds is None else _checks.rate("max_seconds", max_seconds, math.inf)
+            math.inf if max_seconds is None else checks.rate("max_seconds", max_seconds, math.inf)
         )
         self._between_saves, self._checkpoint = math.inf, None
         if checkpoint is not None:
-            self._between_saves = _checks.rate("checkpoint_seconds", checkpoint_seconds, math.inf)
+            self._between_saves = checks.rate("checkpoint_seconds", checkpoint_seconds, math.inf)
             description = describe_job(plan, self.seeds, history, checkpoint_tag)
             if self.hosts.count > 1:
                 description["settings"]["the devices' processes"] = str(self.hosts.processes)
                 checkpoint = f"{os.fspath(checkpoint)}.{jax.process_index()}-of-{self.hosts.count}"
             self._checkpoint = Checkpoint(checkpoint, description, plan)
-        chunk_size = _checks.optional_integer("chunk_size", chunk_size)
+        chunk_size = checks.optional_integer("chunk_size", chunk_size)
         self.program, self.threads = fit_program(
             self.plan, self.hosts.devices, max(1, len(self.hosts.runs)), chunk_size
         )
@@ -162,10 +162,10 @@ def _warn_of_empty_runs(result: Result) -> None:
 def _check_seeds(seeds: Any) -> np.ndarray:
     """Return a count or a sequence of seeds as uint32 `[seeds]`."""
     if not isinstance(seeds, range) and np.ndim(seeds) == 0:
-        return np.arange(_checks.integer("seeds", seeds, maximum=MAX_RUNS), dtype=np.uint32)
-    _checks.integer("The number of seeds", len(seeds), maximum=MAX_RUNS)
+        return np.arange(checks.integer("seeds", seeds, maximum=MAX_RUNS), dtype=np.uint32)
+    checks.integer("The number of seeds", len(seeds), maximum=MAX_RUNS)
     values = seeds.tolist() if isinstance(seeds, np.ndarray | Array) else seeds
-    return np.array([_checks.integer("A seed", s, 0, 2**32 - 1) for s in values], np.uint32)
+    return np.array([checks.integer("A seed", s, 0, 2**32 - 1) for s in values], np.uint32)
 
 
 def progress_bar(total: int, shown: bool, unit: str = "runs") -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxeda._lockstep import choose
+from jaxeda._core.lockstep import choose
 from jaxeda.loop import Result, engine
 from jaxeda.loop.engine import Plan, Progress
 

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxeda import _fitness
+from jaxeda._core import fitness_rules
 from jaxeda.batch.lanes import ENDED, RUNNING, SPENT, Slice
 from jaxeda.loop import Result, Status
 from jaxeda.loop.engine import Plan, Progress
@@ -30,7 +30,7 @@ class Ledger:
         self.states: Any = rows(shapes.progress.replace(before=None)) if plan.resumable else None
         self._budget, problem = plan.budget.evaluations.to_int(), plan.problem
         self.results.status[:] = Status.TIME
-        self.results.best_fitness[:] = _fitness.worst(problem.dtype, problem.sense)
+        self.results.best_fitness[:] = fitness_rules.worst(problem.dtype, problem.sense)
         self.results.violation[:] = np.inf if problem.constrained else 0
         enabled = np.ravel(plan.target.enabled)
         self.results.has_target[:] = np.repeat(enabled, num_runs // len(enabled))

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import jaxeda
-from jaxeda._pytree import Pytree
+from jaxeda._core.pytree import Pytree
 from jaxeda.loop.engine import Plan
 from jaxeda.problems import Problem
 

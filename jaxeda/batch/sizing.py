@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from jaxeda import _checks
+from jaxeda._core import checks
 from jaxeda.batch.lanes import Program
 from jaxeda.loop.engine import Plan
 
@@ -26,7 +26,7 @@ def check_devices(devices: Any) -> list[Any]:
     if isinstance(devices, jax.Device):
         return [devices]
     if not isinstance(devices, Iterable):
-        return jax.devices()[: _checks.integer("devices", devices, maximum=jax.device_count())]
+        return jax.devices()[: checks.integer("devices", devices, maximum=jax.device_count())]
     devices = list(devices)
     if not devices or not all(isinstance(device, jax.Device) for device in devices):
         raise TypeError(f"devices must be a count, or some of jax.devices(), got {devices!r}.")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxeda import _checks, _extras
+from jaxeda._core import checks, extras
 from jaxeda.algorithms import Algorithm
 from jaxeda.algorithms.base import check_algorithm
 from jaxeda.batch.api import solve
@@ -43,7 +43,7 @@ def compare(
         `evaluations_per_success` (both with `_low` and `_high`, their 95% intervals),
         `median_fitness`, `mean_evaluations` and `seconds`, which includes compilation.
     """
-    pandas = _extras.require("pandas", "compare")
+    pandas = extras.require("pandas", "compare")
     for name, value in ("problems", problems), ("algorithms", algorithms):
         if not isinstance(value, Mapping):
             raise TypeError(f"{name} must be a dictionary by name, got {type(value).__name__}.")
@@ -105,9 +105,9 @@ def bisect_population(
     Raises:
         ValueError: if there is no target, or if `largest` fails too.
     """
-    wanted = _checks.ratio("success_rate", success_rate)
-    precision = _checks.ratio("precision", precision)
-    high = _checks.integer("smallest", smallest, maximum=_checks.integer("largest", largest))
+    wanted = checks.ratio("success_rate", success_rate)
+    precision = checks.ratio("precision", precision)
+    high = checks.integer("smallest", smallest, maximum=checks.integer("largest", largest))
     high = max(high, getattr(algorithm, "num_selected", None) or 1)
     if not hasattr(check_algorithm(algorithm), "population_size"):
         raise TypeError(f"{type(algorithm).__name__} has no population_size to search for.")

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxeda.batch.lanes import BEGIN, IDLE, KEEP, RESUME, RUNNING, Program, Slice
 from jaxeda.batch.ledger import Ledger
-from jaxeda.problems.host_objective import Supervisor
+from jaxeda.problems.functions.host_objective import Supervisor
 
 SLICE_SECONDS = 0.2
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda._pytree import Pytree, static
+from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits.fusion import short_scan
 
 LANES = np.arange(32, dtype=np.uint32)

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 import jaxeda
 from jaxeda import Algorithm, problems
-from jaxeda._fitness import Sense
-from jaxeda.algorithms.ifca import elitist_ifca
+from jaxeda._core.fitness_rules import Sense
+from jaxeda.algorithms.edas.ifca import elitist_ifca
 from jaxeda.problems.formats import FORMATS
 
 ALGORITHMS: dict[str, Callable[[int, int | None], Algorithm]] = {

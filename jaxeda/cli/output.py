@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxeda import Result, _extras, plots
+from jaxeda import Result, plots
+from jaxeda._core import extras
 from jaxeda.cli.report import plain
 
 _SUFFIXES = {"--output": (".csv", ".json"), "--plot": (".png", ".svg", ".pdf")}
@@ -21,7 +22,7 @@ def check_destination(flag: str, path: Path, taken: Sequence[str | None]) -> Non
     if any(other and path.resolve() == Path(other).resolve() for other in taken):
         raise ValueError(f"{flag} would overwrite the problem or the checkpoint, {path}.")
     if flag == "--plot":
-        _extras.require("matplotlib.figure", flag)
+        extras.require("matplotlib.figure", flag)
     is_new = not path.exists()
     path.open("a").close()
     if is_new:
@@ -30,7 +31,7 @@ def check_destination(flag: str, path: Path, taken: Sequence[str | None]) -> Non
 
 def write_plot(path: Path, result: Result, title: str) -> None:
     """Draw the convergence, without a display."""
-    figure = _extras.require("matplotlib.figure", "--plot").Figure(layout="constrained")
+    figure = extras.require("matplotlib.figure", "--plot").Figure(layout="constrained")
     plots.convergence(result, figure.subplots()).set_title(title, parse_math=False)
     figure.savefig(path)
 

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda import _checks
-from jaxeda._counter import INT32_MAX, Counter, to_ints
-from jaxeda._lockstep import while_any
+from jaxeda._core import checks
+from jaxeda._core.counter import INT32_MAX, Counter, to_ints
+from jaxeda._core.lockstep import while_any
 from jaxeda.algorithms import Algorithm, Info, State
 from jaxeda.algorithms.base import Allowance, check_algorithm, check_state
 from jaxeda.loop import engine
@@ -40,7 +40,7 @@ def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tu
         raise ValueError(
             f"The state has (num_bits, sense, dtype, constrained) {held}, and the problem {needed}."
         )
-    return _step(_checks.key(key), state, problem, check_algorithm(algorithm))
+    return _step(checks.key(key), state, problem, check_algorithm(algorithm))
 
 
 def run(
@@ -98,7 +98,7 @@ def run(
             f"A budget of {most:,} evaluations is more than run can count in int32. Lower it, use "
             "solve, or turn on x64 with jax.config.update('jax_enable_x64', True)."
         )
-    return _run(_checks.key(key), plan)
+    return _run(checks.key(key), plan)
 
 
 def _check_one_instance(problem: Any) -> None:

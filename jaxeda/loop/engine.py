@@ -7,16 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda import _checks
-from jaxeda._counter import to_ints
-from jaxeda._lockstep import choose
-from jaxeda._pytree import Pytree, static
+from jaxeda._core import checks
+from jaxeda._core.counter import to_ints
+from jaxeda._core.lockstep import choose
+from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.score import Score
 from jaxeda.algorithms import Algorithm, Info, State
 from jaxeda.algorithms.base import Allowance, check_algorithm, check_initial_bits
 from jaxeda.loop.limits import Budget, Target
 from jaxeda.loop.result import Result, Status
 from jaxeda.problems.base import Problem, check_problem
-from jaxeda.problems.scored import Score
 
 _INIT_STREAM = np.uint32(2**32 - 1)  # Folded into the key for `init`; no generation gets so far.
 
@@ -56,7 +56,7 @@ class Plan(Pytree):
             Target.of(target, problem),
             check_initial_bits(initial_bits, num_bits),
             budget.history_length(history),
-            _checks.switch("keep_state", keep_state),
+            checks.switch("keep_state", keep_state),
         )
 
     def has_ended(self, state: State) -> Array:

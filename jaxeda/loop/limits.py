@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda import _checks, _fitness
-from jaxeda._counter import INT32_MAX, Counter
-from jaxeda._fitness import Sense
-from jaxeda._pytree import Pytree
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.counter import INT32_MAX, Counter
+from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.pytree import Pytree
+from jaxeda._core.score import Score
 from jaxeda.algorithms import Algorithm
 from jaxeda.algorithms.state import Record
 from jaxeda.problems import Problem
-from jaxeda.problems.scored import Score
 
 ENDLESS = 2**63 - 1
 
@@ -34,8 +34,8 @@ class Budget(Pytree):
         cls, max_generations: Any, max_evaluations: Any, algorithm: Algorithm, num_bits: int
     ) -> Self:
         """Validate a user's limits, and let each tighten the other."""
-        generations = _checks.optional_integer("max_generations", max_generations)
-        evaluations = _checks.optional_integer("max_evaluations", max_evaluations)
+        generations = checks.optional_integer("max_generations", max_generations)
+        evaluations = checks.optional_integer("max_evaluations", max_evaluations)
         if generations is None and evaluations is None:
             evaluations = algorithm.default_evaluations(num_bits)
         evaluations = min(evaluations or ENDLESS, ENDLESS)
@@ -62,7 +62,7 @@ class Budget(Pytree):
         """Return how many generations the `history` keyword asks for."""
         if isinstance(history, bool | np.bool_):
             return min(int(self.generations), DEFAULT_HISTORY) if history else 0
-        return _checks.optional_integer("history", history, minimum=0) or 0
+        return checks.optional_integer("history", history, minimum=0) or 0
 
 
 class Target(Pytree):
@@ -76,7 +76,7 @@ class Target(Pytree):
         """Validate a user's target. None is the known optimum, and infinity is no target."""
         if target is None:
             return cls(problem.optimum, problem.has_optimum)
-        traced = _checks.is_traced(target)
+        traced = checks.is_traced(target)
         xp: Any = jnp if traced else np
         value, enabled = (_traced_target if traced else _host_target)(
             target, problem.dtype, problem.sense
@@ -96,7 +96,7 @@ class Target(Pytree):
 
 def _host_target(target: Any, dtype: np.dtype, sense: Sense) -> tuple[np.ndarray, np.ndarray]:
     """Convert with Python's exact arithmetic. A value beyond the dtype's best turns it off."""
-    number = float if _fitness.is_float(dtype) else int
+    number = float if fitness_rules.is_float(dtype) else int
     info = jnp.finfo(dtype) if number is float else jnp.iinfo(dtype)
     low, high = number(info.min), number(info.max)
 
@@ -107,9 +107,9 @@ def _host_target(target: Any, dtype: np.dtype, sense: Sense) -> tuple[np.ndarray
             return np.zeros((), dtype), False
         if number is int:
             value = math.ceil(value) if sense == "max" else math.floor(value)
-        return _fitness.convert("target", min(max(value, low), high), dtype, sense)[0], True
+        return fitness_rules.convert("target", min(max(value, low), high), dtype, sense)[0], True
 
-    targets = _fitness.host_numbers("target", target)
+    targets = fitness_rules.host_numbers("target", target)
     pairs = [convert(value) for value in targets.ravel().tolist()]
     values, enabled = np.array([v for v, _ in pairs], dtype), np.array([e for _, e in pairs], bool)
     return values.reshape(targets.shape), enabled.reshape(targets.shape)
@@ -117,10 +117,10 @@ def _host_target(target: Any, dtype: np.dtype, sense: Sense) -> tuple[np.ndarray
 
 def _traced_target(target: Array, dtype: np.dtype, sense: Sense) -> tuple[Array, Array]:
     """As `_host_target`, with nothing to raise: NaN turns it off too."""
-    if _fitness.is_float(dtype):
+    if fitness_rules.is_float(dtype):
         return target.astype(dtype), jnp.isfinite(target.astype(dtype))
     low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-    if _fitness.is_float(target.dtype):
+    if fitness_rules.is_float(target.dtype):
         target = target.astype(jax.dtypes.canonicalize_dtype(float))
         target = jnp.ceil(target) if sense == "max" else jnp.floor(target)
         within = target < float(high + 1) if sense == "max" else target >= float(low)

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeda import _archive, _extras, _fitness
-from jaxeda._fitness import Sense
-from jaxeda._pytree import Pytree, static
+from jaxeda._core import extras, fitness_rules, saved_format
+from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.pytree import Pytree, static
 from jaxeda.algorithms import Info, State
 from jaxeda.loop.summary import Summary, summarise
 
@@ -89,7 +89,7 @@ class Result(Pytree):
             return self
         xp: Any = jnp if isinstance(fitness, jax.Array) else np
         if self.sense == "max":
-            fitness = -fitness if _fitness.is_float(fitness.dtype) else ~fitness
+            fitness = -fitness if fitness_rules.is_float(fitness.dtype) else ~fitness
         to_best = self.evaluations_to_best
         best = xp.lexsort((to_best, fitness, self.violation, to_best == 0))[..., 0]
         index = (*xp.indices(best.shape), best)
@@ -102,14 +102,14 @@ class Result(Pytree):
 
     def summary(self) -> Summary:
         """Return statistics over the seeds of each instance."""
-        worst = _fitness.worst(self.best_fitness.dtype, self.sense)
+        worst = fitness_rules.worst(self.best_fitness.dtype, self.sense)
         fitness = np.where(self.feasible, self.best_fitness, worst)
         fields = fitness, self.success, self.evaluations, self.evaluations_to_best
         return summarise(*(np.atleast_1d(field) for field in fields))
 
     def to_dataframe(self) -> Any:
         """Return a pandas DataFrame with a row for each run, and `best_bits` as text."""
-        return _extras.require("pandas", "to_dataframe").DataFrame(self.to_columns())
+        return extras.require("pandas", "to_dataframe").DataFrame(self.to_columns())
 
     def to_columns(self) -> dict[str, Any]:
         """Return the columns of `to_dataframe` as a dictionary, without pandas."""
@@ -124,9 +124,9 @@ class Result(Pytree):
         rows = np.reshape(self.best_bits, (-1, self.best_bits.shape[-1]))
         return columns | {"best_bits": [bit_string(row) for row in rows]}
 
-    def save(self, path: _archive.Destination) -> None:
+    def save(self, path: saved_format.Destination) -> None:
         """Write it to one file, which `jaxeda.load` reads. An old file is replaced in one step."""
-        _archive.write(path, {"result": self})
+        saved_format.write(path, {"result": self})
 
     def __repr__(self) -> str:
         if not self._has_values():
@@ -150,9 +150,9 @@ class Result(Pytree):
         return arrays and not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
 
 
-def load(path: _archive.Destination) -> Result:
+def load(path: saved_format.Destination) -> Result:
     """Read a saved result, with NumPy arrays. A checkpoint gives its job's result so far."""
-    return _archive.read(path)["result"]
+    return saved_format.read(path)["result"]
 
 
 def bit_string(bits: Any) -> str:

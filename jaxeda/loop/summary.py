@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxeda import _checks
+from jaxeda._core import checks
 
 QUANTILES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
@@ -56,7 +56,7 @@ def success_interval(successes: Any, runs: Any, confidence: float = 0.95) -> tup
     """
     from scipy.special import betaincinv  # Slow to import, and needed only here.
 
-    wins, tail = np.asarray(successes), (1 - _checks.ratio("confidence", confidence)) / 2
+    wins, tail = np.asarray(successes), (1 - checks.ratio("confidence", confidence)) / 2
     if np.any((wins < 0) | (wins > runs)):
         raise ValueError(f"successes must be from 0 to runs, got {successes} of {runs}.")
     low = np.where(wins > 0, betaincinv(wins, runs - wins + 1, tail), 0.0)
@@ -78,7 +78,7 @@ def evaluations_per_success(
     from scipy import stats
 
     runs = np.asarray(success, np.float64), np.asarray(evaluations, np.float64)
-    tail = (1 - _checks.ratio("confidence", confidence)) / 2
+    tail = (1 - checks.ratio("confidence", confidence)) / 2
 
     def cost(success: np.ndarray, evaluations: np.ndarray, axis: int = -1) -> np.ndarray:
         return evaluations.sum(axis) / success.sum(axis)

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda import _checks, _fitness
-from jaxeda._fitness import Sense
-from jaxeda._pytree import Pytree
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.pytree import Pytree
+from jaxeda._core.score import Score
 from jaxeda.bits import Packed, pack, unpack
-from jaxeda.problems.scored import Score
 
 Params = Any
 """A pytree of arrays that belongs to a model."""
@@ -65,22 +65,22 @@ class Model(Pytree, abc.ABC):
         The rest is for the models that use it: the points' `weights` and `fitness` `[count]`, which
         way that is better, and the `params` of the previous fit.
         """
-        bits = _checks.rows("bits", bits)
+        bits = checks.rows("bits", bits)
         if weights is not None:
-            weights = jnp.asarray(_checks.rate("weights", weights), jnp.float32)
+            weights = jnp.asarray(checks.rate("weights", weights), jnp.float32)
             if weights.shape != bits.shape[:1]:
                 raise ValueError(f"Expected {len(bits)} weights, got shape {weights.shape}.")
         score = None
         if fitness is not None:
-            fitness, sense = jnp.asarray(fitness), _fitness.check_sense(sense)
+            fitness, sense = jnp.asarray(fitness), fitness_rules.check_sense(sense)
             if fitness.shape != bits.shape[:1]:
                 raise ValueError(f"Expected {len(bits)} fitness values, got shape {fitness.shape}.")
-            score = Score.of(fitness.astype(_fitness.check_dtype(fitness.dtype)), sense)
-        return _fit(self, _checks.key(key), bits, weights, score, params)
+            score = Score.of(fitness.astype(fitness_rules.check_dtype(fitness.dtype)), sense)
+        return _fit(self, checks.key(key), bits, weights, score, params)
 
     def sample(self, key: Array, params: Params, count: int) -> Array:
         """Draw int32 `[count, num_bits]`. Consumes `key`."""
-        return _sample(self, _checks.key(key), params, _checks.integer("count", count))
+        return _sample(self, checks.key(key), params, checks.integer("count", count))
 
     @abc.abstractmethod
     def log_prob(self, params: Params, bits: Any) -> Array:

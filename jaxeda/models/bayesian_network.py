@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda import _checks, _graphs
-from jaxeda._pytree import Pytree, static
+from jaxeda._core import checks, graphs
+from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits.patterns import pattern_masks
 from jaxeda.models.base import Data
-from jaxeda.models.edge_search import add_parent, grow, split_cost, split_scorer
+from jaxeda.models.learning.edge_search import add_parent, grow, split_cost, split_scorer
 from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel, families
 from jaxeda.models.tables import empirical_tables
 
@@ -29,7 +29,7 @@ class BayesianNetworkParams(Pytree):
 
     def to_networkx(self) -> Any:
         """Return a `DiGraph` with an edge from each parent to its child."""
-        return _graphs.from_parents(self.parents)
+        return graphs.from_parents(self.parents)
 
 
 class BayesianNetwork(NetworkModel):
@@ -53,8 +53,8 @@ class BayesianNetwork(NetworkModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(
-            max_parents=_checks.integer("max_parents", self.max_parents, maximum=MAX_PARENTS),
-            penalty=_checks.rate("penalty", self.penalty),
+            max_parents=checks.integer("max_parents", self.max_parents, maximum=MAX_PARENTS),
+            penalty=checks.rate("penalty", self.penalty),
         )
 
     def init(self, key: Array, blank: Data) -> BayesianNetworkParams:

@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda import _checks
-from jaxeda._pytree import Pytree, static
+from jaxeda._core import checks
+from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import Packed, materialise, popcount
 from jaxeda.bits.packed import gather, occupied
 from jaxeda.bits.patterns import all_patterns
 from jaxeda.models.base import Data
 from jaxeda.models.bayesian_network import BayesianNetworkParams
-from jaxeda.models.edge_search import add_parent, grow, split_cost, split_scorer
+from jaxeda.models.learning.edge_search import add_parent, grow, split_cost, split_scorer
 from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel
 
 
@@ -67,9 +67,9 @@ class DecisionTrees(NetworkModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(
-            max_parents=_checks.integer("max_parents", self.max_parents, maximum=MAX_PARENTS),
-            max_splits=_checks.integer("max_splits", self.max_splits),
-            penalty=_checks.rate("penalty", self.penalty),
+            max_parents=checks.integer("max_parents", self.max_parents, maximum=MAX_PARENTS),
+            max_splits=checks.integer("max_splits", self.max_splits),
+            penalty=checks.rate("penalty", self.penalty),
         )
 
     def init(self, key: Array, blank: Data) -> DecisionTreesParams:

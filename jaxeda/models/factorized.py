@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda import _checks
-from jaxeda._pytree import Pytree, static
+from jaxeda._core import checks
+from jaxeda._core.pytree import Pytree, static
 from jaxeda.models.base import Data
-from jaxeda.models.junction_tree import JunctionTree
-from jaxeda.models.messages import fit_on_tour, pairs_within
+from jaxeda.models.inference.junction_tree import JunctionTree
+from jaxeda.models.inference.messages import fit_on_tour, pairs_within
 from jaxeda.models.network import Network, NetworkModel
 from jaxeda.models.tables import empirical_tables, uniform_tables
 
@@ -66,9 +66,9 @@ class Factorized(NetworkModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(
-            subsets=_checks.subsets(self.subsets),
-            max_entropy=_checks.switch("max_entropy", self.max_entropy),
-            sweeps=_checks.integer("sweeps", self.sweeps),
+            subsets=checks.subsets(self.subsets),
+            max_entropy=checks.switch("max_entropy", self.max_entropy),
+            sweeps=checks.integer("sweeps", self.sweeps),
         )
         JunctionTree.covering(self.subsets)
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda import _checks
+from jaxeda._core import checks
 from jaxeda.models.base import Data
 from jaxeda.models.independent import Independent, IndependentParams
 
@@ -33,7 +33,7 @@ class Incremental(Independent):
     def __post_init__(self) -> None:
         super().__post_init__()
         names = "learning_rate", "mutation_probability", "mutation_shift"
-        self._set(**{name: _checks.rate(name, getattr(self, name), maximum=1) for name in names})
+        self._set(**{name: checks.rate(name, getattr(self, name), maximum=1) for name in names})
 
     def fit_packed(self, key: Array, data: Data) -> IndependentParams:
         p = (data.previous or self.init(key, data)).probabilities

@@ -5,8 +5,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxeda import _checks, _graphs
-from jaxeda._pytree import Pytree
+from jaxeda._core import checks, graphs
+from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, bernoulli, count_ones, unpack
 from jaxeda.models.base import Data, Model
 from jaxeda.models.smoothing import Smoothing
@@ -19,7 +19,7 @@ class IndependentParams(Pytree):
 
     def to_networkx(self) -> Any:
         """Return a `DiGraph` with a node for each bit, and no edges."""
-        return _graphs.from_parents(self.probabilities[..., None][..., :0])
+        return graphs.from_parents(self.probabilities[..., None][..., :0])
 
 
 class Independent(Smoothing, Model):
@@ -58,7 +58,7 @@ class Independent(Smoothing, Model):
 
     def log_prob(self, params: IndependentParams, bits: Any) -> Array:
         p = params.probabilities
-        bits = _checks.bits("bits", bits, len(p))
+        bits = checks.bits("bits", bits, len(p))
         return jnp.where(bits == 1, jnp.log(p), jnp.log1p(-p)).sum(-1)
 
     def is_collapsed(self, params: IndependentParams) -> Array:

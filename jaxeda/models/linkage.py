@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda import _graphs
-from jaxeda._lockstep import while_any
-from jaxeda._pytree import Pytree
+from jaxeda._core import graphs
+from jaxeda._core.lockstep import while_any
+from jaxeda._core.pytree import Pytree
 from jaxeda.bits import (
     Packed,
     count_ones,
@@ -47,12 +47,12 @@ class Linkage(Pytree):
 
     def sets(self) -> list[tuple[int, ...]]:
         """Return the sets of one run, as tuples of variables."""
-        rows = _graphs.one_run(unpack_last_axis(jnp.asarray(self.masks)), 2)
+        rows = graphs.one_run(unpack_last_axis(jnp.asarray(self.masks)), 2)
         return [tuple(np.flatnonzero(row).tolist()) for row in rows if any(row)]
 
     def to_networkx(self) -> Any:
         """Return a `DiGraph` of the sets, with an edge from each to the largest ones inside it."""
-        graph, top = _graphs.networkx().DiGraph(), dict[int, tuple[int, ...]]()
+        graph, top = graphs.networkx().DiGraph(), dict[int, tuple[int, ...]]()
         for members in self.sets():
             graph.add_node(members)
             graph.add_edges_from((members, top[v]) for v in members if v in top)

@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda import _checks, _graphs
-from jaxeda._lockstep import while_any
-from jaxeda._pytree import Pytree, static
+from jaxeda._core import checks, graphs
+from jaxeda._core.lockstep import while_any
+from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import Packed, count_patterns, label_of_largest
 from jaxeda.bits.packed import gather
 from jaxeda.models.base import Data
+from jaxeda.models.learning.skeleton import dependence
 from jaxeda.models.network import Network, NetworkModel
-from jaxeda.models.skeleton import dependence
 from jaxeda.models.tables import MAX_WIDTH, empirical_tables
 
 _SCALE = 256  # Lengths are int32 multiples of 1 / _SCALE bits, the same in any batch.
@@ -34,7 +34,7 @@ class MarginalProductParams(Pytree):
 
     def to_networkx(self) -> Any:
         """Return a `Graph` in which each group is a clique."""
-        return _graphs.from_parents(self.network.contexts).to_undirected()
+        return graphs.from_parents(self.network.contexts).to_undirected()
 
 
 class MarginalProduct(NetworkModel):
@@ -59,7 +59,7 @@ class MarginalProduct(NetworkModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(
-            max_group_size=_checks.integer("max_group_size", self.max_group_size, 2, MAX_WIDTH)
+            max_group_size=checks.integer("max_group_size", self.max_group_size, 2, MAX_WIDTH)
         )
 
     def init(self, key: Array, blank: Data) -> MarginalProductParams:

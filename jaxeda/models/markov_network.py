@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda import _checks, _graphs
-from jaxeda._lockstep import while_any
-from jaxeda._pytree import Pytree, static
+from jaxeda._core import checks, graphs
+from jaxeda._core.lockstep import while_any
+from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.score import Score
 from jaxeda.bits import Packed, largest, materialise, pack, pair_distances, uniform, unpack
 from jaxeda.bits.packed import gather
 from jaxeda.bits.patterns import all_patterns
 from jaxeda.bits.sampling import advance_key, random_words, split_key
 from jaxeda.models.base import Data, Model
-from jaxeda.models.skeleton import dependence
-from jaxeda.problems.scored import Score
+from jaxeda.models.learning.skeleton import dependence
 
 MAX_EXACT_BITS = 20
 
@@ -56,13 +56,13 @@ class MarkovNetworkParams(Pytree):
 
     def energy(self, bits: Any) -> Array:
         """Return the energy `[...]` of `bits` `[..., n]`. Better points have less."""
-        spins = (2 * _checks.bits("bits", bits, len(self.fields)) - 1).astype(jnp.float32)
+        spins = (2 * checks.bits("bits", bits, len(self.fields)) - 1).astype(jnp.float32)
         forces = jnp.matmul(spins, self.couplings, precision="highest") / 2 + self.fields
         return self.unit * jnp.sum(spins * forces, -1)
 
     def to_networkx(self) -> Any:
         """Return a `Graph` whose edges have their coupling as `weight`."""
-        return _graphs.networkx().from_numpy_array(np.array(_graphs.one_run(self.couplings, 2)))
+        return graphs.networkx().from_numpy_array(np.array(graphs.one_run(self.couplings, 2)))
 
 
 class MarkovNetwork(Model):
@@ -95,11 +95,11 @@ class MarkovNetwork(Model):
 
     def __post_init__(self) -> None:
         self._set(
-            significance=_checks.rate("significance", self.significance),
-            max_edges=_checks.optional_integer("max_edges", self.max_edges),
-            sweeps=_checks.integer("sweeps", self.sweeps),
-            initial_temperature=_checks.positive("initial_temperature", self.initial_temperature),
-            final_temperature=_checks.positive("final_temperature", self.final_temperature),
+            significance=checks.rate("significance", self.significance),
+            max_edges=checks.optional_integer("max_edges", self.max_edges),
+            sweeps=checks.integer("sweeps", self.sweeps),
+            initial_temperature=checks.positive("initial_temperature", self.initial_temperature),
+            final_temperature=checks.positive("final_temperature", self.final_temperature),
         )
 
     def init(self, key: Array, blank: Data) -> MarkovNetworkParams:

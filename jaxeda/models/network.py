@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda import _checks
-from jaxeda._pytree import Pytree
+from jaxeda._core import checks
+from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, ancestral
 from jaxeda.models.base import Data, Model
 from jaxeda.models.independent import Independent
@@ -55,7 +55,7 @@ class NetworkModel(Smoothing, Model):
     def log_prob(self, params: Any, bits: Any) -> Array:
         contexts, probabilities = params.network.contexts, params.network.probabilities
         n, width = contexts.shape
-        bits = _checks.bits("bits", bits, n)
+        bits = checks.bits("bits", bits, n)
         given = jnp.where(contexts >= 0, bits[..., contexts], 0)
         patterns = jnp.sum(given << np.arange(width, dtype=np.int32)[::-1], -1)
         p = jnp.asarray(probabilities)[np.arange(n), patterns]

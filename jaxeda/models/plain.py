@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda._pytree import foreign
+from jaxeda._core.pytree import user_object
 from jaxeda.bits import Packed, pack, uniform, unpack
 from jaxeda.models.base import Data, Model, Params
 
@@ -15,7 +15,7 @@ from jaxeda.models.base import Data, Model, Params
 class PlainModel(Model):
     """Wraps an object with `fit(key, bits)` and `sample(key, params, count)`."""
 
-    model: Any = foreign()
+    model: Any = user_object()
 
     def init(self, key: Array, blank: Data) -> Params:
         """Fit random points: a user's model has no other way to give valid parameters."""

@@ -8,17 +8,17 @@ from typing import Any, Literal
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda import _checks, _graphs
-from jaxeda._pytree import Pytree, static
+from jaxeda._core import checks, graphs
+from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import split_key
 from jaxeda.bits.packed import gather
-from jaxeda.models import orientation
 from jaxeda.models.base import Data
-from jaxeda.models.junction_tree import JunctionTree
-from jaxeda.models.messages import fit_apart, fit_on_tour, pairs_within
+from jaxeda.models.inference.junction_tree import JunctionTree
+from jaxeda.models.inference.messages import fit_apart, fit_on_tour, pairs_within
+from jaxeda.models.inference.proportional_fitting import Fit, fit_table
+from jaxeda.models.learning import orientation
+from jaxeda.models.learning.skeleton import break_ties, dependence, spanning_tree
 from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel, families, positions_in
-from jaxeda.models.proportional_fitting import Fit, fit_table
-from jaxeda.models.skeleton import break_ties, dependence, spanning_tree
 from jaxeda.models.tables import empirical_tables, uniform_tables
 
 
@@ -41,7 +41,7 @@ class PolytreeParams(Pytree):
 
     def to_networkx(self) -> Any:
         """Return a `DiGraph` with an edge from each parent to its child."""
-        return _graphs.from_parents(self.parents)
+        return graphs.from_parents(self.parents)
 
 
 class Polytree(NetworkModel):
@@ -80,10 +80,10 @@ class Polytree(NetworkModel):
         if self.sampler not in ("mes", "pls"):
             raise ValueError(f"sampler must be 'mes' or 'pls', got {self.sampler!r}.")
         self._set(
-            max_parents=_checks.integer("max_parents", self.max_parents, maximum=MAX_PARENTS),
-            threshold=_checks.rate("threshold", self.threshold, maximum=math.inf),
-            sweeps=_checks.integer("sweeps", self.sweeps),
-            tour=_checks.switch("tour", self.tour),
+            max_parents=checks.integer("max_parents", self.max_parents, maximum=MAX_PARENTS),
+            threshold=checks.rate("threshold", self.threshold, maximum=math.inf),
+            sweeps=checks.integer("sweeps", self.sweeps),
+            tour=checks.switch("tour", self.tour),
         )
 
     def init(self, key: Array, blank: Data) -> PolytreeParams:

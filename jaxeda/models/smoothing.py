@@ -6,8 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda import _checks
-from jaxeda._pytree import Pytree
+from jaxeda._core import checks
+from jaxeda._core.pytree import Pytree
 
 
 class Smoothing(Pytree):
@@ -19,8 +19,8 @@ class Smoothing(Pytree):
 
     def __post_init__(self) -> None:
         self._set(
-            pseudo_counts=_checks.rate("pseudo_counts", self.pseudo_counts),
-            margin=_checks.rate("margin", self.margin, maximum=0.5),
+            pseudo_counts=checks.rate("pseudo_counts", self.pseudo_counts),
+            margin=checks.rate("margin", self.margin, maximum=0.5),
         )
 
     @property

@@ -6,11 +6,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda import _checks, _graphs
-from jaxeda._pytree import Pytree, foreign, static
+from jaxeda._core import checks, graphs
+from jaxeda._core.pytree import Pytree, static, user_object
 from jaxeda.bits import Packed, apply_maps, pack, undo_maps, unpack
 from jaxeda.models.base import Data, Model, Params
-from jaxeda.models.map_search import search_maps
+from jaxeda.models.learning.map_search import search_maps
 from jaxeda.models.plain import as_model
 
 
@@ -30,9 +30,9 @@ class TransformedParams(Pytree):
 
     def to_networkx(self) -> Any:
         """Return a `MultiDiGraph` with an edge from k to j for each map, numbered by `step`."""
-        maps = _graphs.one_run(self.maps, 2)[: int(self.num_maps)]
+        maps = graphs.one_run(self.maps, 2)[: int(self.num_maps)]
         edges = [(k, j, {"step": step}) for step, (j, k) in enumerate(maps)]
-        return _graphs.networkx().MultiDiGraph(edges)
+        return graphs.networkx().MultiDiGraph(edges)
 
 
 class Transformed(Model):
@@ -49,13 +49,13 @@ class Transformed(Model):
     ([[0, 1]], [1.0, 0.5])
     """
 
-    inner: Any = foreign()
+    inner: Any = user_object()
     _: KW_ONLY
     max_maps: int | None = static(default=None)
 
     def __post_init__(self) -> None:
         as_model(self.inner)
-        self._set(max_maps=_checks.optional_integer("max_maps", self.max_maps, minimum=0))
+        self._set(max_maps=checks.optional_integer("max_maps", self.max_maps, minimum=0))
 
     def init(self, key: Array, blank: Data) -> TransformedParams:
         maps = jnp.zeros((self._max_maps(blank), 2), jnp.int32)
@@ -71,7 +71,7 @@ class Transformed(Model):
         return undo_maps(params.maps, as_model(self.inner).sample_packed(key, params.inner, count))
 
     def log_prob(self, params: TransformedParams, bits: Any) -> Array:
-        bits = _checks.bits("bits", bits)
+        bits = checks.bits("bits", bits)
         points = apply_maps(params.maps, pack(bits.reshape(-1, bits.shape[-1])))
         return self.inner.log_prob(params.inner, unpack(points)).reshape(bits.shape[:-1])
 

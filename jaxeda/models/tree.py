@@ -5,11 +5,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda import _graphs
-from jaxeda._pytree import Pytree
+from jaxeda._core import graphs
+from jaxeda._core.pytree import Pytree
 from jaxeda.models.base import Data
+from jaxeda.models.learning.skeleton import break_ties, dependence, spanning_tree
 from jaxeda.models.network import Network, NetworkModel
-from jaxeda.models.skeleton import break_ties, dependence, spanning_tree
 from jaxeda.models.tables import empirical_tables
 
 
@@ -25,7 +25,7 @@ class TreeParams(Pytree):
 
     def to_networkx(self) -> Any:
         """Return a `DiGraph` with an edge from each parent to its child."""
-        return _graphs.from_parents(self.parents)
+        return graphs.from_parents(self.parents)
 
 
 class Tree(NetworkModel):

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from jaxeda import _extras
+from jaxeda._core import extras
 
 
 def or_new(ax: Any) -> Any:
     """Return `ax`, or that of a new figure."""
     if ax is not None:
         return ax
-    return _extras.require("matplotlib.pyplot", "jaxeda.plots").subplots(layout="constrained")[1]
+    return extras.require("matplotlib.pyplot", "jaxeda.plots").subplots(layout="constrained")[1]
 
 
 def plain(text: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxeda import _extras
+from jaxeda._core import extras
 from jaxeda.loop import Result
 from jaxeda.plots.axes import or_new, plain
 
@@ -39,9 +39,7 @@ def convergence(results: Results, ax: Any = None, *, band: tuple[float, float] =
         ax.fill_between(
             grid, low, high, step="post", color=line.get_color(), alpha=0.2, linewidth=0
         )
-    ax.xaxis.set_major_formatter(
-        _extras.require("matplotlib.ticker", "A plot").EngFormatter(sep="")
-    )
+    ax.xaxis.set_major_formatter(extras.require("matplotlib.ticker", "A plot").EngFormatter(sep=""))
     return _finish(ax, xlabel="evaluations", ylabel="best fitness")
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxeda import _graphs
+from jaxeda._core import graphs
 from jaxeda.plots.axes import or_new, plain
 
 _FILL, _ACCENT = "#dbe9f6", "#fdd9b5"
@@ -15,7 +15,7 @@ def network(params: Any, ax: Any = None, *, labels: Any = None) -> Any:
 
     Variables with several parents stand out. `labels` names the bits.
     """
-    graph, ax, nx = _part(params, "to_networkx", "a graph")(), or_new(ax), _graphs.networkx()
+    graph, ax, nx = _part(params, "to_networkx", "a graph")(), or_new(ax), graphs.networkx()
     meets = [graph.is_directed() and graph.in_degree(node) > 1 for node in graph]
     names = {node: node if labels is None else plain(labels[node]) for node in graph}
     size = min(300, 9000 // max(1, len(graph)))
@@ -41,7 +41,7 @@ def junction_tree(params: Any, ax: Any = None) -> Any:
     tree = (
         params if hasattr(params, "cliques") else _part(params, "junction_tree", "a junction tree")
     )
-    graph, ax, nx = tree.to_networkx(), or_new(ax), _graphs.networkx()
+    graph, ax, nx = tree.to_networkx(), or_new(ax), graphs.networkx()
     for node in list(graph):  # A clique inside its neighbour adds nothing.
         own = graph.nodes[node]["variables"]
         if hosts := [other for other in graph[node] if own <= graph.nodes[other]["variables"]]:
@@ -58,7 +58,7 @@ def junction_tree(params: Any, ax: Any = None) -> Any:
 
 def transformation(params: Any, ax: Any = None) -> Any:
     """Show I-FCA's maps as one matrix: a new bit is the XOR of the old ones marked in its row."""
-    maps, ax = _graphs.one_run(_part(params, "maps", "XOR maps"), 2), or_new(ax)
+    maps, ax = graphs.one_run(_part(params, "maps", "XOR maps"), 2), or_new(ax)
     inner = getattr(getattr(params.inner, "network", params.inner), "probabilities", None)
     matrix = np.eye(1 + np.max(maps, initial=0) if inner is None else len(inner), dtype=bool)
     for j, k in maps[: int(params.num_maps)]:
@@ -72,7 +72,7 @@ def linkage(params: Any, ax: Any = None) -> Any:
     Two bits are the darker, the smaller the first set that holds both.
     """
     if hasattr(params, "groups"):
-        groups = np.array(_graphs.one_run(params.groups, 1))
+        groups = np.array(graphs.one_run(params.groups, 1))
         return _show(or_new(ax), groups[:, None] == groups, xlabel="bit", ylabel="bit")
     sets = _part(params, "sets", "a linkage tree")()
     n = len(params.masks) // 2
@@ -93,7 +93,7 @@ def _part(params: Any, name: str, what: str) -> Any:
 
 def _layout(graph: Any) -> dict[Any, np.ndarray]:
     """Place nodes by their distances in the graph, with separate pieces a few edges apart."""
-    nx = _graphs.networkx()
+    nx = graphs.networkx()
     lengths = dict(nx.shortest_path_length(graph.to_undirected()))
     apart = 2 + max((max(row.values()) for row in lengths.values()), default=0) / 2
     distances = {a: {b: lengths[a].get(b, apart) for b in graph} for a in graph}

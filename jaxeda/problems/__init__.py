@@ -1,7 +1,7 @@
 """Problems: benchmarks, users' functions, graphs and files."""
 
 from jaxeda.problems.base import Problem
-from jaxeda.problems.benchmarks import (
+from jaxeda.problems.benchmarks.classic import (
     alternated_bits,
     deceptive3,
     first_polytree5,
@@ -9,18 +9,18 @@ from jaxeda.problems.benchmarks import (
     onemax,
     trap,
 )
-from jaxeda.problems.clauses import maxsat
+from jaxeda.problems.benchmarks.hierarchies import hiff, htrap
+from jaxeda.problems.benchmarks.nk_landscapes import nk
+from jaxeda.problems.benchmarks.spin_glasses import spin_glass
 from jaxeda.problems.combinators import scramble, shuffle, stack
-from jaxeda.problems.constraints import constrain
 from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.formats import read
-from jaxeda.problems.hierarchies import hiff, htrap
-from jaxeda.problems.jax_function import from_function
-from jaxeda.problems.knapsacks import knapsack
-from jaxeda.problems.nk_landscapes import nk
-from jaxeda.problems.python_function import from_ioh, from_python
-from jaxeda.problems.quadratic import ising, maxcut, qubo
-from jaxeda.problems.spin_glasses import spin_glass
+from jaxeda.problems.functions.constraints import constrain
+from jaxeda.problems.functions.jax_function import from_function
+from jaxeda.problems.functions.python_function import from_ioh, from_python
+from jaxeda.problems.structured.clauses import maxsat
+from jaxeda.problems.structured.knapsacks import knapsack
+from jaxeda.problems.structured.quadratic import ising, maxcut, qubo
 
 __all__ = [
     "Encoding",

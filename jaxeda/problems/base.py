@@ -11,12 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda import _checks, _fitness
-from jaxeda._fitness import Sense
-from jaxeda._pytree import Pytree, host_only, static
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.pytree import Pytree, host_only, static
+from jaxeda._core.score import Score
 from jaxeda.bits import Packed, materialise, pack
-from jaxeda.problems.host_objective import HostObjective
-from jaxeda.problems.scored import Score, Scored
+from jaxeda.bits.scored import Scored
+from jaxeda.problems.functions.host_objective import HostObjective
 
 
 class Problem(Pytree):
@@ -75,7 +76,7 @@ class Problem(Pytree):
         )
 
     def _score_bits(self, bits: Any, key: Array | None) -> Score:
-        bits = _checks.bits("bits", bits, self.num_bits)
+        bits = checks.bits("bits", bits, self.num_bits)
         shape = self.batch_shape
         if bits.ndim == 1:
             bits = jnp.broadcast_to(bits, (*shape, self.num_bits))
@@ -85,7 +86,7 @@ class Problem(Pytree):
             )
         if not bits.size:
             return Score.nothing(bits.shape[:-1], self.dtype, self.sense, self.constrained)
-        return _evaluate(self, bits, jax.random.key(0) if key is None else _checks.key(key))
+        return _evaluate(self, bits, jax.random.key(0) if key is None else checks.key(key))
 
     @property
     def constrained(self) -> bool:
@@ -119,7 +120,7 @@ class Problem(Pytree):
 
     def with_sense(self, sense: Sense | None) -> Self:
         """Return the same objective, to be optimised in the given direction; None keeps it."""
-        if sense is None or _fitness.check_sense(sense) == self.sense:
+        if sense is None or fitness_rules.check_sense(sense) == self.sense:
             return self
         return self.replace(sense=sense).without_optimum()
 
@@ -134,7 +135,7 @@ class Problem(Pytree):
 
     def __getitem__(self, index: Any) -> Self:
         count = len(self)
-        if not _checks.is_traced(index):
+        if not checks.is_traced(index):
             index = np.arange(count)[index]  # NumPy checks the bounds; JAX would clamp.
         return jax.tree.map(lambda leaf: leaf[index], self).replace(labels=self.labels)
 
@@ -220,15 +221,15 @@ def common_fields(
     num_bits: int, sense: Sense, dtype: Any, optimum: Any = None, tolerance: Any = 0
 ) -> dict[str, Any]:
     """Validate the fields that all problems have, and return them as keywords."""
-    sense, dtype = _fitness.check_sense(sense), _fitness.check_dtype(dtype)
-    value, known = _fitness.convert("optimum", 0 if optimum is None else optimum, dtype, sense)
-    tolerance = _checks.rate("tolerance", tolerance)
+    sense, dtype = fitness_rules.check_sense(sense), fitness_rules.check_dtype(dtype)
+    value, known = fitness_rules.convert("optimum", 0 if optimum is None else optimum, dtype, sense)
+    tolerance = checks.rate("tolerance", tolerance)
     if np.ndim(value) or np.ndim(tolerance):
         raise ValueError("optimum and tolerance must be single numbers.")
-    if not (_fitness.is_float(dtype) or _checks.is_traced(tolerance) or tolerance == 0):
+    if not (fitness_rules.is_float(dtype) or checks.is_traced(tolerance) or tolerance == 0):
         raise ValueError("Integer fitness compares exactly: set a target instead of a tolerance.")
     return {
-        "num_bits": _checks.integer("num_bits", num_bits),
+        "num_bits": checks.integer("num_bits", num_bits),
         "sense": sense,
         "optimum": jnp.asarray(value),
         "has_optimum": jnp.asarray(known & (optimum is not None)),

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda import _checks
+from jaxeda._core import checks
 from jaxeda.bits import Packed, apply_maps, materialise, undo_maps
 from jaxeda.bits.packed import gather, occupied
+from jaxeda.bits.scored import Scored
 from jaxeda.problems.base import Problem, Wrapper, aligned, check_problem
-from jaxeda.problems.scored import Scored
 
 
 class Scrambled(Wrapper):
@@ -64,10 +64,10 @@ def scramble(problem: Problem, num_maps: int, seed: int = 0) -> Problem:
     if check_problem(problem).batch_shape:
         return stack([scramble(instance, num_maps, seed) for instance in problem])
     n = problem.num_bits
-    num_maps = _checks.integer("num_maps", num_maps, minimum=0)
+    num_maps = checks.integer("num_maps", num_maps, minimum=0)
     if n == 1 and num_maps:
         raise ValueError("An XOR map needs two bits, and this problem has one.")
-    rng = np.random.default_rng(_checks.integer("seed", seed, minimum=0))
+    rng = np.random.default_rng(checks.integer("seed", seed, minimum=0))
     targets = rng.integers(0, n, num_maps)
     sources = (targets + rng.integers(1, max(n, 2), num_maps)) % n
     maps = jnp.asarray(np.stack([targets, sources], 1).astype(np.int32))
@@ -78,7 +78,7 @@ def shuffle(problem: Problem, seed: int = 0) -> Problem:
     """Put the variables of `problem` in a random order, drawn from `seed`."""
     if check_problem(problem).batch_shape:
         return stack([shuffle(instance, seed) for instance in problem])
-    rng = np.random.default_rng(_checks.integer("seed", seed, minimum=0))
+    rng = np.random.default_rng(checks.integer("seed", seed, minimum=0))
     order = rng.permutation(problem.num_bits).astype(np.int32)
     return Shuffled.around(problem, jnp.asarray(order)).replace(labels=None)
 

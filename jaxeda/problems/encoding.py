@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeda import _checks
+from jaxeda._core import checks
 
 MAX_VALUES = 2**30
 
@@ -61,7 +61,7 @@ class Encoding:
 
     def positions(self, bits: Any) -> dict[str, Any]:
         """As `decode`, giving each value's position among its variable's values."""
-        check: Any = _checks.bits if _checks.is_traced(bits) else _checks.host_bits
+        check: Any = checks.bits if checks.is_traced(bits) else checks.host_bits
         bits = check("bits", bits).astype(np.int32)
         if bits.shape != (self.num_bits,):
             raise ValueError(f"Expected one point of {self.num_bits} bits, got shape {bits.shape}.")
@@ -81,14 +81,14 @@ def _values(name: str, kind: Any) -> Sequence[Any]:
         return False, True
     if not isinstance(kind, range | list | tuple | np.ndarray):
         raise TypeError(f"{name} must be bool, a range or a list of categories, got {kind!r}.")
-    _checks.integer(f"The number of values of {name}", len(kind), maximum=MAX_VALUES)
+    checks.integer(f"The number of values of {name}", len(kind), maximum=MAX_VALUES)
     if isinstance(kind, range):
         return kind
     return tuple(kind.tolist() if isinstance(kind, np.ndarray) else kind)
 
 
 def _pick(name: str, values: Sequence[Any], position: Any) -> Any:
-    if not _checks.is_traced(position):
+    if not checks.is_traced(position):
         return values[position]
     if isinstance(values, range):
         return values.start + values.step * position

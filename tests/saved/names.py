@@ -6,13 +6,53 @@ import json
 
 PACKAGES = ["", ".algorithms", ".batch", ".bits", ".loop", ".models", ".plots", ".problems"]
 # Beyond those in the reference, the methods that a subclass writes or calls.
-METHODS = """
-init ask tell start advance propose learn absorb generation_size selection_size batch_size
-default_evaluations has_converged is_capped working_bytes fit sample log_prob fit_packed
-sample_packed is_collapsed evaluate violation assess score with_sense encode decode positions
-best_run summary pooled to_dataframe to_columns save to_networkx covering marginal sets energy
-select merge keep capacity replace
-""".split()
+METHODS = [
+    "init",
+    "ask",
+    "tell",
+    "start",
+    "advance",
+    "propose",
+    "learn",
+    "absorb",
+    "generation_size",
+    "selection_size",
+    "batch_size",
+    "default_evaluations",
+    "has_converged",
+    "is_capped",
+    "working_bytes",
+    "fit",
+    "sample",
+    "log_prob",
+    "fit_packed",
+    "sample_packed",
+    "is_collapsed",
+    "evaluate",
+    "violation",
+    "assess",
+    "score",
+    "with_sense",
+    "encode",
+    "decode",
+    "positions",
+    "best_run",
+    "summary",
+    "pooled",
+    "to_dataframe",
+    "to_columns",
+    "save",
+    "to_networkx",
+    "covering",
+    "marginal",
+    "sets",
+    "energy",
+    "select",
+    "merge",
+    "keep",
+    "capacity",
+    "replace",
+]
 
 
 def parameters(function):

@@ -4,14 +4,14 @@ import functools
 import os
 from collections.abc import Callable
 
-from jaxeda import _checks, _fitness
-from jaxeda._fitness import Sense
-from jaxeda.problems import quadratic
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.fitness_rules import Sense
 from jaxeda.problems.base import Problem
 from jaxeda.problems.formats import dimacs, streams, triples
 from jaxeda.problems.formats.inference import CSV_OBJECTIVES, csv_formats, text_formats
 from jaxeda.problems.formats.lines import Lines, open_lines
 from jaxeda.problems.formats.spreadsheets import Sheet, is_csv
+from jaxeda.problems.structured import quadratic
 
 
 def _read_csv(objective: str, layout: str, lines: Lines) -> Problem:
@@ -62,8 +62,8 @@ def read(
     Raises:
         ValueError: if the file is damaged, naming the line and the cause.
     """
-    instance = _checks.integer("instance", instance)
-    sense = None if sense is None else _fitness.check_sense(sense)
+    instance = checks.integer("instance", instance)
+    sense = None if sense is None else fitness_rules.check_sense(sense)
     if format is not None and format not in FORMATS:
         raise ValueError(f"Unknown format {format!r}: choose from {', '.join(FORMATS)}.")
     with open_lines(path) as lines:

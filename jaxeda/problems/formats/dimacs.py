@@ -3,10 +3,10 @@
 import numpy as np
 
 from jaxeda.problems.base import Problem
-from jaxeda.problems.clauses import from_literals
 from jaxeda.problems.formats.lines import Lines
 from jaxeda.problems.formats.numbers import Field, Numbers, count_of, header, size_in
-from jaxeda.problems.graphs import MAX_NODES
+from jaxeda.problems.structured.clauses import from_literals
+from jaxeda.problems.structured.graphs import MAX_NODES
 
 _SIZES = size_in("variables"), count_of("clauses")
 

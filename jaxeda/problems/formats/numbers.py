@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxeda.problems.formats.lines import COMMENT, FileError, Lines
-from jaxeda.problems.graphs import MAX_NODES
+from jaxeda.problems.structured.graphs import MAX_NODES
 
 MAX_TERMS = 100_000_000
 

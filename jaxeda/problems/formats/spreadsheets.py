@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxeda.problems.formats.lines import Lines, plain_suffix
 from jaxeda.problems.formats.numbers import Field, is_number, parse
-from jaxeda.problems.graphs import MAX_NODES, Graph, added_up, as_graph, once_each
+from jaxeda.problems.structured.graphs import MAX_NODES, Graph, added_up, as_graph, once_each
 
 Row = tuple[int, list[str]]
 

@@ -5,12 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeda.problems.base import Problem, common_fields
+from jaxeda.problems.benchmarks.nk_landscapes import MAX_K, NK
 from jaxeda.problems.formats.lines import Lines
 from jaxeda.problems.formats.numbers import Field, Numbers, count_of, header, size_in
 from jaxeda.problems.formats.triples import counted_instances
-from jaxeda.problems.knapsacks import knapsack
-from jaxeda.problems.nk_landscapes import MAX_K, NK
-from jaxeda.problems.terms import rounding
+from jaxeda.problems.structured.knapsacks import knapsack
+from jaxeda.problems.structured.terms import rounding
 
 
 def read_nk(lines: Lines) -> Problem:

@@ -5,8 +5,8 @@ import numpy as np
 from jaxeda.problems.base import Problem
 from jaxeda.problems.formats.lines import Lines
 from jaxeda.problems.formats.numbers import Field, Numbers, count_of, header, size_in
-from jaxeda.problems.graphs import Graph
-from jaxeda.problems.quadratic import ising, maxcut, qubo
+from jaxeda.problems.structured.graphs import Graph
+from jaxeda.problems.structured.quadratic import ising, maxcut, qubo
 
 
 def read_maxcut(lines: Lines) -> Problem:

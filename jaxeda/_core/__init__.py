@@ -1,0 +1,1 @@
+"""What every layer rests on: pytrees, checks, scores, counters and the saved format."""

@@ -1,0 +1,112 @@
+"""The fitness rules: which values are valid, how they rank, and how host numbers become them."""
+
+import numbers
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxeda._core.checks import is_traced
+
+Sense = Literal["max", "min"]
+
+
+def check_sense(sense: Any) -> Sense:
+    """Return `sense` if it is one."""
+    if sense not in ("max", "min"):
+        raise ValueError(f"sense must be 'max' or 'min', got {sense!r}.")
+    return sense
+
+
+def check_dtype(dtype: Any) -> np.dtype:
+    """Return the dtype that holds fitness of the given kind; booleans count as int32."""
+    if dtype in (int, float):
+        dtype = jax.dtypes.canonicalize_dtype(dtype)
+    dtype = np.dtype(np.int32 if np.dtype(dtype) == bool else dtype)
+    if not (is_float(dtype) or jnp.issubdtype(dtype, jnp.integer)):
+        raise TypeError(f"Fitness must be a real number or a boolean, got dtype {dtype}.")
+    if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        raise ValueError(
+            f"dtype {dtype} needs x64: call jax.config.update('jax_enable_x64', True)."
+        )
+    return dtype
+
+
+def is_float(dtype: Any) -> bool:
+    """Whether `dtype` is a floating type, bfloat16 included."""
+    return jnp.issubdtype(dtype, jnp.floating)
+
+
+def worst(dtype: Any, sense: Sense) -> np.ndarray:
+    """Return the worst value that `dtype` holds."""
+    if is_float(dtype):
+        return np.array(-np.inf if sense == "max" else np.inf, dtype)
+    return np.array(np.iinfo(dtype).min if sense == "max" else np.iinfo(dtype).max, dtype)
+
+
+def is_valid(fitness: Array, sense: Sense) -> Array:
+    """Mark the values that are neither NaN nor the worst infinity."""
+    if not is_float(fitness.dtype):
+        return jnp.ones(fitness.shape, bool)
+    return ~jnp.isnan(fitness) & (fitness != worst(fitness.dtype, sense))
+
+
+def rank_keys(fitness: Array, sense: Sense) -> Array:
+    """Map valid fitness to unsigned integers of the same order, with the best the largest."""
+    width = 8 * fitness.dtype.itemsize
+    unsigned = np.dtype(f"uint{width}")
+    sign = unsigned.type(1 << (width - 1))
+    keys = lax.bitcast_convert_type(fitness, unsigned)
+    if is_float(fitness.dtype):
+        keys = jnp.where(keys > sign, ~keys, keys | sign)  # -0.0 ties with 0.0
+    elif jnp.issubdtype(fitness.dtype, jnp.signedinteger):
+        keys ^= sign
+    return keys if sense == "max" else ~keys
+
+
+def convert(name: str, values: Any, dtype: np.dtype, sense: Sense) -> tuple[Any, Any]:
+    """Return `values` in `dtype`, and which of them are valid.
+
+    Floats round to a float dtype. Host numbers are refused where more than that would be lost.
+    """
+    traced = any(map(is_traced, jax.tree.leaves(values)))
+    xp: Any = jnp if traced else np
+    values = jnp.asarray(values) if traced else host_numbers(name, values)
+    valid = (values == values) & (values != (-np.inf if sense == "max" else np.inf))
+    valid = xp.asarray(valid, bool)
+    if not is_float(dtype):
+        values = xp.where(valid, values, xp.zeros_like(values))
+    return values.astype(dtype) if traced else _cast(name, values, dtype), valid
+
+
+def host_numbers(name: str, values: Any) -> np.ndarray:
+    """Return host data as an array of real numbers; Python ints of any size stay exact."""
+    array = np.asarray(values)
+    if array.dtype == object and all(isinstance(v, numbers.Real) for v in array.flat):
+        return array
+    if array.dtype.kind in "biu":
+        return array
+    if is_float(array.dtype):
+        return array.astype(np.float64)
+    found = next((v for v in array.ravel().tolist() if not isinstance(v, numbers.Real)), values)
+    raise TypeError(f"{name} must be real numbers, got {found!r}.")
+
+
+def _cast(name: str, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Cast host numbers, refusing overflow and whatever changes an integer."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        wide = values.astype(np.float64) if values.dtype == object else values
+        cast = wide.astype(dtype)
+    if is_float(dtype) and is_float(values.dtype):
+        lost = np.isinf(cast) & np.isfinite(values)
+    else:  # Python numbers compare exactly, whatever their types.
+        exact = cast.astype(np.float64) if is_float(dtype) else cast
+        lost = (exact.astype(object) != values.astype(object)) & (wide == wide)
+    if np.any(lost):
+        raise ValueError(
+            f"{name}: {dtype} cannot hold {values[lost].tolist()[0]!r}. Use a wider dtype; "
+            "64-bit ones need x64, jax.config.update('jax_enable_x64', True)."
+        )
+    return cast

@@ -1,0 +1,113 @@
+"""The file format: a zip of `.npy` arrays, and a `header.json` that holds their tree. No pickle."""
+
+import collections
+import io
+import json
+import os
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxeda._core.pytree import RECORDS, Pytree
+
+VERSION = 1
+
+Destination = str | os.PathLike[str]
+
+
+def write(path: Destination, content: dict[str, Any]) -> None:
+    """Replace the file at `path` in one step: a failure or a kill leaves the old one as it was."""
+    arrays: list[np.ndarray] = []
+    header = {"format": "jaxeda", "version": VERSION, "content": _encode(content, arrays)}
+    target = Path(path).resolve()
+    scratch = target.with_name(f".{target.name}.partial")
+    try:
+        with scratch.open("wb") as file:
+            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                archive.writestr("header.json", json.dumps(header))
+                for index, array in enumerate(arrays):
+                    with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array, allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(target)
+    except OSError as error:
+        cause = f"Could not save ({error.strerror}); any earlier file is unchanged"
+        raise OSError(error.errno, cause, os.fspath(path)) from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+def read(path: Destination) -> dict[str, Any]:
+    """Return what `write` saved, with NumPy arrays."""
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                header = json.loads(archive.read("header.json"))
+                if (version := header["version"]) <= VERSION:
+                    return _decode(header["content"], archive)
+        except _DAMAGE as error:
+            raise ValueError(
+                f"{os.fspath(path)} is damaged, or was not saved by jaxeda ({error}). "
+                "It has been left as it is."
+            ) from None
+    raise ValueError(f"{os.fspath(path)} has format version {version}: it needs a newer jaxeda.")
+
+
+# What zipfile, zlib, json and NumPy raise for bytes that are not as they were written.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(KeyError, TypeError, ValueError),
+)
+
+
+def _encode(node: Any, arrays: list[np.ndarray]) -> Any:
+    if node is None or (isinstance(node, str | int | float) and not isinstance(node, np.generic)):
+        return node
+    if isinstance(node, np.ndarray | np.generic | jax.Array):
+        arrays.append(np.asarray(node))
+        return {"array": len(arrays) - 1, "dtype": arrays[-1].dtype.name}
+    if type(node) is dict:
+        return {"dict": [[key, _encode(value, arrays)] for key, value in node.items()]}
+    if isinstance(node, Pytree) and RECORDS.get(type(node).__name__) is type(node):
+        return {"record": type(node).__name__, "fields": _encode(vars(node), arrays)}
+    if isinstance(node, tuple) and hasattr(node, "_asdict"):
+        return {"namedtuple": type(node).__name__, "fields": _encode(node._asdict(), arrays)}
+    if not isinstance(node, list | tuple):  # A user's own kind of pytree keeps only its leaves.
+        if jax.tree_util.all_leaves([node]):
+            raise TypeError(f"Only arrays can be saved, not {node!r}.")
+        node = jax.tree.leaves(node)
+    return {"tuple" if isinstance(node, tuple) else "list": [_encode(x, arrays) for x in node]}
+
+
+def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
+    match node:
+        case {"array": index, "dtype": dtype}:
+            data = io.BytesIO(archive.read(f"{index}.npy"))  # Reading it whole checks its CRC.
+            return np.load(data, allow_pickle=False).view(jnp.dtype(dtype))
+        case {"dict": items}:
+            return {key: _decode(value, archive) for key, value in items}
+        case {"record": name, "fields": fields}:
+            return RECORDS[name](**_decode(fields, archive))
+        case {"namedtuple": name, "fields": fields}:
+            return _namedtuple(name, _decode(fields, archive))
+        case {"tuple": items}:
+            return tuple(_decode(item, archive) for item in items)
+        case {"list": items}:
+            return [_decode(item, archive) for item in items]
+    return node
+
+
+def _namedtuple(name: str, fields: dict[str, Any]) -> Any:
+    """Rebuild an Optax state as itself, and any other as a namedtuple of the same name."""
+    import optax  # Slow to import, and needed only here.
+
+    if getattr(getattr(optax, name, None), "_fields", None) == tuple(fields):
+        return getattr(optax, name)(**fields)
+    return collections.namedtuple(name, fields)(**fields)

@@ -1,0 +1,111 @@
+"""What evaluating gives, and the order in which points rank."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda._core import fitness_rules
+from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.pytree import Pytree, static
+
+
+class Score(Pytree):
+    """What evaluating gave, for one point or an array of them.
+
+    Valid points rank first; then those with the least violation; then those with the best fitness.
+
+    Attributes:
+        fitness: the objective, in the user's sign.
+        valid: False where the fitness is missing, NaN or the worst infinity.
+        violation: float32, 0 where the point is feasible; None without constraints.
+    """
+
+    fitness: Array
+    valid: Array
+    violation: Array | None
+    sense: Sense = static()
+
+    @classmethod
+    def of(cls, fitness: Array, sense: Sense, violation: Array | None = None) -> Self:
+        """Score points by their fitness and, if there are constraints, their violation."""
+        return cls(fitness, fitness_rules.is_valid(fitness, sense), violation, sense)
+
+    @classmethod
+    def nothing(cls, shape: tuple[int, ...], dtype: Any, sense: Sense, constrained: bool) -> Self:
+        """Return the scores of empty places, which nothing ranks below."""
+        fitness = jnp.full(shape, fitness_rules.worst(dtype, sense))
+        violation = jnp.full(shape, np.inf, np.float32) if constrained else None
+        return cls(fitness, jnp.zeros(shape, bool), violation, sense)
+
+    @property
+    def feasible(self) -> Array:
+        """Whether each point is valid and breaks no constraint."""
+        return self.valid if self.violation is None else self.valid & (self.violation == 0)
+
+    def keys(self) -> list[Array]:
+        """Return boolean or unsigned keys, the best the largest. Each breaks the ties before it."""
+        fitness = jnp.where(self.valid, fitness_rules.rank_keys(self.fitness, self.sense), 0)
+        if self.violation is None:
+            return [self.valid, fitness]
+        return [self.valid, fitness_rules.rank_keys(self.violation, "min"), fitness]
+
+    def beats(self, other: "Score") -> Array:
+        """Whether each point ranks strictly above the `other`."""
+        return exceeds(self.keys(), other.keys())
+
+    def shortfall(self, eligible: Array) -> Array:
+        """Return float32 `[size]`: how far each point is behind the best of the `eligible` ones.
+
+        That is in fitness if one of them is feasible, and otherwise in violation.
+        """
+
+        def behind(values: Array, sense: Sense) -> Array:
+            values = jnp.where(eligible, values, fitness_rules.worst(values.dtype, sense))
+            best = values.max() if sense == "max" else values.min()
+            high, low = (best, values) if sense == "max" else (values, best)
+            if fitness_rules.is_float(values.dtype):
+                return jnp.where(values == best, 0, high - low).astype(np.float32)
+            gap = fitness_rules.rank_keys(high, "max") - fitness_rules.rank_keys(low, "max")
+            return gap.astype(np.float32)
+
+        gap = behind(self.fitness, self.sense)
+        if self.violation is None:
+            return gap
+        return jnp.where((eligible & self.feasible).any(), gap, behind(self.violation, "min"))
+
+    def take(self, indices: Array) -> Self:
+        """Return the scores at `indices`."""
+        indices = indices.astype(np.uint32)
+        return jax.tree.map(lambda leaf: leaf.at[indices].get(mode="promise_in_bounds"), self)
+
+
+def total_violation(amounts: Any) -> Any:
+    """Add up by how much each constraint `[..., constraints]` is above 0, in JAX or NumPy.
+
+    Returns float32 `[...]`. NaN counts as infinity, and nothing above 0 is rounded to it.
+    """
+    xp: Any = jnp if isinstance(amounts, Array) else np
+    with np.errstate(over="ignore"):
+        excess = xp.maximum(amounts.astype(np.float32), np.finfo(np.float32).tiny)
+    excess = xp.where(amounts != amounts, np.float32(np.inf), excess * (amounts > 0))
+    return excess.sum(-1, dtype=np.float32)
+
+
+def leaders(keys: Sequence[Array], among: Array | None = None) -> Array:
+    """Mark the entries that no other exceeds: of all, or of those marked in `among`."""
+    ahead = jnp.ones(keys[0].shape, bool) if among is None else among
+    for key in keys:
+        ahead &= key == jnp.where(ahead, key, jnp.zeros_like(key)).max()
+    return ahead
+
+
+def exceeds(keys: Sequence[Array], others: Sequence[Array]) -> Array:
+    """Compare two lists of keys, as `Score.keys` gives them."""
+    ahead = keys[0] > others[0]
+    if len(keys) == 1:
+        return ahead
+    return ahead | ((keys[0] == others[0]) & exceeds(keys[1:], others[1:]))

@@ -1,0 +1,202 @@
+"""The generic loop: select, fit a model, sample it."""
+
+import dataclasses
+from dataclasses import KW_ONLY
+from typing import Any, TypeVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxeda._core import checks
+from jaxeda._core.pytree import Pytree, static, user_object
+from jaxeda.algorithms.base import AskTell
+from jaxeda.algorithms.operators.replacement import Elitist, Generational, Replacement
+from jaxeda.algorithms.operators.selection import Pool, Selection, Truncation
+from jaxeda.algorithms.state import Record, State
+from jaxeda.bits import Packed, overlay, split_key, uniform
+from jaxeda.bits.packed import num_words
+from jaxeda.bits.scored import Scored
+from jaxeda.models.base import Data, Model
+from jaxeda.models.plain import as_model
+from jaxeda.models.smoothing import Smoothing
+
+Kind = TypeVar("Kind", bound=Model)
+
+
+class Population(Pytree):
+    """The points that the generic loop holds on to.
+
+    Attributes:
+        starts: those that lead the first generation, if any.
+        survivors: those that the replacement keeps, if any.
+    """
+
+    starts: Packed | None
+    survivors: Scored | None
+
+
+class ModelBased(AskTell):
+    """The loop that `EDA` documents. A subclass has a `model`, and may change the defaults."""
+
+    _: KW_ONLY
+    population_size: int | None = static(default=None)
+    num_selected: int | None = static(default=None)
+    selection_ratio: float | None = static(default=None)
+    selection: Selection | None = None
+    replacement: Replacement | None = None
+    elitist: bool = static(default=False)
+    distinct: bool = static(default=False)
+
+    def __post_init__(self) -> None:
+        self._set(
+            population_size=checks.optional_integer("population_size", self.population_size),
+            num_selected=checks.optional_integer("num_selected", self.num_selected),
+            elitist=checks.switch("elitist", self.elitist),
+            distinct=checks.switch("distinct", self.distinct),
+        )
+        if self.selection_ratio is not None:
+            if self.num_selected is not None:
+                raise ValueError("Give num_selected or selection_ratio, not both.")
+            self._set(selection_ratio=checks.ratio("selection_ratio", self.selection_ratio))
+        if self.population_size is not None:
+            self.selection_size(1)
+        for name, kind in ("selection", Selection), ("replacement", Replacement):
+            if not isinstance(part := getattr(self, name), kind | None):
+                examples = ", ".join(f"{each.__name__}()" for each in kind.__subclasses__())
+                raise TypeError(f"{name} must be one of {examples}, got {part!r}.")
+        if self.elitist and self.replacement is not None:
+            raise ValueError("elitist=True stands for replacement=Elitist(): give only one.")
+        model: Any = self._model()
+        shared = {} if "model" in vars(self) else vars(model)
+        self._set(**{name: value for name, value in shared.items() if name in vars(self)})
+
+    def _model(self) -> Model:
+        """Return the model, with the packed interface."""
+        return as_model(self.model)  # type: ignore[attr-defined]
+
+    def _build(self, kind: type[Kind]) -> Kind:
+        """Make a model from this algorithm's fields of the same names."""
+        return kind(**{field.name: getattr(self, field.name) for field in dataclasses.fields(kind)})
+
+    def _default_selection(self) -> Selection:
+        return Truncation()
+
+    def _default_replacement(self) -> Replacement:
+        return Generational()
+
+    def _replacement(self) -> Replacement:
+        return self.replacement or (Elitist() if self.elitist else self._default_replacement())
+
+    def _default_population(self, num_bits: int) -> int:
+        return 20 * num_bits
+
+    def _default_selected(self, num_bits: int, population_size: int) -> int:
+        return population_size // 2
+
+    def generation_size(self, num_bits: int) -> int:
+        return self.population_size or self._default_population(num_bits)
+
+    def selection_size(self, num_bits: int) -> int:
+        """Return how many points the model is fitted to."""
+        size = self.generation_size(num_bits)
+        if self.selection_ratio is not None:
+            return max(1, round(self.selection_ratio * size))
+        if self.num_selected is None:
+            return max(1, self._default_selected(num_bits, size))
+        if self.num_selected > size:
+            raise ValueError(
+                f"num_selected is {self.num_selected}, more than population_size, {size}."
+            )
+        return self.num_selected
+
+    def start(self, key: Array, record: Record, starts: Packed | None) -> State:
+        n = len(record.best_bits)
+
+        def nobody(count: int) -> Scored:
+            words = jnp.zeros((n, num_words(count)), jnp.uint32)
+            return Scored(Packed(words, count), record.no_scores(count))
+
+        blank = nobody(self.selection_size(n))
+        score = blank.score.replace(fitness=jnp.zeros_like(blank.score.fitness))
+        params = self._model().init(key, Data(blank.points, score=score))
+        capacity = self._replacement().capacity(self.generation_size(n), blank.points.size)
+        return State(params, record, Population(starts, nobody(capacity) if capacity else None))
+
+    def propose(self, key: Array, state: State) -> tuple[Packed, State]:
+        n, model, is_first = len(state.best_bits), self._model(), state.generations == 0
+        points = model.sample_packed(key, state.params, self.generation_size(n))
+        if points.num_bits != n:
+            raise ValueError(f"The model sampled points of {points.num_bits} bits, not {n}.")
+        if not model.starts_uniform:
+            points = overlay(points, uniform(key, n, points.size), is_first)
+        if state.memory.starts is not None:
+            points = overlay(points, state.memory.starts, is_first)
+        return points, state
+
+    def learn(self, key: Array, state: State, offspring: Scored) -> State:
+        merge_key, select_key = split_key(split_key(key)[0])
+        replacement, survivors = self._replacement(), state.memory.survivors
+        merged = replacement.merge(merge_key, offspring, survivors)
+        occupied = jnp.where(state.generations == 1, offspring.points.size, merged.points.size)
+        pool = Pool(merged, self.distinct, occupied.astype(jnp.int32))
+        count = self.selection_size(offspring.points.num_bits)
+        selected = (self.selection or self._default_selection()).select(select_key, pool, count)
+        params = self._model().fit_packed(
+            key, Data(selected.points, None, selected.score, state.params)
+        )
+        if survivors is not None:
+            survivors = replacement.keep(pool, survivors.points.size)
+        return state.replace(params=params, memory=state.memory.replace(survivors=survivors))
+
+    def is_capped(self, state: State) -> Array:
+        return self._model().is_capped(state.params)
+
+    def has_converged(self, state: State) -> Array:
+        return self._model().is_collapsed(state.params)
+
+    def working_bytes(self, num_bits: int) -> int:
+        return super().working_bytes(num_bits) + self._model().working_bytes(num_bits)
+
+
+class Named(Smoothing, ModelBased):
+    """A published algorithm, which builds the `model` of `state.params` from its own fields."""
+
+    def __post_init__(self) -> None:
+        Smoothing.__post_init__(self)
+        ModelBased.__post_init__(self)
+
+
+class NetworkBased(Named):
+    """The sizes of the PADA2 paper, for models with a structure: 40 points a bit, and 30% kept."""
+
+    def _default_population(self, num_bits: int) -> int:
+        return 40 * num_bits
+
+    def _default_selected(self, num_bits: int, population_size: int) -> int:
+        return round(0.3 * population_size)
+
+
+class EDA(ModelBased):
+    """The generic Estimation of Distribution Algorithm.
+
+    Starting from a uniformly random population, each generation keeps the best points, fits
+    `model` to them, and samples the next population from it.
+
+    Args:
+        model: one of `jaxeda.models`, or any object with `fit(key, bits) -> params` and
+            `sample(key, params, count) -> bits` in JAX, on int32 `[count, num_bits]`.
+        population_size: points evaluated in a generation; by default 20 for each bit.
+        num_selected: points that the model is fitted to; by default half of the population.
+        selection_ratio: `num_selected` as a share of the population.
+        selection: `Truncation()`, the default, `Tournament(size)` or `Boltzmann(beta)`.
+        replacement: `Generational()`, the default, `Elitist()` or `RestrictedTournament(window)`.
+        elitist: short for `replacement=Elitist()`: the best points compete with the next ones.
+        distinct: repeats of a point rank below all other valid points.
+
+    >>> import jax, jaxeda
+    >>> algorithm = EDA(jaxeda.models.Independent(margin=0.02), population_size=100, elitist=True)
+    >>> int(jaxeda.run(jax.random.key(0), jaxeda.problems.onemax(20), algorithm).best_fitness)
+    20
+    """
+
+    model: Any = user_object()

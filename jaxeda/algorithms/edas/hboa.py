@@ -1,0 +1,51 @@
+"""hBOA: decision trees and restricted tournaments in the generic loop."""
+
+from dataclasses import KW_ONLY
+
+from jax import Array
+
+from jaxeda._core.pytree import static
+from jaxeda.algorithms.edas.eda import Named
+from jaxeda.algorithms.operators.replacement import Replacement, RestrictedTournament
+from jaxeda.algorithms.operators.selection import Selection, Tournament
+from jaxeda.models import DecisionTrees
+
+
+class HBOA(Named):
+    """The hierarchical Bayesian Optimization Algorithm (Pelikan and Goldberg, 2001).
+
+    Each generation selects by binary tournaments, grows a decision tree for each variable, and lets
+    each sample replace a similar, worse member of the population.
+
+    Args:
+        population_size: by default 40 for each bit.
+        num_selected: by default as many.
+        max_parents, max_splits, penalty: as in `models.DecisionTrees`.
+        selection_ratio, selection, replacement, distinct: as in `EDA`.
+        pseudo_counts, margin: as in `models.Independent`.
+
+    >>> import jaxeda
+    >>> jaxeda.solve(jaxeda.problems.hiff(16), HBOA(), seeds=4).success.tolist()
+    [True, True, True, True]
+    """
+
+    _: KW_ONLY
+    max_parents: int = static(default=DecisionTrees.max_parents)
+    max_splits: int = static(default=DecisionTrees.max_splits)
+    penalty: float | Array = DecisionTrees.penalty
+
+    @property
+    def model(self) -> DecisionTrees:
+        return self._build(DecisionTrees)
+
+    def _default_population(self, num_bits: int) -> int:
+        return 40 * num_bits
+
+    def _default_selected(self, num_bits: int, population_size: int) -> int:
+        return population_size
+
+    def _default_selection(self) -> Selection:
+        return Tournament(2)
+
+    def _default_replacement(self) -> Replacement:
+        return RestrictedTournament()

@@ -1,0 +1,118 @@
+"""The independence model, moved along its natural gradient by an Optax optimiser."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda._core import checks
+from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.score import Score
+from jaxeda.algorithms.base import AskTell
+from jaxeda.algorithms.state import Record, State
+from jaxeda.bits import Packed, bernoulli, overlay, unpack
+from jaxeda.bits.scored import Scored
+from jaxeda.models import Independent, IndependentParams
+
+_UNITS = 2**24  # The weights are whole numbers with about this sum, and add up exactly.
+
+
+class GradientMemory(Pytree):
+    """The points that lead the first generation, if any, and the `optimizer`'s state."""
+
+    starts: Packed | None
+    optimizer: Any
+
+
+class NaturalGradient(AskTell):
+    """Information-geometric optimisation of independent bits (Ollivier and others, 2017).
+
+    For probabilities p, the natural gradient of the expected rank weight is `sum w (x - p)`. The
+    point of rank r among N gets a weight proportional to `max(0, ln(N / 2 + 1) - ln r)`.
+
+    Args:
+        optimizer: from Optax, such as `optax.adam(0.05)`; or a function of the learning rate
+            that makes one, such as `optax.adam`. By default `optax.sgd`.
+        learning_rate: for such a function, a number (by default 0.1) or an Optax schedule.
+        population_size: by default 100.
+        margin: probabilities are kept within `[margin, 1 - margin]`.
+
+    >>> import jaxeda, optax
+    >>> algorithm = NaturalGradient(optax.adam, learning_rate=optax.linear_schedule(0.1, 0.01, 50))
+    >>> jaxeda.solve(jaxeda.problems.onemax(30), algorithm, seeds=4).success.tolist()
+    [True, True, True, True]
+    """
+
+    optimizer: Any = static(default=None)
+    _: KW_ONLY
+    learning_rate: Any = None
+    population_size: int | None = static(default=None)
+    margin: float | Array = 0.01
+
+    def __post_init__(self) -> None:
+        rate, is_built = self.learning_rate, hasattr(self.optimizer, "update")
+        if not (is_built or self.optimizer is None or callable(self.optimizer)):
+            raise TypeError(f"optimizer must be one from Optax, got {self.optimizer!r}.")
+        if is_built and rate is not None:
+            raise ValueError("This optimizer has its own rate: leave learning_rate out.")
+        if callable(rate):
+            rate = rate if isinstance(rate, jax.tree_util.Partial) else jax.tree_util.Partial(rate)
+        elif not is_built:
+            rate = checks.rate("learning_rate", 0.1 if rate is None else rate)
+        self._set(
+            learning_rate=rate,
+            population_size=checks.optional_integer("population_size", self.population_size),
+            margin=self.model.margin,
+        )
+
+    @property
+    def model(self) -> Independent:
+        """The model that `state.params` belongs to."""
+        return Independent(margin=self.margin)
+
+    def generation_size(self, num_bits: int) -> int:
+        return self.population_size or 100
+
+    def start(self, key: Array, record: Record, starts: Packed | None) -> State:
+        p = jnp.full(len(record.best_bits), 0.5, jnp.float32)
+        return State(
+            IndependentParams(p), record, GradientMemory(starts, self._optimizer().init(p))
+        )
+
+    def propose(self, key: Array, state: State) -> tuple[Packed, State]:
+        p = state.params.probabilities
+        points = bernoulli(key, p, self.generation_size(len(p)))
+        if state.memory.starts is not None:
+            points = overlay(points, state.memory.starts, state.generations == 0)
+        return points, state
+
+    def learn(self, key: Array, state: State, offspring: Scored) -> State:
+        p, weights = state.params.probabilities, rank_weights(offspring.score)
+        ones = jnp.sum(weights[:, None] * unpack(offspring.points), 0, dtype=jnp.int32)
+        gradient = (ones.astype(p.dtype) - weights.sum().astype(p.dtype) * p) / _UNITS
+        step, optimizer = self._optimizer().update(-gradient, state.memory.optimizer, p)
+        params = IndependentParams(self.model.within_margin(p + step.astype(p.dtype)))
+        return state.replace(params=params, memory=state.memory.replace(optimizer=optimizer))
+
+    def has_converged(self, state: State) -> Array:
+        return self.model.is_collapsed(state.params)
+
+    def _optimizer(self) -> Any:
+        if hasattr(self.optimizer, "update"):
+            return self.optimizer
+        import optax  # Slow to import, and needed only here.
+
+        rate = self.learning_rate
+        return (self.optimizer or optax.sgd)(rate if callable(rate) else jnp.float32(rate))
+
+
+def rank_weights(score: Score) -> Array:
+    """Return int32 `[size]`, in units of 2^-24. Ties go to the earlier; invalid points get 0."""
+    size = len(score.valid)
+    by_rank = np.maximum(0, np.log(size / 2 + 1) - np.log(np.arange(1, size + 1)))
+    by_rank = np.round(_UNITS * by_rank / by_rank.sum()).astype(np.int32)
+    order = jnp.lexsort([~key for key in reversed(score.keys())])
+    return jnp.where(score.valid, jnp.zeros(size, jnp.int32).at[order].set(by_rank), 0)

@@ -1,0 +1,22 @@
+"""The Chow-Liu tree in the generic loop."""
+
+from jaxeda.algorithms.edas.eda import NetworkBased
+from jaxeda.models import Tree
+
+
+class TreeEDA(NetworkBased):
+    """The EDA that fits a Chow-Liu tree to the best points of each generation, and samples it.
+
+    Args:
+        population_size, num_selected: by default 40 for each bit, and 30% of them.
+        selection_ratio, selection, replacement, elitist, distinct: as in `EDA`.
+        pseudo_counts, margin: as in `models.Independent`.
+
+    >>> import jaxeda
+    >>> jaxeda.solve(jaxeda.problems.alternated_bits(20), TreeEDA(), seeds=4).best_fitness.tolist()
+    [19, 19, 19, 19]
+    """
+
+    @property
+    def model(self) -> Tree:
+        return self._build(Tree)

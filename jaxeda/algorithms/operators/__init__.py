@@ -1,0 +1,1 @@
+"""Selection and replacement, which the EDAs share."""

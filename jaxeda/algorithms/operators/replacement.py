@@ -1,0 +1,104 @@
+"""Replacement: which points outlive their generation, and compete with the next."""
+
+import abc
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxeda._core import checks
+from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.score import exceeds
+from jaxeda.algorithms.operators.selection import Pool
+from jaxeda.bits import concatenate, materialise, popcount, random_words, transpose
+from jaxeda.bits.packed import gather
+from jaxeda.bits.scored import Scored
+
+_ROUNDS = 32
+
+
+class Replacement(Pytree, abc.ABC):
+    """A way to join a new population to the survivors of the last."""
+
+    @abc.abstractmethod
+    def capacity(self, population_size: int, num_selected: int) -> int:
+        """Return how many points survive."""
+
+    @abc.abstractmethod
+    def merge(self, key: Array, offspring: Scored, survivors: Scored) -> Scored:
+        """Return the pool to select from. May consume `key`."""
+
+    def keep(self, pool: Pool, capacity: int) -> Scored:
+        """Return the survivors: the best of the pool."""
+        return pool.scored if capacity == pool.scored.points.size else pool.best(capacity)
+
+
+class Generational(Replacement):
+    """Each population replaces the last."""
+
+    def capacity(self, population_size: int, num_selected: int) -> int:
+        return 0
+
+    def merge(self, key: Array, offspring: Scored, survivors: Scored) -> Scored:
+        return offspring
+
+
+class Elitist(Replacement):
+    """The best `num_selected` points compete again with the next population, at no evaluations.
+
+    Offspring win ties, which lets the search drift across plateaus.
+    """
+
+    def capacity(self, population_size: int, num_selected: int) -> int:
+        return num_selected
+
+    def merge(self, key: Array, offspring: Scored, survivors: Scored) -> Scored:
+        return _joined(offspring, survivors)
+
+
+class RestrictedTournament(Replacement):
+    """Each new point replaces the nearest of `window` random old ones, if it is strictly better.
+
+    That keeps different good solutions alive (Harik, 1995). The new points enter in 32 rounds; of
+    those that claim one place in the same round, the best gets it.
+
+    Args:
+        window: by default the number of bits, or a twentieth of the population if that is less.
+    """
+
+    window: int | None = static(default=None)
+
+    def __post_init__(self) -> None:
+        self._set(window=checks.optional_integer("window", self.window))
+
+    def capacity(self, population_size: int, num_selected: int) -> int:
+        return population_size
+
+    def merge(self, key: Array, offspring: Scored, survivors: Scored) -> Scored:
+        size, everyone = offspring.points.size, _joined(offspring, survivors)
+        window = self.window or max(1, min(offspring.points.num_bits, size // 20))
+        rows, keys = transpose(everyone.points).words, everyone.score.keys()
+        newcomers = jnp.arange(size, dtype=jnp.int32)
+
+        def enter(members: Array, entrants: Array) -> tuple[Array, None]:
+            labels = entrants * window + jnp.arange(window, dtype=jnp.int32)[:, None]
+            places = (random_words(key, labels) % size).astype(jnp.int32)
+            rivals = materialise(gather(rows, materialise(gather(members, places))))
+            distances = materialise(popcount(rivals ^ gather(rows, entrants)))
+            place = jnp.take_along_axis(places, distances.argmin(0)[None], 0)[0]
+            own, held = ([gather(k, who) for k in keys] for who in (entrants, members[place]))
+            wins = exceeds(own, held)
+            for k in (*own, entrants + 1):
+                claim = jnp.where(wins, k.astype(jnp.promote_types(k.dtype, "uint8")), 0)
+                wins &= claim == jnp.zeros(size, claim.dtype).at[place].max(claim)[place]
+            return members.at[jnp.where(wins, place, size)].set(entrants, mode="drop"), None
+
+        # The last round is filled up with repeats, which draw the same windows again.
+        rounds = jnp.minimum(jnp.arange(size + -size % _ROUNDS, dtype=jnp.int32), size - 1)
+        members, _ = lax.scan(enter, size + newcomers, rounds.reshape(_ROUNDS, -1))
+        return everyone.take(jnp.where(survivors.score.valid.any(), members, newcomers))
+
+
+def _joined(first: Scored, second: Scored) -> Scored:
+    scores = jax.tree.map(jnp.append, first.score, second.score)
+    return Scored(concatenate(first.points, second.points), scores)

@@ -1,0 +1,105 @@
+"""Selection: which evaluated points the model is fitted to."""
+
+import abc
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxeda._core import checks
+from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.score import exceeds, leaders
+from jaxeda.bits import find_duplicates, largest, random_words
+from jaxeda.bits.scored import Scored
+
+
+class Pool:
+    """The points that compete in one generation.
+
+    Attributes:
+        scored: the points.
+        occupied: how many of them, from the first, are real: at first there are no survivors.
+        keys: their ranking, as in `Score.keys`. If `distinct`, repeats of an earlier point rank
+            just above the invalid points.
+    """
+
+    def __init__(self, scored: Scored, distinct: bool, occupied: Array) -> None:
+        self.occupied = occupied
+        self.scored, self.keys, valid = scored, scored.score.keys(), scored.score.valid
+        if distinct:
+            self.keys.insert(0, valid & ~find_duplicates(scored.points, valid))
+        self._best: dict[int, Scored] = {}
+
+    def best(self, count: int) -> Scored:
+        """Return the best `count`, with ties going to the earlier. Asking again costs nothing."""
+        if count not in self._best:
+            self._best[count] = self.scored.take(largest(self.keys, count))
+        return self._best[count]
+
+
+class Selection(Pytree, abc.ABC):
+    """A way to choose points from a pool."""
+
+    @abc.abstractmethod
+    def select(self, key: Array, pool: Pool, count: int) -> Scored:
+        """Return `count` points, perhaps with repeats. May consume `key`."""
+
+
+class Truncation(Selection):
+    """Selects the best points."""
+
+    def select(self, key: Array, pool: Pool, count: int) -> Scored:
+        return pool.best(count)
+
+
+class Tournament(Selection):
+    """Selects the winners of random groups of `size`. All points enter about equally many."""
+
+    size: int = static(default=2)
+
+    def __post_init__(self) -> None:
+        self._set(size=checks.integer("size", self.size))
+
+    def select(self, key: Array, pool: Pool, count: int) -> Scored:
+        total = pool.occupied
+        seats = (jnp.arange(count, dtype=jnp.float32) + 0.5) / count * total.astype(jnp.float32)
+        seats = seats.astype(jnp.int32)
+        turns = random_words(key, jnp.arange(self.size)) % total.astype(jnp.uint32)
+        turns = turns.astype(jnp.int32)
+
+        def challenge(winners: Array, turn: Array) -> tuple[Array, None]:
+            rivals = (seats + turn) % total
+            wins = exceeds(*([k[who] for k in pool.keys] for who in (rivals, winners)))
+            return jnp.where(wins, rivals, winners), None
+
+        return pool.scored.take(lax.scan(challenge, (seats + turns[0]) % total, turns[1:])[0])
+
+
+class Boltzmann(Selection):
+    """Selects points in proportion to `exp(beta * fitness)`, or `exp(-beta * fitness)` to minimise.
+
+    Unlike the others, it depends on the units of the fitness. Infeasible points are chosen only if
+    there are no others, and then by their violation. Each point gets its expected number of
+    places, rounded up or down.
+    """
+
+    beta: float | Array = 1.0
+
+    def __post_init__(self) -> None:
+        self._set(beta=checks.rate("beta", self.beta))
+
+    def select(self, key: Array, pool: Pool, count: int) -> Scored:
+        score = pool.scored.score
+        eligible = leaders([key for key in pool.keys if key.dtype == bool] + [score.feasible])
+        shortfall = score.shortfall(eligible)
+        weights = jnp.where(shortfall > 0, jnp.exp(-jnp.float32(self.beta) * shortfall), 1)
+        # Integers add up the same in any order, and so in any batch.
+        units = jnp.round(jnp.nan_to_num(weights) * eligible * (2**30 // len(weights)))
+        ends = jnp.cumsum(units.astype(jnp.int32), dtype=jnp.int32)
+        offset = jax.random.uniform(key, (), jnp.float32)
+        marks = (
+            (jnp.arange(count, dtype=np.float32) + offset) / count * ends[-1].astype(jnp.float32)
+        )
+        marks = jnp.minimum(marks.astype(jnp.int32), ends[-1] - 1)
+        return pool.scored.take(jnp.searchsorted(ends, marks, side="right"))

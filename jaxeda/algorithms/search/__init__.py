@@ -1,0 +1,1 @@
+"""The algorithms that move a few points at a time, and the random baseline."""

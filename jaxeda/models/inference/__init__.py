@@ -1,0 +1,1 @@
+"""Working with a given structure: junction trees, IPF, messages and annealing."""

@@ -1,0 +1,1 @@
+"""Generated problems, most with a known optimum."""

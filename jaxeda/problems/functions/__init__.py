@@ -1,0 +1,1 @@
+"""Users' own objectives and constraints, in JAX or in Python."""

@@ -1,0 +1,111 @@
+"""Objectives written in JAX, scored in tiles that fit the device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.pytree import static
+from jaxeda._core.score import Score
+from jaxeda.bits import Packed, materialise
+from jaxeda.bits.scored import Scored
+from jaxeda.bits.tiles import map_tiles, tile_size
+from jaxeda.problems.base import Problem, common_fields
+from jaxeda.problems.functions.constraints import constrain
+from jaxeda.problems.functions.tracing import Traced, check_args, check_function
+
+
+class JaxFunction(Problem):
+    """See `from_function`. The `objective` takes a key's data, a point and `args`."""
+
+    args: tuple[Any, ...]
+    objective: Traced
+    is_noisy: bool = static()
+
+    @property
+    def noisy(self) -> bool:
+        return self.is_noisy
+
+    def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
+        seed = jax.random.bits(key, (2,), np.uint32)
+
+        def objective(x: Array, position: Array) -> Array:
+            own = jax.random.fold_in(_key_from(seed), position)
+            return self.objective(jax.random.key_data(own), x, self.args)
+
+        # Individuals lie on the minor axis of a tile, which vectorises.
+        fitness = map_tiles(jax.vmap(objective, in_axes=(1, 0)), points)
+        return Scored(points, Score.of(materialise(fitness), self.sense))
+
+    def working_bytes(self, size: int) -> int:
+        largest = max(self.num_bits, self.objective.largest_value)
+        return self.num_bits * size // 8 + 4 * largest * tile_size(size)
+
+
+def from_function(
+    f: Callable[..., Any],
+    num_bits: int,
+    sense: Sense = "max",
+    args: tuple[Any, ...] = (),
+    optimum: float | None = None,
+    noisy: bool = False,
+    *,
+    tolerance: float = 0,
+    violation: Callable[..., Any] | None = None,
+    repair: Callable[..., Any] | None = None,
+) -> Problem:
+    """Make a problem of `f(x, *args)`, written in JAX.
+
+    `f` is traced now, with what it captures now. Problems whose functions differ only in the
+    values of arrays, captured or in `args`, share a compilation and can be stacked.
+
+    Args:
+        f: maps one int32 vector `[num_bits]` of zeros and ones to a real or boolean scalar.
+        num_bits: the length of that vector.
+        sense: "max" or "min".
+        args: arrays, or pytrees of them, passed after `x`. They are the problem's leaves.
+        optimum: the best value, if known. Runs stop on reaching it.
+        noisy: call `f(key, x, *args)`, with a new key for every evaluation. `best_fitness` is then
+            the luckiest single value.
+        tolerance: for float fitness, how far short of a target still counts as reaching it.
+        violation, repair: as in `constrain`; they get `args` too.
+
+    >>> problem = from_function(lambda x, w: w @ x, 3, args=(jnp.array([1, -2, 4]),))
+    >>> problem.evaluate([[1, 0, 1], [0, 1, 0]]).tolist()
+    [5, -2]
+    """
+    check_function("The objective", f)
+    args, noisy = check_args(args), checks.switch("noisy", noisy)
+    seed = jax.ShapeDtypeStruct((2,), np.uint32)
+    point = jax.ShapeDtypeStruct((checks.integer("num_bits", num_bits),), np.int32)
+
+    def fitness(seed: Array, x: Array, args: tuple[Any, ...]) -> Array:
+        return _scalar_fitness(f(_key_from(seed), x, *args) if noisy else f(x, *args))
+
+    objective = Traced.of("the objective", fitness, seed, point, args)
+    fields = common_fields(num_bits, sense, objective.dtype, optimum, tolerance)
+    problem = constrain(JaxFunction(args, objective, noisy, **fields), violation, repair, args)
+    return problem.replace(**fields)
+
+
+def _key_from(seed: Array) -> Array:
+    """Make a Threefry key, whatever the run's kind: under vmap, others ignore all keys but one."""
+    return jax.random.wrap_key_data(seed, impl="threefry2x32")
+
+
+def _scalar_fitness(value: Any) -> Array:
+    """Return what the objective gave as a scalar in a fitness dtype."""
+    if not isinstance(value, Array | np.ndarray | np.generic | int | float):
+        raise TypeError(f"The objective must return one number, but it returned {value!r}.")
+    if np.ndim(value):
+        raise TypeError(
+            "The objective must return one number, "
+            f"but it returned an array of shape {np.shape(value)}."
+        )
+    value = jnp.asarray(value)
+    return value.astype(fitness_rules.check_dtype(value.dtype))

@@ -1,0 +1,161 @@
+"""Objectives that JAX cannot trace, called from inside the compiled program."""
+
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda._core import checks
+from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.pytree import static
+from jaxeda._core.score import Score
+from jaxeda.bits import Packed, pack, unpack
+from jaxeda.bits.scored import Scored
+from jaxeda.problems.base import Problem, common_fields
+from jaxeda.problems.functions.host_objective import HostObjective
+from jaxeda.problems.functions.tracing import check_function
+
+# A problem names its objective by a leaf, so a new Python function compiles nothing.
+_OBJECTIVES: weakref.WeakValueDictionary[int, HostObjective] = weakref.WeakValueDictionary()
+_HANDLES = itertools.count()
+
+
+class _Owner(list[HostObjective]):
+    """Keeps objectives alive. All owners are equal, since no program depends on one."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Owner)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return 0
+
+
+class PythonFunction(Problem):
+    """See `from_python`."""
+
+    handle: Array
+    owner: _Owner = static()
+    measures: bool = static()
+    repairs: bool = static()
+
+    @property
+    def constrained(self) -> bool:
+        return self.measures
+
+    @property
+    def host_objectives(self) -> Sequence[HostObjective]:
+        return self.owner
+
+    def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
+        dtype, repairs, size = self.dtype, self.repairs, (points.size,)
+
+        def call(handles: Any, bits: Any, counted: Any) -> tuple[np.ndarray, ...]:
+            handles, bits, counted = np.asarray(handles), np.array(bits), np.asarray(counted)
+            fitness, violation = np.zeros(counted.shape, dtype), np.zeros(counted.shape, np.float32)
+            for handle in np.unique(handles):
+                if (own := counted & (handles == handle)[..., None]).any():
+                    bits[own], fitness[own], violation[own] = _OBJECTIVES[handle](bits[own])
+            return (fitness, violation, bits) if repairs else (fitness, violation)
+
+        bits = unpack(points)
+        results = [jax.ShapeDtypeStruct(size, dtype), jax.ShapeDtypeStruct(size, np.float32), bits]
+        arguments = self.handle, bits, jnp.broadcast_to(counted, size)
+        fitness, violation, *repaired = jax.pure_callback(
+            call, tuple(results[: 2 + repairs]), *arguments, vmap_method="broadcast_all"
+        )
+        score = Score.of(fitness, self.sense, violation if self.measures else None)
+        return Scored(pack(repaired[0]) if repairs else points, score)
+
+    def working_bytes(self, size: int) -> int:
+        return 16 * self.num_bits * size
+
+    @classmethod
+    def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
+        owner = _Owner(objective for problem in problems for objective in problem.owner)
+        return [problem.replace(owner=owner) for problem in problems]
+
+
+def from_python(
+    f: Callable[..., Any],
+    num_bits: int,
+    sense: Sense = "max",
+    batched: bool = False,
+    optimum: float | None = None,
+    dtype: Any = jnp.float32,
+    *,
+    tolerance: float = 0,
+    violation: Callable[..., Any] | None = None,
+    repair: Callable[..., Any] | None = None,
+    executor: Executor | None = None,
+    cache: bool = False,
+) -> Problem:
+    """Make a problem of any Python function on NumPy arrays.
+
+    `f` is called for counted evaluations only, and `solve` re-raises what it raises.
+
+    Args:
+        f: maps int32 `[num_bits]` to a number or, if `batched`, `[rows, num_bits]` to `[rows]`,
+            with the number of rows varying.
+        num_bits, sense, optimum, tolerance: as in `from_function`.
+        batched: whether `f`, `violation` and `repair` take many points at once.
+        dtype: holds the fitness. Floats round to it; integers must fit exactly.
+        violation, repair: as in `constrain`, but in Python.
+        executor: from `concurrent.futures`, to spread the calls of `f` over threads or processes.
+        cache: remember every value for as long as the problem lives, so that `f` sees no point
+            twice. A remembered value still counts as an evaluation.
+
+    >>> from_python(lambda x: 2.5 if x[0] else -1, 2).evaluate([[1, 0], [0, 1]]).tolist()
+    [2.5, -1.0]
+    """
+    check_function("The objective", f)
+    for name, function in ("violation", violation), ("repair", repair):
+        if function is not None:
+            check_function(name, function)
+    if executor is not None and not hasattr(executor, "map"):
+        raise TypeError(f"executor must be one from concurrent.futures, got {executor!r}.")
+    fields = common_fields(num_bits, sense, dtype, optimum, tolerance)
+    handle = next(_HANDLES)
+    _OBJECTIVES[handle] = objective = HostObjective(
+        f,
+        violation,
+        repair,
+        batched=checks.switch("batched", batched),
+        executor=executor,
+        cache={} if checks.switch("cache", cache) else None,
+        dtype=fields["optimum"].dtype,
+        sense=sense,
+    )
+    measures, repairs = violation is not None, repair is not None
+    return PythonFunction(jnp.int32(handle), _Owner([objective]), measures, repairs, **fields)
+
+
+def from_ioh(problem: Any) -> Problem:
+    """Make a problem of one of IOHexperimenter's pseudo-Boolean ones, with its known optimum.
+
+    It is called once for each evaluation, so its own counts and any attached logger agree with the
+    result's. To log runs apart, solve one seed at a time and call its `reset` between them.
+    """
+    if not hasattr(problem, "meta_data"):
+        raise TypeError(f"Expected a problem from ioh.get_problem, got {problem!r}.")
+    if {*problem.bounds.lb, *problem.bounds.ub} != {0, 1}:
+        raise ValueError(f"{problem.meta_data.name} is not over bits: choose from the PBO suite.")
+    dtype, best = jax.dtypes.canonicalize_dtype(float), problem.optimum.y
+    known = bool(np.isfinite(best))
+    return from_python(
+        lambda rows: problem(rows.tolist()),
+        problem.meta_data.n_variables,
+        "max" if problem.meta_data.optimization_type.name == "MAX" else "min",
+        batched=True,
+        optimum=best if known else None,
+        dtype=dtype,
+        tolerance=2 * float(np.finfo(dtype).eps) * abs(best) if known else 0,
+    )

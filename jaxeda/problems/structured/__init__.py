@@ -1,0 +1,1 @@
+"""Problems given by their coefficients: graphs, clauses and knapsacks."""

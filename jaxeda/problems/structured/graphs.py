@@ -1,0 +1,109 @@
+"""Matrices, graphs and dictionaries, all read as lists of weighted pairs."""
+
+import numbers
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxeda._core import checks
+from jaxeda.problems.structured.terms import finite
+
+MAX_NODES = 10_000_000
+
+
+class Graph(NamedTuple):
+    """`pairs` `[m, 2]` of nodes counted from 0, their `weights` `[m]`, and the nodes' names."""
+
+    num_nodes: int
+    pairs: np.ndarray
+    weights: np.ndarray
+    labels: tuple[Hashable, ...] | None = None
+
+
+def as_graph(source: Any, undirected: bool, nodes: Iterable[Hashable] = ()) -> Graph:
+    """Read what a user has. A `Graph` is returned as it is.
+
+    Args:
+        source: a square matrix, dense or SciPy sparse; a NetworkX graph; or `{(i, j): weight}`.
+        undirected: whether (i, j) and (j, i) in a matrix or a dictionary name one edge.
+        nodes: further nodes that a dictionary need not name.
+    """
+    if isinstance(source, Graph):
+        return source
+    if hasattr(source, "is_directed"):
+        if undirected and source.is_directed():
+            raise ValueError("The graph must be undirected: use graph.to_undirected().")
+        edges = list(source.edges(data="weight", default=1))
+        return _labelled(source, [edge[:2] for edge in edges], [edge[2] for edge in edges])
+    is_dictionary = isinstance(source, Mapping) and not hasattr(source, "tocoo")
+    graph = _from_dictionary(source, nodes) if is_dictionary else _from_matrix(source)
+    return once_each(graph) if undirected else graph
+
+
+def added_up(graph: Graph) -> Graph:
+    """Join the edges that are repeated in the same direction."""
+    tails, heads = graph.pairs.astype(np.int64).T
+    _, first, edge = np.unique(tails * graph.num_nodes + heads, True, True)
+    weights = np.zeros(len(first), graph.weights.dtype)
+    np.add.at(weights, edge, graph.weights)
+    return graph._replace(pairs=graph.pairs[first], weights=weights)
+
+
+def once_each(graph: Graph) -> Graph:
+    """Keep one of each edge that is listed in both directions, whose weights must agree."""
+    low, high = np.sort(graph.pairs, 1).astype(np.int64).T
+    _, first, edge = np.unique(low * graph.num_nodes + high, True, True)
+    if len(differing := np.flatnonzero(graph.weights != graph.weights[first][edge])):
+        at, names = differing[0], graph.labels or range(graph.num_nodes)
+        raise ValueError(
+            f"Weights must be symmetric, or given on one side only: the edge between "
+            f"{names[low[at]]!r} and {names[high[at]]!r} has both "
+            f"{graph.weights[first[edge[at]]]} and {graph.weights[at]}."
+        )
+    return graph._replace(pairs=graph.pairs[first], weights=graph.weights[first])
+
+
+def check_square(matrix: Any) -> int:
+    """Return the side of a square matrix."""
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"The matrix must be square, got shape {matrix.shape}.")
+    return checks.integer("The side of the matrix", matrix.shape[0], maximum=MAX_NODES)
+
+
+def _from_matrix(matrix: Any) -> Graph:
+    if hasattr(matrix, "tocoo"):
+        side, entries = check_square(matrix), matrix.tocoo(copy=True)
+        entries.data = finite("Weights", entries.data)
+        if entries.data.dtype.kind != "f":  # Repeats could overflow a narrow integer.
+            entries.data = entries.data.astype(np.int64)
+        entries.sum_duplicates()
+        entries.eliminate_zeros()
+        return Graph(side, np.stack([entries.row, entries.col], 1), entries.data)
+    values = finite("Weights", matrix)
+    labels = tuple(matrix.columns) if hasattr(matrix, "columns") else None
+    if labels is not None and tuple(matrix.index) not in (labels, tuple(range(len(values)))):
+        raise ValueError("The table's rows and columns must have the same names, in order.")
+    return Graph(check_square(values), np.argwhere(values), values[values != 0], labels)
+
+
+def _from_dictionary(weights: Mapping[Any, Any], nodes: Iterable[Hashable]) -> Graph:
+    for key in weights:
+        if not isinstance(key, tuple) or len(key) != 2:
+            raise TypeError(f"Each key must be a pair (i, j), got {key!r}.")
+    labels: dict[Any, None] = dict.fromkeys([*(node for pair in weights for node in pair), *nodes])
+    if not all(isinstance(label, numbers.Integral) and int(label) >= 0 for label in labels):
+        graph = _labelled(labels, list(weights), list(weights.values()))
+    else:
+        count = checks.integer("The number of nodes", max(labels, default=-1) + 1, 1, MAX_NODES)
+        pairs = np.array(list(weights), np.int64).reshape(-1, 2)
+        graph = Graph(count, pairs, finite("Weights", list(weights.values())))
+    return graph._replace(
+        pairs=graph.pairs[graph.weights != 0], weights=graph.weights[graph.weights != 0]
+    )
+
+
+def _labelled(labels: Iterable[Hashable], pairs: list[Any], weights: list[Any]) -> Graph:
+    bit = {label: index for index, label in enumerate(labels)}
+    indices = np.array([(bit[u], bit[v]) for u, v in pairs], np.int64).reshape(-1, 2)
+    return Graph(len(bit), indices, finite("Weights", weights), tuple(bit))

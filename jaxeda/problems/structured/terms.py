@@ -1,0 +1,114 @@
+"""Weighted sums over a few bits at a time: the scoring behind graphs, QUBOs and clauses."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda._core import fitness_rules
+from jaxeda._core.pytree import Pytree, static
+from jaxeda.bits import materialise, tally, weighted_tally
+from jaxeda.bits.counting import sum_blocks
+
+
+class Terms(Pytree):
+    """A list of m terms, each of which holds or not. Costs time and memory by its length.
+
+    Attributes:
+        rows: int32 `[m, k]`, the rows of a packed population that each term reads.
+        weights: `[m]`. Padding weighs zero.
+        unit: whether all weights are -1, 0 or 1, which can be counted and not summed.
+    """
+
+    rows: Array
+    weights: Array
+    unit: bool = static()
+
+    @classmethod
+    def of(cls, rows: np.ndarray, weights: np.ndarray) -> Self:
+        """Put terms on the device."""
+        unit = weights.dtype.kind == "i" and bool(np.all(np.abs(weights) <= 1))
+        return cls(jnp.asarray(rows.astype(np.int32, copy=False)), jnp.asarray(weights), unit)
+
+    def total(self, words: Array, holds: Callable[[Array, Array], Array]) -> Array:
+        """Return the weight `[32 * W]` of the terms that hold for each individual.
+
+        `holds(words, rows)` gives the packed truth `[terms, W]` of some terms.
+        """
+
+        def add(block: tuple[Array, Array]) -> Array:
+            rows, weights = block
+            true = holds(words, rows)
+            if not self.unit:
+                return weighted_tally(weights, materialise(true))
+            negative = weights[:, None] < 0  # -1 if it holds is 1 if it does not, less 1.
+            counted = jnp.where(negative, ~true, true * weights[:, None].astype(jnp.uint32))
+            return (tally(materialise(counted)) - negative.sum(dtype=jnp.int32)).astype(
+                weights.dtype
+            )
+
+        return sum_blocks(add, (self.rows, self.weights), 255 * max(1, 8 // words.shape[1]))
+
+    @classmethod
+    def align(cls, lists: Sequence[Self]) -> list[Self]:
+        """Pad to one shape. A term is widened by reading its last row again."""
+        length, width = np.max([terms.rows.shape for terms in lists], 0)
+        unit = all(terms.unit for terms in lists)
+
+        def padded(terms: Self) -> Self:
+            rows = jnp.pad(terms.rows, ((0, length - len(terms.rows)), (0, 0)))
+            columns = np.minimum(np.arange(width), rows.shape[1] - 1)
+            return cls(
+                rows[:, columns], jnp.pad(terms.weights, (0, length - len(terms.rows))), unit
+            )
+
+        return [padded(terms) for terms in lists]
+
+
+def for_products(matrix: np.ndarray) -> Array:
+    """Put a matrix on the device: as float32, which is fastest, where its rows' sums stay exact."""
+    exact = matrix.dtype.kind == "i" and np.abs(matrix).sum(1, np.float64).max(initial=0) <= 2**24
+    return jnp.asarray(matrix.astype(np.float32) if exact else matrix)
+
+
+def product(matrix: Array, bits: Array, dtype: Any) -> Array:
+    """Return `matrix @ bits` in `dtype`, without the rounding that accelerators default to."""
+    return jnp.matmul(matrix, bits.astype(matrix.dtype), precision="highest").astype(dtype)
+
+
+def finite(name: str, values: Any) -> np.ndarray:
+    """Return host data as an array of finite numbers."""
+    values = fitness_rules.host_numbers(name, values)
+    if not (good := np.isfinite(wide := values.astype(np.float64, copy=False))).all():
+        raise ValueError(f"{name} must be finite, found {wide[~good][0]}.")
+    return values
+
+
+def summable(name: str, weights: Any, both_signs: bool = False) -> np.ndarray:
+    """Return weights in a dtype that holds every sum along their last axis.
+
+    Whole numbers become integers, and others JAX's default float. With `both_signs`, a weight may
+    also be subtracted.
+    """
+    weights = finite(name, weights)
+    wide = weights.astype(np.float64, copy=False)
+    whole = np.all(wide == np.round(wide))
+    dtype = jax.dtypes.canonicalize_dtype(np.int64 if whole else np.float64)
+    gains, losses = wide.sum(-1, where=wide > 0), -wide.sum(-1, where=wide < 0)
+    reach = np.max(gains + losses if both_signs else np.maximum(gains, losses), initial=0)
+    if reach >= float((np.iinfo if whole else np.finfo)(dtype).max) + 1:
+        cure = "" if dtype.itemsize == 8 else ", or turn on x64 (JAX_ENABLE_X64=1)"
+        raise ValueError(
+            f"{name} add up to {reach:.4g}, more than {dtype} holds. Scale them down{cure}."
+        )
+    return weights.astype(dtype, copy=False)
+
+
+def rounding(weights: Any) -> Any:
+    """Return the tolerance for sums of `weights`: 0 for integers."""
+    if not fitness_rules.is_float(weights.dtype):
+        return 0
+    return 4 * jnp.finfo(weights.dtype).eps * abs(weights).sum()
