@@ -19,7 +19,7 @@ from experiments.common import timed, use_one_core
 from experiments.report import Report
 from jaxeda import problems
 from jaxeda.batch.job import Job
-from jaxeda.loop.engine import Plan
+from jaxeda.loop.plan import Plan
 
 CORES = sorted(os.sched_getaffinity(0))
 BITS, SIZE, SEEDS, GENERATIONS = 40, 800, 2, 3

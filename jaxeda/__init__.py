@@ -1,6 +1,6 @@
 """Estimation of Distribution Algorithms for black-box binary optimisation, in JAX."""
 
-from jaxeda import models, plots, problems
+from jaxeda import _core, models, plots, problems
 from jaxeda.algorithms import (
     BOA,
     DEUM,
@@ -42,7 +42,7 @@ from jaxeda.loop import (
 )
 from jaxeda.problems import Encoding
 
-__version__ = "0.2.0.dev0"
+__version__ = _core.VERSION
 __all__ = [
     "BOA",
     "DEUM",

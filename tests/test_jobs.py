@@ -15,7 +15,7 @@ import jaxeda
 from jaxeda import Status, problems
 from jaxeda.batch import lanes, sizing
 from jaxeda.batch.job import Job
-from jaxeda.loop.engine import Plan
+from jaxeda.loop.plan import Plan
 
 UMDA = jaxeda.UMDA(population_size=40, margin=0.02)
 PRELUDE = """

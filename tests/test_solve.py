@@ -10,7 +10,7 @@ from scipy import stats
 import jaxeda
 from jaxeda import Status, problems
 from jaxeda.batch import job, studies
-from jaxeda.loop.engine import Plan
+from jaxeda.loop.plan import Plan
 from tests import reference
 
 UMDA = jaxeda.UMDA(population_size=40)

@@ -14,6 +14,11 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
+def may_hold(condition: Any) -> bool:
+    """Whether `condition` is true, or is being traced."""
+    return is_traced(condition) or bool(condition)
+
+
 def integer(name: str, value: Any, minimum: int = 1, maximum: float = math.inf) -> int:
     """Return a size or a limit as a Python int."""
     _require_static(name, value)
@@ -28,9 +33,11 @@ def integer(name: str, value: Any, minimum: int = 1, maximum: float = math.inf) 
     return int(value)
 
 
-def optional_integer(name: str, value: Any, minimum: int = 1) -> int | None:
+def optional_integer(
+    name: str, value: Any, minimum: int = 1, maximum: float = math.inf
+) -> int | None:
     """As `integer`, where None stands for a default."""
-    return None if value is None else integer(name, value, minimum)
+    return None if value is None else integer(name, value, minimum, maximum)
 
 
 def switch(name: str, value: Any) -> bool:

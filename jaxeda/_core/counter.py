@@ -12,7 +12,7 @@ from jaxeda._core.pytree import Pytree
 INT32_MAX = 2**31 - 1
 
 
-class Counter(Pytree):
+class Counter(Pytree, tag="counter"):
     """The number `high * 2**32 + low`, both uint32."""
 
     high: Any

@@ -25,6 +25,17 @@ def _any_over_batch(size: int, batched: Any, flag: Array) -> tuple[Array, bool]:
     return any_run(flag.any()), False
 
 
+@jax.custom_batching.custom_vmap
+def own_run(flag: Array) -> Array:
+    """Return `flag`, in code that only runs if `any_run(flag)`. Without vmap, that is just True."""
+    return jnp.ones_like(flag)
+
+
+@own_run.def_vmap
+def _each_in_batch(size: int, batched: Any, flag: Array) -> tuple[Array, bool]:
+    return flag, batched[0]
+
+
 def while_any(
     goes_on: Callable[[Carry], Array], body: Callable[[Carry], Carry], carry: Carry, stride: int = 1
 ) -> Carry:
@@ -43,7 +54,11 @@ def while_any(
 
 def when(wanted: Array, change: Callable[[Carry], Carry], carry: Carry) -> Carry:
     """Return `change(carry)` if `wanted`, else `carry`. It costs nothing if no run wants it."""
-    return lax.cond(any_run(wanted), lambda c: choose(wanted, change(c), c), lambda c: c, carry)
+
+    def changed(carry: Carry) -> Carry:
+        return choose(own_run(wanted), change(carry), carry)
+
+    return lax.cond(any_run(wanted), changed, lambda carry: carry, carry)
 
 
 def choose(condition: Array, chosen: Carry, otherwise: Carry) -> Carry:

@@ -8,7 +8,7 @@ from typing import Any, Self, dataclass_transform
 import jax
 
 RECORDS: dict[str, type] = {}
-"""The package's own records by name, which is how saved files refer to them."""
+"""The records that can be saved, by their tags."""
 
 
 def static(*, default: Any = dataclasses.MISSING) -> Any:
@@ -21,44 +21,55 @@ def host_only() -> Any:
     return dataclasses.field(default=None, metadata={"host_only": True})
 
 
+def carried(*, default: Any = dataclasses.MISSING) -> Any:
+    """Declare a plain value that transformations keep, but that is no part of the structure."""
+    return dataclasses.field(default=default, metadata={"static": True, "carried": True})
+
+
 def user_object() -> Any:
     """Declare a field for a user's object: traced if it is a pytree, else static."""
     return dataclasses.field(metadata={"user_object": True})
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static, user_object, dataclasses.field))
+@dataclass_transform(
+    frozen_default=True, field_specifiers=(static, carried, user_object, dataclasses.field)
+)
 class Pytree:
     """Subclasses become frozen dataclasses whose fields are leaves unless declared `static`.
 
     JAX rebuilds pytrees around tracers and placeholders, so rebuilding skips `__post_init__`:
     validation runs only on what a user passes in.
+
+    Saved files know a class by the `tag` in its header, and its fields by name. Neither may change.
     """
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, tag: str | None = None) -> None:
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True, repr=False)(cls))  # type: ignore[arg-type]
         fields = tuple(field for field in fields if not field.metadata.get("host_only"))
         fixed = [field.name for field in fields if field.metadata.get("static")]
         traced = [field.name for field in fields if field.name not in fixed]
-        users_own = {field.name for field in fields if field.metadata.get("user_object")}
+        wrappers = {f.name: _Opaque.wrap for f in fields if f.metadata.get("user_object")}
+        wrappers |= {f.name: _Carried for f in fields if f.metadata.get("carried")}
+        keys = [jax.tree_util.GetAttrKey(name) for name in traced]
+
+        def values(self: Pytree, names: list[str]) -> Iterable[Any]:
+            for name in names:
+                value = getattr(self, name)
+                yield wrappers[name](value) if name in wrappers else value
 
         def flatten(self: Pytree) -> tuple[list[Any], Hashable]:
-            values = vars(self) | {name: _Opaque.wrap(vars(self)[name]) for name in users_own}
-            children = [(jax.tree_util.GetAttrKey(name), values[name]) for name in traced]
-            return children, tuple(values[name] for name in fixed)
+            return list(zip(keys, values(self, traced), strict=True)), tuple(values(self, fixed))
 
         def unflatten(statics: Any, children: Iterable[Any]) -> Pytree:
             self = object.__new__(cls)
-            vars(self).update(zip(fixed, statics, strict=True))
-            for name, child in zip(traced, children, strict=True):
-                vars(self)[name] = child.value if isinstance(child, _Opaque) else child
+            for name, value in zip(fixed + traced, (*statics, *children), strict=True):
+                vars(self)[name] = value.value if isinstance(value, _Opaque | _Carried) else value
             return self
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
-        if (
-            cls.__module__.startswith("jaxeda.")
-            and RECORDS.setdefault(cls.__name__, cls) is not cls
-        ):
-            raise TypeError(f"Two records are named {cls.__name__}.")
+        cls._tag = tag  # type: ignore[attr-defined]
+        if tag is not None:
+            RECORDS[tag] = cls
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
@@ -73,9 +84,16 @@ class Pytree:
         return f"{type(self).__name__}({fields})"
 
 
+@dataclasses.dataclass(frozen=True)
+class _Carried:
+    """All are equal, whatever they hold."""
+
+    value: Any = dataclasses.field(compare=False, repr=False)
+
+
 @jax.tree_util.register_static
 class _Opaque:
-    """Carries a plain object through `jit`; rebinding one of its attributes compiles afresh."""
+    """Carries a plain object through `jit`; rebinding one of its attributes compiles again."""
 
     def __init__(self, value: Any) -> None:
         self.value = value

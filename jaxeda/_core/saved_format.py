@@ -4,6 +4,7 @@ import collections
 import io
 import json
 import os
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -15,7 +16,7 @@ import numpy as np
 
 from jaxeda._core.pytree import RECORDS, Pytree
 
-VERSION = 1
+VERSION = 2
 
 Destination = str | os.PathLike[str]
 
@@ -45,13 +46,13 @@ def write(path: Destination, content: dict[str, Any]) -> None:
 
 
 def read(path: Destination) -> dict[str, Any]:
-    """Return what `write` saved, with NumPy arrays."""
+    """Return what `write` saved, with NumPy arrays, and the file's `version`."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 header = json.loads(archive.read("header.json"))
                 if (version := header["version"]) <= VERSION:
-                    return _decode(header["content"], archive)
+                    return _decode(header["content"], archive) | {"version": version}
         except _DAMAGE as error:
             raise ValueError(
                 f"{os.fspath(path)} is damaged, or was not saved by jaxeda ({error}). "
@@ -75,8 +76,8 @@ def _encode(node: Any, arrays: list[np.ndarray]) -> Any:
         return {"array": len(arrays) - 1, "dtype": arrays[-1].dtype.name}
     if type(node) is dict:
         return {"dict": [[key, _encode(value, arrays)] for key, value in node.items()]}
-    if isinstance(node, Pytree) and RECORDS.get(type(node).__name__) is type(node):
-        return {"record": type(node).__name__, "fields": _encode(vars(node), arrays)}
+    if isinstance(node, Pytree) and (tag := getattr(node, "_tag", None)):
+        return {"tag": tag, "fields": _encode(vars(node), arrays)}
     if isinstance(node, tuple) and hasattr(node, "_asdict"):
         return {"namedtuple": type(node).__name__, "fields": _encode(node._asdict(), arrays)}
     if not isinstance(node, list | tuple):  # A user's own kind of pytree keeps only its leaves.
@@ -93,8 +94,11 @@ def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
             return np.load(data, allow_pickle=False).view(jnp.dtype(dtype))
         case {"dict": items}:
             return {key: _decode(value, archive) for key, value in items}
-        case {"record": name, "fields": fields}:
-            return RECORDS[name](**_decode(fields, archive))
+        case {"tag": tag, "fields": fields}:
+            return RECORDS[tag](**_decode(fields, archive))
+        case {"record": name, "fields": fields}:  # Version 1 wrote the tag "a-b" as "AB" or "_AB".
+            tag = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name.lstrip("_")).lower()
+            return RECORDS[tag](**_decode(fields, archive))
         case {"namedtuple": name, "fields": fields}:
             return _namedtuple(name, _decode(fields, archive))
         case {"tuple": items}:

@@ -10,10 +10,11 @@ from jax import Array
 
 from jaxeda._core import fitness_rules
 from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.lockstep import choose
 from jaxeda._core.pytree import Pytree, static
 
 
-class Score(Pytree):
+class Score(Pytree, tag="score"):
     """What evaluating gave, for one point or an array of them.
 
     Valid points rank first; then those with the least violation; then those with the best fitness.
@@ -76,6 +77,15 @@ class Score(Pytree):
         if self.violation is None:
             return gap
         return jnp.where((eligible & self.feasible).any(), gap, behind(self.violation, "min"))
+
+    def only(self, kept: Array) -> Self:
+        """Return these scores where `kept`, and elsewhere those of empty places."""
+        nothing = self.nothing((), self.fitness.dtype, self.sense, self.violation is not None)
+        return choose(kept, self, nothing)
+
+    def put(self, indices: Array, new: Self) -> Self:
+        """Replace the scores at `indices`. Any past the end are dropped."""
+        return jax.tree.map(lambda old, new: old.at[indices].set(new, mode="drop"), self, new)
 
     def take(self, indices: Array) -> Self:
         """Return the scores at `indices`."""

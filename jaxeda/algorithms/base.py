@@ -1,9 +1,8 @@
-"""What the loop asks of an algorithm, and ask and tell for those that work in whole generations."""
+"""The one protocol: an algorithm proposes points and learns from scores. It never evaluates."""
 
 import abc
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,26 +13,21 @@ from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import Score, total_violation
-from jaxeda.algorithms.state import Info, Record, State
-from jaxeda.bits import Packed, pack, split_key, unpack
+from jaxeda.algorithms.state import Place, Record, State
+from jaxeda.bits import Packed, pack, unpack
 from jaxeda.bits.scored import Scored
-from jaxeda.problems import Problem
 
 DEFAULT_GENERATIONS = 100
 
 
-class Allowance(NamedTuple):
-    """What a generation may spend, and whether a best point ends the run.
+class Algorithm(Pytree, abc.ABC):
+    """A frozen pytree of settings: sizes and switches are static, rates are leaves.
 
-    `evaluations`, int32, is 0 in a run that has ended while others in its batch go on.
+    Users call `init`, `ask` and `tell`. A subclass writes their packed forms, `start`, `propose`
+    and `learn`.
     """
 
-    evaluations: Array
-    is_reached: Callable[[Score], Array]
-
-
-class Algorithm(Pytree, abc.ABC):
-    """A frozen pytree of settings: sizes and switches are static, rates are leaves."""
+    _is_exact = False  # Whether its arithmetic gives the same bits, however it is compiled.
 
     def init(
         self,
@@ -61,36 +55,76 @@ class Algorithm(Pytree, abc.ABC):
         constrained = checks.switch("constrained", constrained)
         return _init(self, checks.key(key), starts, num_bits, dtype, sense, constrained)
 
-    def check_starts(self, count: int, num_bits: int) -> None:
-        """Refuse more starting points than the first generation holds."""
-        if (size := self.generation_size(num_bits)) is not None and count > size:
-            raise ValueError(f"initial_bits has {count} rows, more than population_size, {size}.")
+    def ask(self, key: Array, state: State) -> tuple[Array, State]:
+        """Return int32 `[rows, num_bits]` to evaluate, and the state. Consumes `key`.
+
+        `rows` never changes: it is `population_size` or `ask_size`. Only the rows marked in the new
+        `state.wanted` need evaluating.
+        """
+        return _ask(self, checks.key(key), check_state(state, self))
+
+    def tell(
+        self, key: Array, state: State, bits: Any, fitness: Any, violation: Any = None
+    ) -> State:
+        """Learn from `bits` `[rows, num_bits]` and their `fitness`. Consumes `key`.
+
+        `fitness` `[rows]` is in the user's own sign, with NaN where it is missing. Rows that are
+        not in `state.wanted` are ignored, and not counted. After `init(constrained=True)`,
+        `violation` has a number or a row of them for each point, as in `problems.constrain`.
+        """
+        state = check_state(state, self)
+        best, size = state.record.best, self.ask_rows(len(state.best_bits))
+        bits = checks.rows("bits", bits, len(state.best_bits))
+        fitness, valid = fitness_rules.convert("fitness", fitness, best.fitness.dtype, best.sense)
+        if len(bits) != size or fitness.shape != (size,):
+            raise ValueError(
+                f"tell needs exactly {size} rows and {size} fitness values, with NaN for missing "
+                f"ones; got bits of shape {bits.shape} and fitness of shape {fitness.shape}."
+            )
+        if isinstance(state.memory, Place) and not checks.may_hold(state.memory.has_batch):
+            raise ValueError(f"{type(self).__name__}.tell needs the state that ask returned.")
+        if (violation is None) != (best.violation is None):
+            raise ValueError("tell takes a violation exactly when init had constrained=True.")
+        if violation is not None:
+            if not checks.is_traced(violation):
+                violation = fitness_rules.host_numbers("violation", violation)
+            if violation.shape[:1] != (size,):
+                raise ValueError(f"Expected {size} violations, got shape {violation.shape}.")
+            violation = total_violation(violation.reshape(size, -1))
+        score = Score(fitness, valid, violation, best.sense)
+        return _tell(self, checks.key(key), state, bits, score)
 
     @abc.abstractmethod
     def start(self, key: Array, record: Record, starts: Packed | None) -> State:
         """Build the first state around an empty `record`."""
 
-    @abc.abstractmethod
-    def advance(
-        self, key: Array, state: State, problem: Problem, allowance: Allowance
-    ) -> tuple[State, Info]:
-        """Run one generation. The loop allows at least `generation_size` evaluations, or none."""
+    def propose(self, key: Array, state: State) -> tuple[Packed, State]:
+        """Return a batch of points."""
+        raise NotImplementedError
+
+    def learn(self, key: Array, state: State, offspring: Scored) -> State:
+        """Update `params` and `memory` from a batch. The record already includes it."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def generation_size(self, num_bits: int) -> int | None:
-        """Return the evaluations that one generation takes, or None if that varies."""
+        """Return the size of a generation's one batch, or None if it takes many."""
 
-    @abc.abstractmethod
+    def ask_rows(self, num_bits: int) -> int:
+        """Return how many points `propose` gives."""
+        return self.generation_size(num_bits) or 1
+
     def batch_size(self, num_bits: int) -> int:
-        """Return the most points that are evaluated at once."""
+        """Return the most points that the loop evaluates at once."""
+        return self.ask_rows(num_bits)
 
-    @abc.abstractmethod
     def default_evaluations(self, num_bits: int) -> int:
         """Return the budget of a run that is given none."""
+        return DEFAULT_GENERATIONS * self.batch_size(num_bits)
 
-    @abc.abstractmethod
     def has_converged(self, state: State) -> Array:
         """Whether no later generation can find anything new."""
+        return jnp.bool_(False)
 
     def is_capped(self, state: State) -> Array:
         """Whether the model has ever reached a limit on its size."""
@@ -100,75 +134,22 @@ class Algorithm(Pytree, abc.ABC):
         """Estimate one run's memory: a few packed populations, and their keys."""
         return self.batch_size(num_bits) * (num_bits // 2 + 24)
 
+    def check_starts(self, count: int, num_bits: int) -> None:
+        """Refuse more starting points than the first generation holds."""
+        if (size := self.generation_size(num_bits)) is not None and count > size:
+            raise ValueError(f"initial_bits has {count} rows, more than population_size, {size}.")
 
-class AskTell(Algorithm):
-    """An algorithm that proposes a whole population and then learns from its fitness."""
+    def _next_batch(self, key: Array, state: State) -> tuple[Packed, State]:
+        """Do the work of `ask`."""
+        return self.propose(key, state)
 
-    @abc.abstractmethod
-    def generation_size(self, num_bits: int) -> int:
-        """Return the size of the population."""
+    def _take_batch(self, key: Array, state: State, batch: Scored) -> State:
+        """Do the work of `tell`."""
+        return self.learn(key, state.replace(record=state.record.after(batch)), batch)
 
-    def batch_size(self, num_bits: int) -> int:
-        return self.generation_size(num_bits)
-
-    def default_evaluations(self, num_bits: int) -> int:
-        return DEFAULT_GENERATIONS * self.generation_size(num_bits)
-
-    @abc.abstractmethod
-    def propose(self, key: Array, state: State) -> tuple[Packed, State]:
-        """As `ask`, giving packed points."""
-
-    @abc.abstractmethod
-    def learn(self, key: Array, state: State, offspring: Scored) -> State:
-        """Update `params` and `memory`. The record already includes `offspring`."""
-
-    def advance(
-        self, key: Array, state: State, problem: Problem, allowance: Allowance
-    ) -> tuple[State, Info]:
-        ask_key, tell_key = split_key(key)
-        points, state = self.propose(ask_key, state)
-        offspring = problem.assess(key, points, allowance.evaluations > 0)
-        state = self.absorb(tell_key, state, offspring)
-        return state, state.record.info(offspring.score)
-
-    def ask(self, key: Array, state: State) -> tuple[Array, State]:
-        """Return int32 `[population_size, num_bits]` to evaluate, and the state. Consumes `key`."""
-        return _ask(self, checks.key(key), check_state(state))
-
-    def tell(
-        self, key: Array, state: State, bits: Any, fitness: Any, violation: Any = None
-    ) -> State:
-        """Learn from `bits` `[population_size, num_bits]` and their `fitness`. Consumes `key`.
-
-        `fitness` `[population_size]` is in the user's own sign, with NaN where it is missing.
-        After `init(constrained=True)`, `violation` has a number or a row of them for each point,
-        as in `problems.constrain`.
-        """
-        record = check_state(state).record
-        size = self.generation_size(len(record.best_bits))
-        bits = checks.rows("bits", bits, len(record.best_bits))
-        fitness, valid = fitness_rules.convert(
-            "fitness", fitness, record.best.fitness.dtype, record.best.sense
-        )
-        if len(bits) != size or fitness.shape != (size,):
-            raise ValueError(
-                f"tell needs exactly {size} rows and {size} fitness values, with NaN for missing "
-                f"ones; got bits of shape {bits.shape} and fitness of shape {fitness.shape}."
-            )
-        if (violation is None) != (record.best.violation is None):
-            raise ValueError("tell takes a violation exactly when init had constrained=True.")
-        if violation is not None:
-            if not checks.is_traced(violation):
-                violation = fitness_rules.host_numbers("violation", violation)
-            if violation.shape[:1] != (size,):
-                raise ValueError(f"Expected {size} violations, got shape {violation.shape}.")
-            violation = total_violation(violation.reshape(size, -1))
-        score = Score(fitness, valid, violation, record.best.sense)
-        return _tell(self, checks.key(key), state, bits, score)
-
-    def absorb(self, key: Array, state: State, offspring: Scored) -> State:
-        """As `tell`, on evaluated points."""
-        return self.learn(key, state.replace(record=state.record.after(offspring)), offspring)
+    def _adopt(self, state: State) -> State:
+        """Return a state that an earlier release saved in today's form, and any other as it is."""
+        return state
 
 
 def check_algorithm(algorithm: Any) -> Algorithm:
@@ -181,13 +162,13 @@ def check_algorithm(algorithm: Any) -> Algorithm:
     return algorithm
 
 
-def check_state(state: Any) -> State:
+def check_state(state: Any, algorithm: Algorithm) -> State:
     """Return `state` if it is that of one run."""
     if not isinstance(state, State):
         raise TypeError(f"Expected the state that init returned, got {type(state).__name__}.")
     if shape := state.best_fitness.shape:
         raise ValueError(f"Expected one run's state, got a batch of shape {shape}: use jax.vmap.")
-    return state
+    return algorithm._adopt(state)
 
 
 def check_initial_bits(initial_bits: Any, num_bits: int) -> Array | None:
@@ -209,16 +190,17 @@ def _init(
     constrained: bool,
 ) -> State:
     record = Record.empty(num_bits, dtype, sense, constrained)
-    return algorithm.start(key, record, None if starts is None else pack(starts))
+    state = algorithm.start(key, record, None if starts is None else pack(starts))
+    return state.replace(rows=algorithm.ask_rows(num_bits))
 
 
 @jax.jit
-def _ask(algorithm: AskTell, key: Array, state: State) -> tuple[Array, State]:
-    points, state = algorithm.propose(key, state)
-    return unpack(points), state
+def _ask(algorithm: Algorithm, key: Array, state: State) -> tuple[Array, State]:
+    points, after = algorithm._next_batch(key, state)
+    return unpack(points), after.replace(rows=points.size)
 
 
 @jax.jit
-def _tell(algorithm: AskTell, key: Array, state: State, bits: Array, score: Score) -> State:
+def _tell(algorithm: Algorithm, key: Array, state: State, bits: Array, score: Score) -> State:
     score = score.replace(valid=score.valid & fitness_rules.is_valid(score.fitness, score.sense))
-    return algorithm.absorb(key, state, Scored(pack(bits), score))
+    return algorithm._take_batch(key, state, Scored(pack(bits), score)).replace(rows=len(bits))

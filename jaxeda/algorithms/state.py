@@ -1,4 +1,4 @@
-"""What every algorithm carries between generations, and what it reports about one."""
+"""What every algorithm carries between batches, and what it reports about a generation."""
 
 from typing import Any, Self
 
@@ -10,13 +10,15 @@ from jax import Array, lax
 from jaxeda._core.counter import Counter
 from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.lockstep import choose
-from jaxeda._core.pytree import Pytree
+from jaxeda._core.pytree import Pytree, carried
 from jaxeda._core.score import Score, leaders
 from jaxeda.bits import label_of_largest, take_one
+from jaxeda.bits.counting import running_count
+from jaxeda.bits.packed import gather
 from jaxeda.bits.scored import Scored
 
 
-class Info(Pytree):
+class Info(Pytree, tag="info"):
     """What an observer wants to know after a generation.
 
     Attributes:
@@ -32,7 +34,7 @@ class Info(Pytree):
     feasible: Array
 
 
-class Record(Pytree):
+class Record(Pytree, tag="record"):
     """The account of a run: its best point and what it has spent. See `Result` for the fields."""
 
     best_bits: Array
@@ -59,30 +61,35 @@ class Record(Pytree):
         best = self.best
         return Score.nothing(shape, best.fitness.dtype, best.sense, best.violation is not None)
 
-    def after(self, generation: Scored) -> Self:
-        """Return the record with one more generation, evaluated in the order given."""
-        size, scores = generation.points.size, generation.score
+    def opened(self) -> Self:
+        """Count one more generation. Its batches follow."""
+        return self.replace(generations=self.generations + 1)
+
+    def with_batch(self, batch: Scored, counted: Array | None = None) -> Self:
+        """Add the `counted` (bool `[size]`; by default all) points of a batch, in their order."""
+        scores = batch.score
+        if counted is not None:
+            scores = scores.replace(valid=scores.valid & counted)
         first = first_best(scores)
         best = scores.take(first)
-        to_best = jnp.where(best.valid & best.beats(self.best), first + 1, 0)
-        bits = take_one(generation.points, first)
-        return self.extended(bits, best, to_best, size, jnp.sum(~scores.valid))
-
-    def extended(
-        self, bits: Array, best: Score, to_best: Array, spent: Array | int, invalid: Array
-    ) -> Self:
-        """Add a generation. Its evaluation number `to_best`, unless 0, gave a new best point."""
+        spent, place = batch.points.size, first + 1
+        if counted is not None:
+            places = running_count(counted)
+            spent, place = places[-1], gather(places, first)
         improved = self.replace(
-            best_bits=bits,
+            best_bits=take_one(batch.points, first),
             best=best,
-            generation_of_best=self.generations,
-            evaluations_to_best=self.evaluations + to_best,
+            generation_of_best=self.generations - 1,
+            evaluations_to_best=self.evaluations + place,
         )
-        return choose(to_best > 0, improved, self).replace(
-            generations=self.generations + 1,
+        return choose(best.valid & best.beats(self.best), improved, self).replace(
             evaluations=self.evaluations + spent,
-            invalid_evaluations=self.invalid_evaluations + invalid,
+            invalid_evaluations=self.invalid_evaluations + (spent - scores.valid.sum()),
         )
+
+    def after(self, generation: Scored) -> Self:
+        """Add a generation of one batch."""
+        return self.opened().with_batch(generation)
 
     def info(self, generation: Score | None = None) -> Info:
         """Describe the last generation recorded, which is needed for its mean."""
@@ -106,18 +113,45 @@ def first_best(scores: Score) -> Array:
     return label_of_largest(jnp.where(leading, last, 0), labels)
 
 
-class State(Pytree):
-    """One run between two generations: a pytree of plain arrays, with no key in it.
+class Place(Pytree):
+    """The memory of an algorithm whose generations take many batches."""
+
+    @property
+    def is_idle(self) -> Array:
+        """Whether it is between two generations."""
+        raise NotImplementedError
+
+    @property
+    def has_batch(self) -> Array:
+        """Whether it can propose points without further preparation."""
+        raise NotImplementedError
+
+    def wanted(self, rows: int) -> Array:
+        """Return bool `[rows]`: which of the points last proposed it wants evaluated."""
+        raise NotImplementedError
+
+
+class State(Pytree, tag="state"):
+    """One run between two batches: a pytree of plain arrays, with no key in it.
 
     Attributes:
         params: what has been learned: the parameters of `algorithm.model`, or a `Linkage`.
         record: the best point and the counts, which the properties below read.
         memory: whatever else the algorithm keeps.
+        rows: how many points `ask` gives.
     """
 
     params: Any
     record: Record
     memory: Any
+    rows: int = carried(default=1)
+
+    @property
+    def wanted(self) -> Array:
+        """bool `[rows]`: the rows of the last `ask` to evaluate. The others are padding."""
+        if isinstance(self.memory, Place):
+            return self.memory.wanted(self.rows)
+        return jnp.ones((*jnp.shape(self.generations), self.rows), bool)
 
     @property
     def best_bits(self) -> Array:
@@ -136,7 +170,7 @@ class State(Pytree):
 
     @property
     def generations(self) -> Array:
-        """The generations so far."""
+        """The generations begun so far."""
         return self.record.generations
 
     @property

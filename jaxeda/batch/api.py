@@ -8,7 +8,7 @@ from jaxeda._core.fitness_rules import Sense
 from jaxeda.algorithms import Algorithm, Auto
 from jaxeda.batch.job import Job
 from jaxeda.loop import Result
-from jaxeda.loop.engine import Plan
+from jaxeda.loop.plan import Plan
 from jaxeda.problems import from_function
 from jaxeda.problems.base import Problem
 

@@ -9,8 +9,8 @@ import numpy as np
 from jaxeda._core import saved_format
 from jaxeda.batch.ledger import Ledger, copy_rows
 from jaxeda.batch.settings import difference
-from jaxeda.loop import Result
-from jaxeda.loop.engine import Plan
+from jaxeda.loop import Result, released
+from jaxeda.loop.plan import Plan
 
 
 class Checkpoint:
@@ -20,7 +20,7 @@ class Checkpoint:
     """
 
     def __init__(self, path: saved_format.Destination, job: dict[str, Any], plan: Plan) -> None:
-        self.path, self._job = os.fspath(path), job
+        self.path, self._job, self._plan = os.fspath(path), job, plan
         self._limits = [int(plan.budget.generations), int(plan.budget.evaluations.to_int())]
         self._saved = saved_format.read(path) if os.path.exists(path) else None
         if self._saved is None:
@@ -42,15 +42,11 @@ class Checkpoint:
         saved, self._saved = self._saved, None
         if saved is None:
             return
+        if saved["version"] == 1:
+            saved = released.upgraded_checkpoint(saved, self._plan)
         ledger.stages[:], ledger.held[:] = saved["stages"], saved["held"]
-        results, states = saved["results"], saved["states"]
-        if ledger.results.history is not None:  # With history=True, its length follows the budget.
-            length = ledger.results.history.mean_fitness.shape[1]
-            results, states = (
-                x.replace(history=_lengthened(x.history, length)) for x in (results, states)
-            )
-        copy_rows(ledger.results, np.arange(len(ledger.held)), results, np.s_[:])
-        copy_rows(ledger.states, ledger.held, states, np.s_[:])
+        copy_rows(ledger.results, np.s_[:], saved["results"], np.s_[:])
+        copy_rows(ledger.states, ledger.held, saved["states"], np.s_[:])
         if self._limits != saved["limits"]:
             ledger.reopen()
 
@@ -72,9 +68,3 @@ class Checkpoint:
     def write(self, snapshot: dict[str, Any]) -> None:
         """Replace the file."""
         saved_format.write(self.path, snapshot)
-
-
-def _lengthened(history: Any, length: int) -> Any:
-    return jax.tree.map(
-        lambda log: log[:, np.minimum(np.arange(length), log.shape[1] - 1)], history
-    )

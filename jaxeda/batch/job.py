@@ -21,8 +21,8 @@ from jaxeda.batch.ledger import Ledger
 from jaxeda.batch.settings import describe_job
 from jaxeda.batch.sizing import check_devices, fit_program
 from jaxeda.batch.workers import SLICE_SECONDS, Workers
-from jaxeda.loop import Result, engine
-from jaxeda.loop.engine import Plan
+from jaxeda.loop import Result
+from jaxeda.loop.plan import Plan, with_int_counts
 from jaxeda.problems.functions.host_objective import supervising
 
 MAX_RUNS = 100_000_000
@@ -63,10 +63,14 @@ class Job:
             if self.hosts.count > 1:
                 description["settings"]["the devices' processes"] = str(self.hosts.processes)
                 checkpoint = f"{os.fspath(checkpoint)}.{jax.process_index()}-of-{self.hosts.count}"
-            self._checkpoint = Checkpoint(checkpoint, description, plan)
+            self._checkpoint = Checkpoint(checkpoint, description, self.plan)
         chunk_size = checks.optional_integer("chunk_size", chunk_size)
         self.program, self.threads = fit_program(
-            self.plan, self.hosts.devices, max(1, len(self.hosts.runs)), chunk_size
+            self.plan,
+            self.hosts.devices,
+            max(1, len(self.hosts.runs)),
+            chunk_size,
+            max_seconds is not None,
         )
         self._ledger = Ledger(self.plan, self.program.shapes, self.num_runs)
         if self._checkpoint is not None:
@@ -105,7 +109,10 @@ class Job:
         workers.deadline = last_save + self._max_seconds
         with supervising(objectives, supervisor), futures.ThreadPoolExecutor(self.threads) as pool:
             try:
-                tasks = {pool.submit(workers.work, worker) for worker in range(self.threads)}
+                tasks = {
+                    pool.submit(workers.work, worker, self.threads)
+                    for worker in range(self.threads)
+                }
                 while tasks:
                     done, tasks = futures.wait(tasks, _TICK_SECONDS, futures.FIRST_EXCEPTION)
                     for task in done:
@@ -139,7 +146,7 @@ class Job:
 
     def _result(self) -> Result:
         result = jax.tree.map(lambda x: x.reshape(*self.shape, *x.shape[1:]), self._ledger.results)
-        return engine.with_int_counts(result).replace(
+        return with_int_counts(result).replace(
             generations=result.generations.astype(np.int64),
             generation_of_best=result.generation_of_best.astype(np.int64),
             seed=np.broadcast_to(self.seeds, self.shape).astype(np.int64),

@@ -8,7 +8,7 @@ import numpy as np
 from jaxeda._core import fitness_rules
 from jaxeda.batch.lanes import ENDED, RUNNING, SPENT, Slice
 from jaxeda.loop import Result, Status
-from jaxeda.loop.engine import Plan, Progress
+from jaxeda.loop.plan import Plan, Progress
 
 
 class Ledger:
@@ -18,17 +18,20 @@ class Ledger:
         results: with their counts still in `Counter`s. An unfinished run's status is `TIME`.
         stages: each run's stage; one that has not begun is `RUNNING`.
         held: which runs have their row of `states`, from which they can go on.
-        states: without `before`. None unless the plan is resumable.
+        states: `Progress` less its history, which `results` has; None unless the plan is resumable.
     """
 
     def __init__(self, plan: Plan, shapes: Slice, num_runs: int) -> None:
         def rows(tree: Any) -> Any:  # Untouched rows of zeros take no memory.
             return jax.tree.map(lambda x: np.zeros((num_runs, *x.shape[1:]), x.dtype), tree)
 
-        self.results: Result = rows(shapes.result)
+        history = jax.tree.map(
+            lambda x: np.zeros((num_runs, plan.history_length), x.dtype), shapes.result.history
+        )
+        self.results: Result = rows(shapes.result.replace(history=None)).replace(history=history)
         self.stages, self.held = np.full(num_runs, RUNNING, np.uint8), np.zeros(num_runs, bool)
-        self.states: Any = rows(shapes.progress.replace(before=None)) if plan.resumable else None
-        self._budget, problem = plan.budget.evaluations.to_int(), plan.problem
+        self.states: Any = rows(shapes.progress.replace(history=None)) if plan.resumable else None
+        problem = plan.problem
         self.results.status[:] = Status.TIME
         self.results.best_fitness[:] = fitness_rules.worst(problem.dtype, problem.sense)
         self.results.violation[:] = np.inf if problem.constrained else 0
@@ -43,13 +46,7 @@ class Ledger:
         if self.states is None:
             return
         self.held[runs] = open_ = stages != ENDED
-        if open_.any():
-            copy_rows(self.states, runs[open_], chunk.progress.replace(before=None), lanes[open_])
-        if (before := chunk.progress.before) is not None:
-            # The budget may have cut its last generation short, which a larger one would not have.
-            spent = jax.tree.map(lambda x: x[runs], self.results.evaluations).to_int()
-            cut = open_ & (spent == self._budget)
-            copy_rows(self.states.state, runs[cut], before, lanes[cut])
+        copy_rows(self.states, runs[open_], chunk.progress.replace(history=None), lanes[open_])
 
     def reopen(self) -> None:
         """Let the runs that spent their budget go on, under a larger one."""
@@ -59,11 +56,15 @@ class Ledger:
     def load(self, runs: np.ndarray, lanes: np.ndarray, progress: Progress) -> Progress:
         """Return a chunk's `progress` on the host, with the states of `runs` in these `lanes`."""
         progress = jax.tree.map(np.array, progress)
-        copy_rows(progress.replace(before=None), lanes, self.states, runs)
+        copy_rows(progress.replace(history=None), lanes, self.states, runs)
+        copy_rows(progress.history, lanes, self.results.history, runs)
         return progress
 
 
-def copy_rows(target: Any, rows: np.ndarray, source: Any, source_rows: Any) -> None:
-    """Copy rows between pytrees with the same leaves."""
-    for into, values in zip(jax.tree.leaves(target), jax.tree.leaves(source), strict=True):
-        into[rows] = np.asarray(values)[source_rows]
+def copy_rows(target: Any, rows: Any, source: Any, source_rows: Any) -> None:
+    """Copy rows between pytrees with the same leaves. Histories are cut, or repeat their end."""
+    for into, leaf in zip(jax.tree.leaves(target), jax.tree.leaves(source), strict=True):
+        values = np.asarray(leaf)[source_rows]
+        if into.shape[1:2] != values.shape[1:2]:
+            values = values[:, np.minimum(np.arange(into.shape[1]), values.shape[1] - 1)]
+        into[rows] = values

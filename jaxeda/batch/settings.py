@@ -1,5 +1,6 @@
 """What defines a job, as named text, so that a checkpoint can refuse another job and say why."""
 
+import dataclasses
 import functools
 import hashlib
 import sys
@@ -10,9 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
-import jaxeda
+from jaxeda._core import VERSION
 from jaxeda._core.pytree import Pytree
-from jaxeda.loop.engine import Plan
+from jaxeda.loop.plan import Plan
 from jaxeda.problems import Problem
 
 _DEPTH = 12
@@ -32,7 +33,7 @@ def describe_job(plan: Plan, seeds: np.ndarray, history: Any, tag: str | None) -
             "of it with checkpoint_tag."
         )
     named = {
-        "problem": type(problem).__name__,
+        "problem": _kind(problem),
         "num_bits": problem.num_bits,
         "sense": problem.sense,
         "dtype": problem.dtype.name,
@@ -50,17 +51,22 @@ def describe_job(plan: Plan, seeds: np.ndarray, history: Any, tag: str | None) -
     data |= {name: settings.pop(name) for name in list(settings) if ".__" in name}  # Python code.
     return {
         "settings": settings,
-        "versions": f"{jaxeda.__version__} {jax.__version__} {jax.default_backend()} {sys.version}",
+        "defaults": list(_defaults("algorithm", plan.algorithm)),
+        "versions": f"{VERSION} {jax.__version__} {jax.default_backend()} {sys.version}",
         "data": data,
         "values": None if tag is not None else _probe(problem),
     }
 
 
 def difference(saved: dict[str, Any], now: dict[str, Any]) -> str | None:
-    """Name the first way in which two jobs differ, if any."""
-    for name, value in saved["settings"].items():
-        if now["settings"].get(name, value) != value:
-            return f"{name} was {value}, and is now {now['settings'][name]}"
+    """Name the first way in which two jobs differ, if any.
+
+    A setting that is newer than the saved job must have its default.
+    """
+    old, new = saved["settings"], now["settings"]
+    for name in {**old, **new}:
+        if old.get(name) != new.get(name) and (name in old or name not in now["defaults"]):
+            return f"{name} was {old.get(name, 'not set')}, and is now {new.get(name, 'not set')}"
     if saved["versions"] == now["versions"]:
         for name in {**saved["data"], **now["data"]}:
             if saved["data"].get(name) != now["data"].get(name):
@@ -70,6 +76,20 @@ def difference(saved: dict[str, Any], now: dict[str, Any]) -> str | None:
         if not np.allclose(values, now["values"], 0, rounding, equal_nan=True):
             return "the objective gives other values"
     return None
+
+
+def _kind(value: Any) -> str:
+    """Name a class: by its tag if it has one, since only the public names are for ever."""
+    return getattr(value, "_tag", None) or type(value).__name__
+
+
+def _defaults(name: str, value: Any) -> Iterator[str]:
+    """Yield the names of an algorithm's settings that have their default values."""
+    for field in dataclasses.fields(value) if isinstance(value, Pytree) else ():  # type: ignore[arg-type]
+        part = getattr(value, field.name)
+        if type(part) is type(field.default) and part == field.default:
+            yield f"{name}.{field.name}"
+        yield from _defaults(f"{name}.{field.name}", part)
 
 
 def _owner(name: str) -> str:
@@ -118,7 +138,7 @@ def _describe(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]
     elif isinstance(value, type | types.ModuleType):
         text = value.__name__
     else:
-        text, parts = type(value).__name__, getattr(value, "__dict__", {})
+        text, parts = _kind(value), getattr(value, "__dict__", {})
         if not isinstance(value, Pytree):  # A user's own model.
             parts = {name: getattr(type(value), name, None) for name in ("fit", "sample")} | parts
         if isinstance(value, Problem):  # These differ from process to process, or only name bits.

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 
 from jaxeda._core import checks
-from jaxeda.batch.lanes import Program
-from jaxeda.loop.engine import Plan
+from jaxeda.batch.program import Program, is_small
+from jaxeda.loop.plan import Plan
 
 _CPU_CHUNK_BYTES = 2**23  # Enough work to hide each kernel's overhead, and still in cache.
 _CPU_MOST_LANES = 128
@@ -44,9 +44,12 @@ def count_threads(plan: Plan, devices: list[Any], num_runs: int) -> int:
 
 
 def fit_program(
-    plan: Plan, devices: list[Any], num_runs: int, chunk_size: int | None
+    plan: Plan, devices: list[Any], num_runs: int, chunk_size: int | None, is_timed: bool
 ) -> tuple[Program, int]:
-    """Compile a chunk that fits the devices' memory. Returns it, and how many threads run one."""
+    """Compile a chunk that fits the devices' memory. Returns it, and how many threads run one.
+
+    A job that `is_timed` does all its compiling before the clock starts.
+    """
     memory, threads = _memory_bytes(devices[0]), count_threads(plan, devices, num_runs)
     _require_room(plan, estimate := _run_bytes(plan), memory)
     runs_each = -(-num_runs // len(devices))
@@ -57,7 +60,8 @@ def fit_program(
     else:
         rounds = -(-runs_each // max(1, int(memory * _FIRST_TRY_SHARE) // estimate))
         lanes = -(-runs_each // rounds)
-    program = Program(plan, devices, lanes)
+    may_draft = devices[0].platform == "cpu" and not is_timed and is_small(plan, num_runs)
+    program = Program(plan, devices, lanes, may_draft)
     while chunk_size is None and lanes > 1 and program.device_bytes > memory * _MEMORY_SHARE:
         lanes = max(1, int(0.9 * lanes * memory * _MEMORY_SHARE / program.device_bytes))
         program = Program(plan, devices, lanes)
@@ -87,14 +91,14 @@ def _run_bytes(plan: Plan) -> int:
     total = plan.algorithm.working_bytes(n) + problem.working_bytes(plan.algorithm.batch_size(n))
     if problem.batch_shape:
         total += sum(leaf.nbytes for leaf in jax.tree.leaves(problem)) // len(problem)
-    return total + 64 * plan.history_length
+    return total + 64 * plan.history_room
 
 
 def _require_room(plan: Plan, needed: int, memory: int, lanes: int = 1) -> None:
     if needed <= memory:
         return
     n, algorithm = plan.problem.num_bits, plan.algorithm
-    levers = ["chunk_size"] * (lanes > 1) + ["history"] * (64 * plan.history_length > memory // 8)
+    levers = ["chunk_size"] * (lanes > 1) + ["history"] * (64 * plan.history_room > memory // 8)
     if size := algorithm.generation_size(n):
         levers.append(f"population_size ({size:,})")
     raise ValueError(

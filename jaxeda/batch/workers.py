@@ -1,6 +1,6 @@
 """Keeping lanes busy: a finished run gives its lane to a waiting one.
 
-Returning to the host between slices of generations also lets the job report, save and stop, with no
+Returning to the host between slices of batches also lets the job report, save and stop, with no
 callback in the compiled program.
 """
 
@@ -11,8 +11,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxeda.batch.lanes import BEGIN, IDLE, KEEP, RESUME, RUNNING, Program, Slice
+from jaxeda.batch.lanes import BEGIN, IDLE, KEEP, RESUME, RUNNING, Slice
 from jaxeda.batch.ledger import Ledger
+from jaxeda.batch.program import Program
 from jaxeda.problems.functions.host_objective import Supervisor
 
 SLICE_SECONDS = 0.2
@@ -36,12 +37,14 @@ class Workers:
         self.supervisor = Supervisor()
         self._program, self._ledger, self._identify = program, ledger, identify
         self._waiting, self._slice_seconds, self._finished = waiting, slice_seconds, 0
+        self._total = len(waiting)
         self._chunks: dict[int, tuple[np.ndarray, Slice]] = {}
 
-    def work(self, worker: int) -> None:
-        """Advance one chunk until no run is left, time is up or the job is stopped."""
+    def work(self, worker: int, threads: int) -> None:
+        """Advance one of `threads` chunks until no run is left, time is up or the job stops."""
         program, ledger = self._program, self._ledger
-        runs, progress, generations = np.full(program.size, -1), program.place(), 1
+        runs, progress, work = np.full(program.size, -1), program.place(), 1
+        chunk, only = None, None
         orders = np.full((program.size, 3), [0, 0, IDLE], np.uint32)
         while time.perf_counter() < self.deadline:
             with self.lock:
@@ -57,14 +60,13 @@ class Workers:
             if resumed.any():
                 progress = program.place(ledger.load(runs[free[resumed]], free[resumed], progress))
 
-            started = time.perf_counter()
-            chunk = program(orders, progress, generations, len(self._waiting) > 0)
+            only, started = program.choose(orders, chunk, only), time.perf_counter()
+            chunk = program(only, orders, progress, work, len(self._waiting) > 0)
             done = np.flatnonzero((np.asarray(chunk.stage) != RUNNING) & (runs >= 0))
-            pace = self._slice_seconds / (time.perf_counter() - started)
-            if pace < 1 or not len(
-                done
-            ):  # A slice that ended early does not show what more would take.
-                generations = max(1, min(int(generations * min(pace, 4)), 2**30))
+            pace = self._slice_seconds / (seconds := time.perf_counter() - started)
+            worked = int(np.asarray(chunk.work).max())
+            if worked >= work or pace < 1:  # A slice that ended early does not show what fits.
+                work = max(1, min(int(worked * min(pace, 4)), 2**30))
             with self.lock:
                 if self.supervisor.is_stopped:
                     return
@@ -73,6 +75,8 @@ class Workers:
                 runs[done], self._finished = -1, self._finished + len(done)
                 self._chunks[worker] = runs.copy(), chunk
             progress, orders[:, 2] = chunk.progress, KEEP
+            if only is not None:
+                program.review(seconds / threads, self.runs_done() / self._total)
 
     def enter_unfinished(self) -> None:
         """Copy the runs that are under way into the ledger, as of their last slice."""

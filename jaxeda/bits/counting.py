@@ -37,6 +37,13 @@ def pair_counts(points: Packed, size: Array | int) -> list[list[Array]]:
     return [[size - differ - both, ones - both], [ones[:, None] - both, both]]
 
 
+def running_count(flags: Array) -> Array:
+    """As `cumsum` of bool `[size]` in int32, in one kernel for a few."""
+    if len(flags) > 64:
+        return jnp.cumsum(flags, dtype=jnp.int32)
+    return jnp.sum(flags[:, None] & np.tri(len(flags), dtype=bool).T, 0, dtype=jnp.int32)
+
+
 def tally(words: Array) -> Array:
     """Count, for each individual, the rows of `words` `[m, W]` that have its bit set.
 

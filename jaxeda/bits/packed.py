@@ -14,7 +14,7 @@ LANES = np.arange(32, dtype=np.uint32)
 ALL_ONES = np.uint32(0xFFFFFFFF)
 
 
-class Packed(Pytree):
+class Packed(Pytree, tag="packed"):
     """A population with individual `i` in bit `i % 32` of word `i // 32` of every variable's row.
 
     Attributes:
@@ -121,6 +121,14 @@ def take(points: Packed, indices: Array) -> Packed:
     bits = (columns >> (indices & 31)[..., None]) & 1
     words = jnp.sum(bits << LANES[:, None], 1, dtype=jnp.uint32).T
     return Packed(words & occupied(count), count)
+
+
+def put(points: Packed, indices: Array, new: Packed) -> Packed:
+    """Replace the individuals at distinct `indices` `[new.size]`. Any past the end are dropped."""
+    word, place = indices >> 5, (indices & 31).astype(jnp.uint32)
+    old = (points.words[:, word] >> place) & 1
+    change = jnp.where(indices < points.size, unpack(new).T.astype(jnp.uint32) - old, 0) << place
+    return points.replace(words=points.words.at[:, word].add(change, mode="drop"))
 
 
 def concatenate(first: Packed, second: Packed) -> Packed:

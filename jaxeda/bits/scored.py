@@ -7,7 +7,7 @@ from jaxeda._core.score import Score
 from jaxeda.bits.packed import Packed, take
 
 
-class Scored(Pytree):
+class Scored(Pytree, tag="scored"):
     """`size` evaluated `points`, and their `score`, whose fields are `[size]`."""
 
     points: Packed

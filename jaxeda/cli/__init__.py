@@ -12,7 +12,7 @@ import jax
 
 from jaxeda.batch.job import Job
 from jaxeda.cli import arguments, output, report
-from jaxeda.loop.engine import Plan
+from jaxeda.loop.plan import Plan
 
 
 def command() -> int:
@@ -74,11 +74,12 @@ def _solve(argv: Sequence[str] | None) -> None:
         history=history,
     )
     compiled, resumed = time.perf_counter(), job.evaluations
+    compiled_first = job.program.compile_seconds
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The report says it.
         result = job.run(progress=sys.stderr.isatty())
-    facts = report.collect(
-        options, problem, job, result, resumed, compiled - started, time.perf_counter() - compiled
-    )
+    compiling = compiled - started + job.program.compile_seconds - compiled_first
+    seconds = time.perf_counter() - started - compiling
+    facts = report.collect(options, problem, job, result, resumed, compiling, seconds)
     print(json.dumps(facts) if options.json else report.as_text(facts))
     if options.output:
         output.write_runs(options.output, result)

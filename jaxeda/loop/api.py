@@ -5,15 +5,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxeda._core import checks
-from jaxeda._core.counter import INT32_MAX, Counter, to_ints
-from jaxeda._core.lockstep import while_any
+from jaxeda._core.counter import Counter, to_ints
 from jaxeda.algorithms import Algorithm, Info, State
-from jaxeda.algorithms.base import Allowance, check_algorithm, check_state
+from jaxeda.algorithms.base import check_algorithm, check_state
 from jaxeda.loop import engine
 from jaxeda.loop.limits import ENDLESS
+from jaxeda.loop.plan import Plan, with_int_counts
 from jaxeda.loop.result import Result
 from jaxeda.problems.base import Problem, check_problem
 
@@ -32,15 +33,15 @@ def init(key: Array, problem: Problem, algorithm: Algorithm, *, initial_bits: An
 def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tuple[State, Info]:
     """Run one generation, whatever the state: there is no target and no budget. Consumes `key`."""
     _check_one_instance(problem)
-    record = check_state(state).record
-    best = record.best
-    held = len(record.best_bits), best.sense, str(best.fitness.dtype), best.violation is not None
+    state = check_state(state, check_algorithm(algorithm))
+    best = state.record.best
+    held = len(state.best_bits), best.sense, str(best.fitness.dtype), best.violation is not None
     needed = problem.num_bits, problem.sense, str(problem.dtype), problem.constrained
     if held != needed:
         raise ValueError(
             f"The state has (num_bits, sense, dtype, constrained) {held}, and the problem {needed}."
         )
-    return _step(checks.key(key), state, problem, check_algorithm(algorithm))
+    return _step(checks.key(key), state, problem, algorithm)
 
 
 def run(
@@ -80,7 +81,7 @@ def run(
     [12, 12, 12]
     """
     _check_one_instance(problem)
-    plan = engine.Plan.of(
+    plan = Plan.of(
         problem,
         algorithm,
         max_generations=max_generations,
@@ -98,7 +99,19 @@ def run(
             f"A budget of {most:,} evaluations is more than run can count in int32. Lower it, use "
             "solve, or turn on x64 with jax.config.update('jax_enable_x64', True)."
         )
-    return _run(checks.key(key), plan)
+    result = _run(checks.key(key), plan)
+    if plan.history_length == plan.history_room:
+        return result
+    return result.replace(
+        history=jax.tree.map(lambda x: _head(x, plan.history_length), result.history)
+    )
+
+
+def _head(log: Array, length: int) -> Array:
+    """Return the first entries. JAX would compile a slice for each length."""
+    if checks.is_traced(log):
+        return log[:length]
+    return jax.device_put(np.asarray(log)[:length], log.sharding if log.committed else None)
 
 
 def _check_one_instance(problem: Any) -> None:
@@ -110,14 +123,11 @@ def _check_one_instance(problem: Any) -> None:
 
 @jax.jit
 def _step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tuple[State, Info]:
-    state, info = algorithm.advance(
-        key, state, problem, Allowance(jnp.int32(INT32_MAX), lambda _: jnp.bool_(False))
-    )
+    state, info = engine.one_generation(key, state, problem, algorithm)
     return state, to_ints(info)
 
 
 @jax.jit
-def _run(key: Array, plan: engine.Plan) -> Result:
-    generation = functools.partial(engine.generation, key, plan)
-    progress = while_any(lambda progress: progress.running, generation, engine.begin(key, plan))
-    return engine.with_int_counts(engine.conclude(plan, progress))
+def _run(key: Array, plan: Plan) -> Result:
+    progress, _ = engine.advance(functools.partial(jax.random.fold_in, key), plan, plan.begin(key))
+    return with_int_counts(plan.conclude(progress))

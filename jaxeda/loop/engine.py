@@ -1,139 +1,208 @@
-"""One run in three pure pieces, `begin`, `generation` and `conclude`, so a host can pause it."""
+"""The one loop: ask, evaluate, tell. Nothing else in the package calls an objective in a search.
 
-from typing import Any, Self
+It is pure, and can pause between any two batches. Under `vmap` all runs take each trip, and those
+that are not `active` stay as they are. Randomness depends only on a run's own counts.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxeda._core import checks
-from jaxeda._core.counter import to_ints
-from jaxeda._core.lockstep import choose
-from jaxeda._core.pytree import Pytree, static
-from jaxeda._core.score import Score
+from jaxeda._core.counter import Counter
+from jaxeda._core.lockstep import any_run, choose, own_run, when, while_any
 from jaxeda.algorithms import Algorithm, Info, State
-from jaxeda.algorithms.base import Allowance, check_algorithm, check_initial_bits
-from jaxeda.loop.limits import Budget, Target
-from jaxeda.loop.result import Result, Status
-from jaxeda.problems.base import Problem, check_problem
+from jaxeda.algorithms.search.portfolio import Portfolio
+from jaxeda.algorithms.search.sequential import Sequential
+from jaxeda.bits import split_key
+from jaxeda.bits.counting import running_count
+from jaxeda.bits.sampling import advance_key
+from jaxeda.loop import released
+from jaxeda.loop.limits import ENDLESS, Budget, Target
+from jaxeda.loop.plan import Plan, Progress, Tally
+from jaxeda.problems import Problem
 
-_INIT_STREAM = np.uint32(2**32 - 1)  # Folded into the key for `init`; no generation gets so far.
+Keys = Callable[[Array], Array]
+"""Gives the key of generation g."""
 
+_UNLIMITED = Counter.of(ENDLESS)
 
-class Plan(Pytree):
-    """Everything that defines a run but its key."""
-
-    problem: Problem
-    algorithm: Algorithm
-    budget: Budget
-    target: Target
-    initial_bits: Array | None
-    history_length: int = static()
-    keep_state: bool = static()
-    resumable: bool = static(default=False)
-
-    @classmethod
-    def of(
-        cls,
-        problem: Any,
-        algorithm: Any,
-        *,
-        max_generations: Any = None,
-        max_evaluations: Any = None,
-        target: Any = None,
-        initial_bits: Any = None,
-        history: Any = False,
-        keep_state: Any = False,
-    ) -> Self:
-        """Validate the arguments of `run` or `solve`."""
-        num_bits = check_problem(problem).num_bits
-        budget = Budget.of(max_generations, max_evaluations, check_algorithm(algorithm), num_bits)
-        return cls(
-            problem,
-            algorithm,
-            budget,
-            Target.of(target, problem),
-            check_initial_bits(initial_bits, num_bits),
-            budget.history_length(history),
-            checks.switch("keep_state", keep_state),
-        )
-
-    def has_ended(self, state: State) -> Array:
-        """Whether a run is over, whatever its budget."""
-        return self.is_reached(state.record.best) | self.algorithm.has_converged(state)
-
-    def is_reached(self, best: Score) -> Array:
-        """Whether a point is a success."""
-        return self.target.is_reached(best, self.problem.tolerance)
+Carry = tuple[Progress, Array]
+"""A run, and the work done so far: the rows of all batches, as a uint32 that runs share."""
 
 
-class Progress(Pytree):
-    """A run so far.
+def advance(
+    keys: Keys,
+    plan: Plan,
+    progress: Progress,
+    most_work: Array | None = None,
+    is_busy: Callable[[Array], Array] = lambda running: running,
+    only: int | None = None,
+) -> Carry:
+    """Run to the end, or pause: after `most_work` rows, or once `is_busy(running)` is false.
 
-    Attributes:
-        history: `Info` with a leading axis, or None.
-        before: the state a generation earlier, in a resumable plan whose budget can cut one short.
+    With `only`, the program holds just that member of a portfolio, and pauses at another's turn.
     """
+    algorithm: Any = plan.algorithm
+    members = members_of(plan)
+    indices = range(len(members)) if only is None else [only]
 
-    state: State
-    history: Info | None
-    running: Array
-    before: State | None
+    def has_time(work: Array) -> Array | bool:
+        return True if most_work is None else work < most_work
+
+    def is_due(progress: Progress, index: int | None) -> Array:
+        if index is None or len(members) == 1:
+            return progress.running
+        return progress.running & (algorithm.turn(progress.state) == index)
+
+    def take_turn(index: int, active: Array, carry: Carry) -> Carry:
+        run = functools.partial(_phase, keys, plan, members[index], own_run(active), has_time)
+        if members[index] is algorithm:
+            return run(carry)
+        state = carry[0].state
+        progress, work = run((carry[0].replace(state=algorithm.hand_over(state, index)), carry[1]))
+        return progress.replace(state=algorithm.take_back(state, index, progress.state)), work
+
+    def take_turns(carry: Carry) -> Carry:
+        for index in indices:
+            active = is_due(carry[0], index)
+            turn = functools.partial(take_turn, index, active)
+            if len(indices) == 1:
+                return turn(carry)
+            carry = lax.cond(any_run(active) & has_time(carry[1]), turn, lambda c: c, carry)
+        return carry
+
+    def goes_on(carry: Carry) -> Array:
+        return is_due(carry[0], only) & is_busy(carry[0].running) & has_time(carry[1])
+
+    return while_any(goes_on, take_turns, (progress, jnp.uint32(0)))
 
 
-def begin(key: Array, plan: Plan) -> Progress:
-    """Return a run that has evaluated nothing."""
-    problem = plan.problem
-    key = jax.random.fold_in(key, _INIT_STREAM)
-    state = plan.algorithm.init(
-        key, problem.num_bits, problem.sense, problem.dtype, plan.initial_bits, problem.constrained
-    )
-    history = None
-    if plan.history_length:
-        history = jax.tree.map(
-            lambda x: jnp.zeros(plan.history_length, x.dtype), state.record.info()
+def members_of(plan: Plan) -> Sequence[Algorithm]:
+    """Return the algorithms that take turns; most are their own only member."""
+    if isinstance(plan.algorithm, Portfolio) and _has_phases(plan.algorithm):
+        return plan.algorithm.members(plan.problem.num_bits, plan.problem.constrained)
+    return [plan.algorithm]
+
+
+def one_generation(
+    key: Array,
+    state: State,
+    problem: Problem,
+    algorithm: Algorithm,
+    evaluations: Counter = _UNLIMITED,
+) -> tuple[State, Info]:
+    """Run the next generation with no target, after any that a budget cut short."""
+    budget = Budget(state.generations + 1, evaluations)
+    plan = Plan(problem, algorithm, budget, Target(problem.optimum, jnp.bool_(False)))
+    start = plan.resume(state).replace(tally=Tally.empty(problem.dtype))
+    if _has_phases(algorithm):
+        end = advance(lambda _: key, plan, start.replace(running=plan.has_budget(state)))[0]
+    else:
+        end = _whole_generation(key, plan, algorithm, jnp.bool_(True), start)
+    return end.state, _info(end)
+
+
+def _has_phases(algorithm: Algorithm) -> TypeGuard[Sequential]:
+    return isinstance(algorithm, Sequential) and not released.evaluates_itself(algorithm)
+
+
+def _phase(
+    keys: Keys,
+    plan: Plan,
+    algorithm: Algorithm,
+    active: Array,
+    has_time: Callable[[Array], Array | bool],
+    carry: Carry,
+) -> Carry:
+    """Run a generation of one batch, or a phase of a sequential algorithm's, and log it."""
+    (progress, work), state = carry, carry[0].state
+    rows = algorithm.ask_rows(plan.problem.num_bits)
+    if not _has_phases(algorithm):
+        progress = _whole_generation(keys(state.generations), plan, algorithm, active, progress)
+        work += rows
+    else:
+        key = keys(state.generations - ~state.memory.is_idle)
+
+        def goes_on(carry: Carry) -> Array:
+            return active & carry[0].running & carry[0].state.memory.has_batch
+
+        def batch(carry: Carry) -> Carry:
+            return _batch(key, plan, algorithm, goes_on(carry), carry[0]), carry[1] + rows
+
+        progress = _prepared(key, algorithm, active, progress)
+        progress, work = while_any(
+            lambda carry: goes_on(carry) & has_time(carry[1]), batch, (progress, work), stride=32
         )
-    can_be_cut = plan.resumable and plan.algorithm.generation_size(problem.num_bits) is None
-    return Progress(state, history, jnp.bool_(True), state if can_be_cut else None)
-
-
-def generation(key: Array, plan: Plan, progress: Progress) -> Progress:
-    """Run generation g with `fold_in(key, g)`. A run that has ended stays as it is."""
-    before, history, index = progress.state, progress.history, progress.state.generations
-    allowed = jnp.where(progress.running, plan.budget.remaining(before.record), 0)
-    allowance = Allowance(allowed, plan.is_reached)
-    state, info = plan.algorithm.advance(
-        jax.random.fold_in(key, index), before, plan.problem, allowance
-    )
+    state, history = progress.state, progress.history
     if history is not None:
-        history = jax.tree.map(lambda log, x: log.at[index].set(x, mode="drop"), history, info)
-    running = ~plan.has_ended(state) & (plan.budget.remaining(state.record) > 0)
-    after = Progress(state, history, running, progress.before and before)
-    return choose(progress.running, after, progress)
+        entry = jnp.where(active, state.generations - 1, plan.history_room)
+        history = jax.tree.map(
+            lambda log, x: log.at[entry].set(x, mode="drop"), history, _info(progress)
+        )
+    running = jnp.where(active, ~plan.has_ended(state) & plan.has_budget(state), progress.running)
+    return progress.replace(history=history, running=running), work
 
 
-def conclude(plan: Plan, progress: Progress) -> Result:
-    """Return the result, with its counts of evaluations still held in `Counter`s."""
-    state, record = progress.state, progress.state.record
-    success, best = plan.is_reached(record.best), record.best
-    reasons = [success, ~best.valid, plan.algorithm.has_converged(state), jnp.bool_(True)]
-    entries = jnp.minimum(jnp.arange(plan.history_length), record.generations - 1)
-    return Result(
-        **{name: value for name, value in vars(record).items() if name != "best"},
-        best_fitness=best.fitness,
-        feasible=best.feasible,
-        violation=jnp.float32(0) if best.violation is None else best.violation,
-        sense=best.sense,
-        success=success,
-        status=jnp.select(reasons, [np.int32(status) for status in list(Status)[:4]]),
-        has_target=plan.target.enabled,
-        capped=plan.algorithm.is_capped(state),
-        history=jax.tree.map(lambda log: log[entries], progress.history),
-        state=state if plan.keep_state else None,
+def _whole_generation(
+    key: Array, plan: Plan, algorithm: Algorithm, active: Array, progress: Progress
+) -> Progress:
+    """Ask for a population, evaluate it and tell. The budget is a multiple of its size."""
+    if released.evaluates_itself(algorithm):
+        return released.generation(key, plan, active, progress)
+    ask_key, tell_key = split_key(key)
+    points, state = algorithm.propose(ask_key, progress.state)
+    scored = plan.problem.assess(key, points, active)
+    state = algorithm._take_batch(tell_key, state, scored)
+    tally = progress.tally and Tally.empty(plan.problem.dtype).after(scored.score, active)
+    return choose(active, progress.replace(state=state, tally=tally), progress)
+
+
+def _prepared(key: Array, algorithm: Sequential, active: Array, progress: Progress) -> Progress:
+    """Enter the next phase, unless the run has paused within one."""
+    state, tally = progress.state, progress.tally
+    if tally is not None:
+        tally = choose(active & state.memory.is_idle, Tally.empty(tally.total.dtype), tally)
+    key = advance_key(key, ~state.record.evaluations.low)
+    state = when(active & ~state.memory.has_batch, lambda s: algorithm.prepare(key, s), state)
+    return progress.replace(state=state, tally=tally)
+
+
+def _batch(
+    key: Array, plan: Plan, algorithm: Sequential, active: Array, progress: Progress
+) -> Progress:
+    """Ask for a batch, evaluate the wanted rows that the budget allows, and tell.
+
+    A batch that the budget cuts short is recorded but not told: a larger one asks for it again.
+    """
+    before, record = progress.state, progress.state.record
+    recorded = 0 if progress.recorded is None else progress.recorded
+    key = advance_key(key, record.evaluations.low - jnp.uint32(recorded))
+    points, state = algorithm.propose(key, before)
+    wanted = active & state.memory.wanted(points.size)
+    places, left = running_count(wanted) - recorded, plan.budget.remaining(record)
+    allowed, is_whole = wanted & (places <= left), places[-1] <= left
+    scored = plan.problem.assess(key, points, allowed)
+    scored = scored.replace(score=scored.score.only(allowed))
+    record = record.with_batch(
+        scored, allowed if progress.recorded is None else allowed & (places > 0)
+    )
+    told = algorithm.learn(key, state.replace(record=record), scored)
+    if progress.recorded is not None:
+        recorded = jnp.where(active, jnp.where(is_whole, 0, recorded + left), recorded)
+        progress = progress.replace(recorded=recorded)
+    if progress.tally is not None:
+        tally = progress.tally.after(scored.score, is_whole)
+        progress = progress.replace(tally=choose(active, tally, progress.tally))
+    goes_on = (places[-1] < left) & ~plan.is_reached(record.best)
+    return progress.replace(
+        state=choose(active & is_whole, told, before.replace(record=record)),
+        running=jnp.where(active, goes_on, progress.running),
     )
 
 
-def with_int_counts(result: Result) -> Result:
-    """Turn the `Counter`s of a concluded result into integers. Its state keeps its own."""
-    return to_ints(result.replace(state=None)).replace(state=result.state)
+def _info(progress: Progress) -> Info:
+    return progress.state.record.info().replace(mean_fitness=progress.tally.mean)  # type: ignore[union-attr]

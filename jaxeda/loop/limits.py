@@ -55,8 +55,7 @@ class Budget(Pytree):
 
     def remaining(self, record: Record) -> Array:
         """Return the evaluations left, as an int32 that saturates."""
-        left = (self.evaluations - record.evaluations).to_int32()
-        return jnp.where(record.generations < self.generations, left, 0)
+        return (self.evaluations - record.evaluations).to_int32()
 
     def history_length(self, history: Any) -> int:
         """Return how many generations the `history` keyword asks for."""

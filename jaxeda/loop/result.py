@@ -41,7 +41,7 @@ class Status(enum.IntEnum):
     """`solve` reached `max_seconds` first, or the checkpoint was saved, before it could end."""
 
 
-class Result(Pytree):
+class Result(Pytree, tag="result"):
     """A pytree with no leading axes from `run`, and `[seeds]` or `[instances, seeds]` from `solve`.
 
     Attributes:

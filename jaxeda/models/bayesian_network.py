@@ -16,7 +16,7 @@ from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel, families
 from jaxeda.models.tables import empirical_tables
 
 
-class BayesianNetworkParams(Pytree):
+class BayesianNetworkParams(Pytree, tag="bayesian-network-params"):
     """The `network`, and whether this fit or an earlier one was `capped` by `max_parents`."""
 
     network: Network

@@ -17,7 +17,7 @@ from jaxeda.models.learning.edge_search import add_parent, grow, split_cost, spl
 from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel
 
 
-class DecisionTreesParams(BayesianNetworkParams):
+class DecisionTreesParams(BayesianNetworkParams, tag="decision-trees-params"):
     """A network whose tables repeat one entry for each leaf.
 
     Attributes:

@@ -18,7 +18,7 @@ from jaxeda.models.network import Network, NetworkModel
 from jaxeda.models.tables import empirical_tables, uniform_tables
 
 
-class FactorizedParams(Pytree):
+class FactorizedParams(Pytree, tag="factorized-params"):
     """A distribution on a junction tree.
 
     Attributes:

@@ -12,7 +12,7 @@ from jaxeda.models.base import Data, Model
 from jaxeda.models.smoothing import Smoothing
 
 
-class IndependentParams(Pytree):
+class IndependentParams(Pytree, tag="independent-params"):
     """`probabilities`, float32 `[num_bits]`: the chance that each bit is 1."""
 
     probabilities: Array

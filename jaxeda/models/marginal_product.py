@@ -20,7 +20,7 @@ from jaxeda.models.tables import MAX_WIDTH, empirical_tables
 _SCALE = 256  # Lengths are int32 multiples of 1 / _SCALE bits, the same in any batch.
 
 
-class MarginalProductParams(Pytree):
+class MarginalProductParams(Pytree, tag="marginal-product-params"):
     """A partition of n bits, and the `network` in which it is sampled.
 
     Attributes:

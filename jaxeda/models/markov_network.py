@@ -9,20 +9,19 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core import checks, graphs
-from jaxeda._core.lockstep import while_any
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
-from jaxeda.bits import Packed, largest, materialise, pack, pair_distances, uniform, unpack
+from jaxeda.bits import Packed, largest, pair_distances, unpack
 from jaxeda.bits.packed import gather
 from jaxeda.bits.patterns import all_patterns
-from jaxeda.bits.sampling import advance_key, random_words, split_key
 from jaxeda.models.base import Data, Model
+from jaxeda.models.inference.annealing import anneal
 from jaxeda.models.learning.skeleton import dependence
 
 MAX_EXACT_BITS = 20
 
 
-class MarkovNetworkParams(Pytree):
+class MarkovNetworkParams(Pytree, tag="markov-network-params"):
     """The energy `unit * (s' couplings s / 2 + fields' s)` of spins `s = 2 x - 1`.
 
     Attributes:
@@ -147,43 +146,6 @@ class MarkovNetwork(Model):
         linked = scores > jnp.float32(self.significance) * scores.mean()
         best = largest([lax.bitcast_convert_type(scores, jnp.uint32)], self._max_edges(n))
         return i[best], j[best], linked[best], linked.sum() > len(best)
-
-
-def anneal(
-    key: Array,
-    params: MarkovNetworkParams,
-    count: int,
-    sweeps: Array,
-    hot: Any,
-    cold: Any,
-    quenches: int = 0,
-) -> Packed:
-    """Cool `count` Gibbs chains geometrically; then `quenches` sweeps at 0."""
-    n, (start_key, chain_key) = len(params.fields), split_key(key)
-    hot, cold, chains = jnp.float32(hot), jnp.float32(cold), jnp.arange(count, dtype=jnp.uint32)
-
-    def goes_on(carry: tuple[Array, Array]) -> Array:
-        return (sweeps > 0) & (carry[0] < sweeps + quenches)
-
-    def sweep(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        index, before = carry
-        done = (index + 1).astype(jnp.float32) / sweeps.astype(jnp.float32)
-        temperature = jnp.where(index < sweeps, hot * (cold / hot) ** done, 0)
-        # A spin points up with chance sigmoid(-2 force / T): if the force is below logistic noise.
-        labels = count * jnp.arange(n, dtype=jnp.uint32)[:, None] + chains
-        luck = (random_words(advance_key(chain_key, index), labels) >> 9).astype(jnp.int32)
-        share = (luck.astype(jnp.float32) + 0.5) / 2**23
-        noise = jnp.log(share / (1 - share)) * (temperature / 2 / params.unit)
-        thresholds = materialise(noise - params.fields[:, None])
-
-        def update(i: Array, spins: Array) -> Array:
-            force = jnp.matmul(params.couplings[i], spins, precision="highest")
-            return spins.at[i].set(2 * (force < thresholds[i]).astype(jnp.float32) - 1)
-
-        return index + 1, jnp.where(goes_on(carry), lax.fori_loop(0, n, update, before), before)
-
-    spins = (2 * unpack(uniform(start_key, n, count)).T - 1).astype(jnp.float32)
-    return pack(while_any(goes_on, sweep, (jnp.int32(0), spins))[1].T > 0)
 
 
 def _energies(score: Score) -> Array:

@@ -18,7 +18,7 @@ from jaxeda.models.tables import project
 MAX_PARENTS = 10
 
 
-class Network(Pytree):
+class Network(Pytree, tag="network"):
     """A distribution over n bits in the form in which it is sampled.
 
     Attributes:

@@ -22,7 +22,7 @@ from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel, families, 
 from jaxeda.models.tables import empirical_tables, uniform_tables
 
 
-class PolytreeParams(Pytree):
+class PolytreeParams(Pytree, tag="polytree-params"):
     """A polytree over n bits, and its junction tree.
 
     Attributes:

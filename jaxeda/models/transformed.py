@@ -14,7 +14,7 @@ from jaxeda.models.learning.map_search import search_maps
 from jaxeda.models.plain import as_model
 
 
-class TransformedParams(Pytree):
+class TransformedParams(Pytree, tag="transformed-params"):
     """A transformation, and the model behind it.
 
     Attributes:

@@ -13,7 +13,7 @@ from jaxeda.models.network import Network, NetworkModel
 from jaxeda.models.tables import empirical_tables
 
 
-class TreeParams(Pytree):
+class TreeParams(Pytree, tag="tree-params"):
     """A tree, as the `network` that is sampled."""
 
     network: Network

@@ -15,7 +15,7 @@ from jaxeda.bits.scored import Scored
 from jaxeda.problems.base import Problem, Wrapper, aligned, check_problem
 
 
-class Scrambled(Wrapper):
+class Scrambled(Wrapper, tag="Scrambled"):
     """See `scramble`.
 
     Attributes:
@@ -43,7 +43,7 @@ class Scrambled(Wrapper):
         ]
 
 
-class Shuffled(Wrapper):
+class Shuffled(Wrapper, tag="Shuffled"):
     """See `shuffle`. The inner problem sees `x[order]`."""
 
     order: Array

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxeda._core import checks
 from jaxeda._core.pytree import Pytree, static, user_object
-from jaxeda.algorithms.base import AskTell
+from jaxeda.algorithms.base import Algorithm
 from jaxeda.algorithms.operators.replacement import Elitist, Generational, Replacement
 from jaxeda.algorithms.operators.selection import Pool, Selection, Truncation
 from jaxeda.algorithms.state import Record, State
@@ -23,7 +23,7 @@ from jaxeda.models.smoothing import Smoothing
 Kind = TypeVar("Kind", bound=Model)
 
 
-class Population(Pytree):
+class Population(Pytree, tag="population"):
     """The points that the generic loop holds on to.
 
     Attributes:
@@ -35,7 +35,7 @@ class Population(Pytree):
     survivors: Scored | None
 
 
-class ModelBased(AskTell):
+class ModelBased(Algorithm):
     """The loop that `EDA` documents. A subclass has a `model`, and may change the defaults."""
 
     _: KW_ONLY

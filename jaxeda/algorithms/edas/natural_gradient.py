@@ -11,7 +11,7 @@ from jax import Array
 from jaxeda._core import checks
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
-from jaxeda.algorithms.base import AskTell
+from jaxeda.algorithms.base import Algorithm
 from jaxeda.algorithms.state import Record, State
 from jaxeda.bits import Packed, bernoulli, overlay, unpack
 from jaxeda.bits.scored import Scored
@@ -20,14 +20,14 @@ from jaxeda.models import Independent, IndependentParams
 _UNITS = 2**24  # The weights are whole numbers with about this sum, and add up exactly.
 
 
-class GradientMemory(Pytree):
+class GradientMemory(Pytree, tag="gradient-memory"):
     """The points that lead the first generation, if any, and the `optimizer`'s state."""
 
     starts: Packed | None
     optimizer: Any
 
 
-class NaturalGradient(AskTell):
+class NaturalGradient(Algorithm):
     """Information-geometric optimisation of independent bits (Ollivier and others, 2017).
 
     For probabilities p, the natural gradient of the expected rank weight is `sum w (x - p)`. The

@@ -1,35 +1,55 @@
 """GOMEA: gene-pool optimal mixing with linkage trees, in a parameter-less pyramid."""
 
 from dataclasses import KW_ONLY
-from typing import Any
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxeda._core import checks
-from jaxeda._core.lockstep import choose, when, while_any
+from jaxeda._core.lockstep import choose, when
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
-from jaxeda.algorithms.search.meter import Evaluate, Meter, Metered
 from jaxeda.algorithms.search.pyramid import Pyramid
+from jaxeda.algorithms.search.sequential import IDLE, STARTS, Cursor, Phased
 from jaxeda.algorithms.state import Record, State
-from jaxeda.bits import Packed, materialise, pack, pack_last_axis, uniform, unpack, unpack_last_axis
-from jaxeda.bits.packed import ALL_ONES, gather
-from jaxeda.bits.sampling import advance_key, mix, salts_of
-from jaxeda.models.linkage import Linkage, cluster, distances
+from jaxeda.bits import Packed, pack_last_axis, uniform, unpack
+from jaxeda.bits.packed import gather
+from jaxeda.bits.rows import copy_from_donors, empty_rows, from_rows, to_rows
+from jaxeda.bits.sampling import salts_of
+from jaxeda.bits.scored import Scored
+from jaxeda.models.learning.clustering import cluster, distances
+from jaxeda.models.linkage import Linkage
+
+ARRIVING, FLIPPING, MIXING = range(STARTS + 1, STARTS + 4)
+"""A generation's phases: evaluating new points, local search, and then mixing with each level."""
 
 
-class _Climbers(Pytree):
-    """The points that rise through the pyramid together, as its rows, and their scores."""
+class Climbers(Pytree, tag="climbers"):
+    """The points that rise together, as `rows`; which are `present`; and which have `improved`."""
 
     rows: Array
     score: Score
     present: Array
+    improved: Array
 
 
-class GOMEA(Metered):
+class Ascent(Pytree, tag="ascent"):
+    """The `climbers` on their way through the `pyramid`.
+
+    In this phase they try the `sets`, taking bits from the first `num_donors` of the `donors`, who
+    are the members of a `level`. The `salt` settles which.
+    """
+
+    pyramid: Pyramid
+    climbers: Climbers
+    level: Array
+    sets: Array
+    donors: Array
+    num_donors: Array
+    salt: Array
+
+
+class GOMEA(Phased):
     """The Gene-pool Optimal Mixing Evolutionary Algorithm, in a pyramid with no population size.
 
     After Thierens and Bosman (2011), and Goldman and Punch's P3 (2014). In a generation, a few
@@ -43,6 +63,8 @@ class GOMEA(Metered):
             are faster for each evaluation, but need more evaluations. By default 8 up to 200 bits,
             then 16, and 32 from 500 bits.
         num_levels, level_size: the pyramid's room. In a full level, the newest replaces the oldest.
+        ask_size: in place of `num_climbers`, to fill every batch. So many rise from the first
+            generation on, and one that has no donor for a set flips it instead of waiting.
 
     >>> import jaxeda
     >>> jaxeda.solve(jaxeda.problems.trap(30), GOMEA(), seeds=4).best_fitness.tolist()
@@ -54,7 +76,10 @@ class GOMEA(Metered):
     num_levels: int = static(default=16)
     level_size: int = static(default=128)
 
+    _is_exact = True
+
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._set(
             num_climbers=checks.optional_integer("num_climbers", self.num_climbers),
             num_levels=checks.integer("num_levels", self.num_levels),
@@ -62,120 +87,88 @@ class GOMEA(Metered):
                 "level_size", self.level_size, max(32, self.num_climbers or 0), 2**15
             ),
         )
+        if self.ask_size and self.num_climbers:
+            raise ValueError("Give ask_size or num_climbers, not both.")
 
-    def begin(self, key: Array, record: Record) -> tuple[Linkage, Pyramid]:
-        n = len(record.best_bits)
-        pyramid = Pyramid.empty(n, self.num_levels, self.level_size)
-        masks = jnp.zeros((2 * n, pyramid.rows.shape[-1]), jnp.uint32)
-        return Linkage(masks, jnp.int32(0)), pyramid
-
-    def search(
-        self, key: Array, state: State, meter: Meter, evaluate: Evaluate
-    ) -> tuple[Linkage, Pyramid, Meter]:
-        n = len(meter.best_bits)
-        meter, climbers = self._newcomers(key, state.generations, meter, evaluate)
-
-        def is_open(carry: tuple[Any, ...]) -> Array:
-            level, _, pyramid, meter, _ = carry
-            higher = (np.arange(self.num_levels) >= level) & (pyramid.added > 1)
-            return (meter.left > 0) & ((level < 0) | higher.any())
-
-        def rise(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            """Mix with one level. Level -1 has all zeros and all ones, and so tries every flip."""
-            level, kept, pyramid, meter, before = carry
-            inside = jnp.clip(level, 0, self.num_levels - 1)
-            own_key = advance_key(key, ~meter.spent)
-            ends = jnp.zeros_like(pyramid.rows[0]).at[1].set(ALL_ONES)
-            donors, size = choose(
-                level < 0, (ends, jnp.int32(2)), (pyramid.rows[inside], pyramid.sizes[inside])
-            )
-            mixes = is_open(carry) & (size > 1)
-            clusters = when(
-                mixes & (level >= 0),
-                lambda _: cluster(own_key, distances(_to_packed(donors, n), size)),
-                jnp.zeros_like(kept.masks[:n]),
-            )
-            linkage = Linkage.of(own_key, clusters)
-            meter, after = _mix(
-                own_key,
-                linkage.replace(count=mixes * linkage.count),
-                donors,
-                size,
-                before,
-                meter,
-                evaluate,
-            )
-            improved = mixes & after.score.beats(before.score)
-            again = (level < 0) & (state.generations == 0) & improved.any()
-            rises = mixes & ~again & after.score.valid & ((level < 0) | improved)
-            pyramid = pyramid.add(jnp.minimum(level + 1, self.num_levels - 1), after.rows, rises)
-            kept = choose(mixes & (level <= 0), linkage, kept)
-            return jnp.where(again, level, level + 1), kept, pyramid, meter, after
-
-        start = jnp.int32(-1), state.params, state.memory.search, meter, climbers
-        return while_any(is_open, rise, start)[1:4]
-
-    def batch_size(self, num_bits: int) -> int:
-        return self.num_climbers or (8 if num_bits <= 200 else 16 if num_bits < 500 else 32)
+    def ask_rows(self, num_bits: int) -> int:
+        default = 8 if num_bits <= 200 else 16 if num_bits < 500 else 32
+        return self.ask_size or self.num_climbers or default
 
     def working_bytes(self, num_bits: int) -> int:
-        return 24 * num_bits**2 + self.num_levels * self.level_size * (num_bits // 2 + 16)
+        room = self.num_levels * max(self.level_size, self.ask_rows(num_bits))
+        return 24 * num_bits**2 + room * (num_bits // 2 + 16)
 
-    def _newcomers(
-        self, key: Array, generation: Array, meter: Meter, evaluate: Evaluate
-    ) -> tuple[Meter, _Climbers]:
-        """Draw and evaluate random points. The very first is the best starting point, if any."""
-        n, lanes = len(meter.best_bits), np.arange(self.batch_size(len(meter.best_bits)))
-        present = jnp.asarray(lanes) < 1 << jnp.minimum(generation, 30)
-        is_given = (lanes == 0) & (generation == 0) & meter.best.valid
-        given_bits, given_score = meter.best_bits, meter.best
-        meter, scored = evaluate(meter, uniform(key, n, len(lanes)), present & ~is_given)
-        bits = jnp.where(is_given[:, None], given_bits, unpack(scored.points))
-        return meter, _Climbers(
-            pack_last_axis(bits), choose(is_given, given_score, scored.score), present
+    def start(self, key: Array, record: Record, starts: Packed | None) -> State:
+        n, count = len(record.best_bits), self.ask_rows(len(record.best_bits))
+        pyramid = Pyramid.empty(n, self.num_levels, max(self.level_size, count))
+        nobody, zero, sets = jnp.zeros(count, bool), jnp.int32(0), empty_rows(n, 2 * n)
+        climbers = Climbers(empty_rows(n, count), record.no_scores(count), nobody, nobody)
+        ascent = Ascent(pyramid, climbers, zero, sets, pyramid.rows[0], zero, jnp.uint32(0))
+        return State(Linkage(sets, zero), record, Cursor.idle(ascent, starts, nobody))
+
+    def next_phase(self, key: Array, state: State) -> State:
+        cursor, ascent, n = state.memory, state.memory.search, len(state.best_bits)
+        climbers, ended = ascent.climbers, cursor.phase
+
+        # The very first climber flips bits until none helps.
+        is_alone = (state.generations == 1) & (self.ask_size is None)
+        flips = (ended == ARRIVING) | ((ended == FLIPPING) & is_alone & climbers.improved.any())
+        # After local search all join the lowest level, and after mixing the improved join the next.
+        rises = (ended >= FLIPPING) & ~flips
+        above = jnp.where(ended == MIXING, ascent.level + 1, 0)
+        joining = rises & climbers.score.valid & (climbers.improved | (ended == FLIPPING))
+        pyramid = ascent.pyramid.add(above, climbers.rows, joining)
+        level, mixes = pyramid.next_level(above)
+        mixes &= rises
+
+        donors, num_donors = gather(pyramid.rows, level), mixes * gather(pyramid.sizes, level)
+        clusters = when(
+            mixes,
+            lambda _: cluster(key, distances(from_rows(donors, n), num_donors)),
+            empty_rows(n, n),
+        )
+        tree, arrives = Linkage.of(key, clusters), ended <= STARTS
+        climbers = choose(arrives, self._newcomers(key, state), climbers)
+        climbers = climbers.replace(improved=jnp.zeros_like(climbers.improved))
+        sets = jnp.where(arrives, 0, tree.masks)  # Newcomers are evaluated as they are.
+        ascent = Ascent(pyramid, climbers, level, sets, donors, num_donors, salts_of(key)[0])
+        phase = jnp.where(arrives, ARRIVING, jnp.where(flips, FLIPPING, mixes * MIXING))
+        size = jnp.where(arrives, 1, jnp.where(phase == IDLE, 0, tree.count))
+        lowest = choose(mixes & (level == 0), tree, state.params)
+        return state.replace(params=lowest, memory=cursor.enter(phase, size, ascent))
+
+    def candidates(self, key: Array, state: State) -> tuple[Packed, Cursor]:
+        cursor, ascent = state.memory, state.memory.search
+        climbers, mask = ascent.climbers, gather(ascent.sets, cursor.index)
+        salt = ascent.salt + cursor.index.astype(jnp.uint32) * len(climbers.rows) * len(
+            ascent.donors
+        )
+        trials, has_donor = copy_from_donors(
+            salt, climbers.rows, ascent.donors, ascent.num_donors, mask
+        )
+        tries = has_donor | (cursor.phase != MIXING) | (self.ask_size is not None)
+        is_known = (cursor.phase == ARRIVING) & climbers.score.valid
+        marked = climbers.present & tries & ~is_known
+        return from_rows(trials, len(state.best_bits)), cursor.replace(marked=marked)
+
+    def update(self, key: Array, state: State, batch: Scored) -> Cursor:
+        cursor, climbers = state.memory, state.memory.search.climbers
+        keeps = cursor.marked & ~climbers.score.beats(batch.score)
+        climbers = climbers.replace(
+            rows=jnp.where(keeps[:, None], to_rows(batch.points), climbers.rows),
+            score=choose(keeps, batch.score, climbers.score),
+            improved=climbers.improved | batch.score.beats(climbers.score),
+        )
+        return cursor.replace(
+            index=cursor.index + 1, search=cursor.search.replace(climbers=climbers)
         )
 
-
-def _mix(
-    key: Array,
-    linkage: Linkage,
-    donors: Array,
-    num_donors: Array,
-    climbers: _Climbers,
-    meter: Meter,
-    evaluate: Evaluate,
-) -> tuple[Meter, _Climbers]:
-    """Try each set in turn, from one of the first `num_donors` `donors` that differs on it."""
-    n = len(meter.best_bits)
-    lanes = len(climbers.rows)
-    places = jnp.arange(len(donors), dtype=jnp.uint32)
-    salt, last = salts_of(key)[0], np.uint32(2 ** (len(donors) - 1).bit_length() - 1)
-    labels, columns = places + len(donors) * jnp.arange(lanes, dtype=jnp.uint32)[:, None], donors.T
-    available = materialise(climbers.present[:, None] & (places.astype(jnp.int32) < num_donors))
-
-    def goes_on(carry: tuple[Array, Meter, _Climbers]) -> Array:
-        return (carry[0] < linkage.count) & (carry[1].left > 0)
-
-    def try_set(carry: tuple[Array, Meter, _Climbers]) -> tuple[Array, Meter, _Climbers]:
-        index, meter, climbers = carry
-        mask = jax.lax.dynamic_index_in_dim(linkage.masks, index, keepdims=False)
-        rows = climbers.rows
-        differs = ((rows.T[:, :, None] ^ columns[:, None]) & mask[:, None, None]).max(0) > 0
-        luck = mix(salt + index.astype(jnp.uint32) * labels.size + labels) | np.uint32(2**31)
-        draws = jnp.where(differs & available, (luck & ~last) | places, 0).max(1)
-        wanted = (draws > 0) & (index < linkage.count)
-        trials = materialise(rows ^ ((rows ^ gather(donors, draws & last)) & mask))
-        points = _to_packed(trials, n)
-        meter, scored = evaluate(meter, points, wanted)
-        if scored.points is not points:  # They were repaired.
-            trials = pack_last_axis(unpack(scored.points))
-        keeps = wanted & ~climbers.score.beats(scored.score)
-        rows = jnp.where(keeps[:, None], trials, rows)
-        score = choose(keeps, scored.score, climbers.score)
-        return index + 1, meter, climbers.replace(rows=rows, score=score)
-
-    return while_any(goes_on, try_set, (jnp.int32(0), meter, climbers), stride=32)[1:]
-
-
-def _to_packed(rows: Array, num_bits: int) -> Packed:
-    return materialise(pack(unpack_last_axis(rows)[:, :num_bits]))
+    def _newcomers(self, key: Array, state: State) -> Climbers:
+        """Draw random points. The very first is the best starting point, if there is one."""
+        n, best = len(state.best_bits), state.record.best
+        places = jnp.arange(self.ask_rows(n))
+        count = self.ask_size or 1 << jnp.minimum(state.generations - 1, 30)
+        is_given = (places == 0) & (state.generations == 1) & best.valid
+        bits = jnp.where(is_given[:, None], state.best_bits, unpack(uniform(key, n, len(places))))
+        present = places < count
+        return Climbers(pack_last_axis(bits), best.only(is_given), present, present)

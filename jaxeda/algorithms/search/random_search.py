@@ -2,18 +2,17 @@
 
 from dataclasses import KW_ONLY
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxeda._core import checks
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.base import AskTell
+from jaxeda.algorithms.base import Algorithm
 from jaxeda.algorithms.state import Record, State
 from jaxeda.bits import Packed, overlay, uniform
 from jaxeda.bits.scored import Scored
 
 
-class RandomSearch(AskTell):
+class RandomSearch(Algorithm):
     """Evaluates uniformly random points, `population_size` at a time; by default 100.
 
     >>> import jaxeda
@@ -42,6 +41,3 @@ class RandomSearch(AskTell):
 
     def learn(self, key: Array, state: State, offspring: Scored) -> State:
         return state
-
-    def has_converged(self, state: State) -> Array:
-        return jnp.bool_(False)

@@ -15,7 +15,7 @@ from jaxeda.models.inference.proportional_fitting import Subsets
 from jaxeda.models.tables import MAX_WIDTH, project
 
 
-class JunctionTree(Pytree):
+class JunctionTree(Pytree, tag="junction-tree"):
     """A tree of cliques in which those that hold any one variable are connected.
 
     Tables over it are float32 `[C, 2 ** k]`, indexed by a clique's bits read as a binary number,

@@ -22,14 +22,14 @@ _FIRST_POLYTREE5 = np.array(
 ).ravel()
 
 
-class OneMax(Problem):
+class OneMax(Problem, tag="OneMax"):
     """See `onemax`."""
 
     def score(self, points: Packed) -> Array:
         return tally(points.words)[: points.size]
 
 
-class LeadingOnes(Problem):
+class LeadingOnes(Problem, tag="LeadingOnes"):
     """See `leading_ones`."""
 
     def score(self, points: Packed) -> Array:
@@ -38,14 +38,14 @@ class LeadingOnes(Problem):
         return tally(unbroken)[: points.size]
 
 
-class AlternatedBits(Problem):
+class AlternatedBits(Problem, tag="AlternatedBits"):
     """See `alternated_bits`."""
 
     def score(self, points: Packed) -> Array:
         return tally(points.words[1:] ^ points.words[:-1])[: points.size]
 
 
-class Trap(Problem):
+class Trap(Problem, tag="Trap"):
     """See `trap`."""
 
     order: int = static()
@@ -57,7 +57,7 @@ class Trap(Problem):
         return (slope + (self.order + 1) * tally(full))[: points.size]
 
 
-class Deceptive3(Problem):
+class Deceptive3(Problem, tag="Deceptive3"):
     """See `deceptive3`."""
 
     def score(self, points: Packed) -> Array:
@@ -67,7 +67,7 @@ class Deceptive3(Problem):
         return _scale(tenths[: points.size], 10)
 
 
-class FirstPolytree5(Problem):
+class FirstPolytree5(Problem, tag="FirstPolytree5"):
     """See `first_polytree5`."""
 
     def score(self, points: Packed) -> Array:

@@ -11,7 +11,7 @@ from jaxeda.bits import Packed, tally
 from jaxeda.problems.base import Problem, common_fields
 
 
-class Hiff(Problem):
+class Hiff(Problem, tag="Hiff"):
     """See `hiff`."""
 
     def score(self, points: Packed) -> Array:
@@ -23,7 +23,7 @@ class Hiff(Problem):
         return total
 
 
-class HTrap(Problem):
+class HTrap(Problem, tag="HTrap"):
     """See `htrap`."""
 
     def score(self, points: Packed) -> Array:

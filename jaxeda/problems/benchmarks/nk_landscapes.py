@@ -13,7 +13,7 @@ MAX_K = 15
 MAX_EXACT_K = 8
 
 
-class NK(Problem):
+class NK(Problem, tag="NK"):
     """See `nk`.
 
     Attributes:

@@ -17,7 +17,7 @@ from jaxeda.problems.combinators import stack
 from jaxeda.problems.functions.tracing import Traced, check_args, check_function
 
 
-class Constrained(Wrapper):
+class Constrained(Wrapper, tag="Constrained"):
     """See `constrain`. `measure` and `repair` each take a point and `args`."""
 
     args: tuple[Any, ...]

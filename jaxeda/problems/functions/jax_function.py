@@ -20,7 +20,7 @@ from jaxeda.problems.functions.constraints import constrain
 from jaxeda.problems.functions.tracing import Traced, check_args, check_function
 
 
-class JaxFunction(Problem):
+class JaxFunction(Problem, tag="JaxFunction"):
     """See `from_function`. The `objective` takes a key's data, a point and `args`."""
 
     args: tuple[Any, ...]

@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxeda._core import checks
 from jaxeda._core.fitness_rules import Sense
-from jaxeda._core.pytree import static
+from jaxeda._core.pytree import carried, static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, pack, unpack
 from jaxeda.bits.scored import Scored
@@ -26,24 +26,11 @@ _OBJECTIVES: weakref.WeakValueDictionary[int, HostObjective] = weakref.WeakValue
 _HANDLES = itertools.count()
 
 
-class _Owner(list[HostObjective]):
-    """Keeps objectives alive. All owners are equal, since no program depends on one."""
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Owner)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return 0
-
-
-class PythonFunction(Problem):
+class PythonFunction(Problem, tag="PythonFunction"):
     """See `from_python`."""
 
     handle: Array
-    owner: _Owner = static()
+    owner: Sequence[HostObjective] = carried()  # Keeps them alive.
     measures: bool = static()
     repairs: bool = static()
 
@@ -80,7 +67,7 @@ class PythonFunction(Problem):
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
-        owner = _Owner(objective for problem in problems for objective in problem.owner)
+        owner = [objective for problem in problems for objective in problem.owner]
         return [problem.replace(owner=owner) for problem in problems]
 
 
@@ -135,7 +122,7 @@ def from_python(
         sense=sense,
     )
     measures, repairs = violation is not None, repair is not None
-    return PythonFunction(jnp.int32(handle), _Owner([objective]), measures, repairs, **fields)
+    return PythonFunction(jnp.int32(handle), [objective], measures, repairs, **fields)
 
 
 def from_ioh(problem: Any) -> Problem:

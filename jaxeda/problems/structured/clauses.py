@@ -19,7 +19,7 @@ Clauses = dict[int, Terms]
 """Clauses by their class of length: class c has those of up to `4 ** c` literals."""
 
 
-class MaxSat(Problem):
+class MaxSat(Problem, tag="MaxSat"):
     """See `maxsat`. Terms read from n rows of bits, n of their negations, and one of ones."""
 
     soft: Clauses

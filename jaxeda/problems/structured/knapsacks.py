@@ -19,7 +19,7 @@ MAX_ENTRIES = 100_000_000
 _MOST_DECIMALS = 9
 
 
-class Knapsack(Problem):
+class Knapsack(Problem, tag="Knapsack"):
     """See `knapsack`.
 
     Attributes:

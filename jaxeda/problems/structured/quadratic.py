@@ -77,21 +77,21 @@ def _unequal(words: Array, pairs: Array) -> Array:
     return gather(words, pairs[:, 0]) ^ gather(words, pairs[:, 1])
 
 
-class Qubo(Quadratic):
+class Qubo(Quadratic, tag="Qubo"):
     """See `qubo`."""
 
     def score(self, points: Packed) -> Array:
         return self.weigh_both(points)
 
 
-class MaxCut(Quadratic):
+class MaxCut(Quadratic, tag="MaxCut"):
     """See `maxcut`."""
 
     def score(self, points: Packed) -> Array:
         return self.weigh_unequal(points)
 
 
-class Ising(Quadratic):
+class Ising(Quadratic, tag="Ising"):
     """See `ising`. A field couples its spin to a further one, which is always -1.
 
     Attributes:

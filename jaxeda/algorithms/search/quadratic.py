@@ -1,0 +1,160 @@
+"""Recognising a quadratic objective from its values, measuring it, and annealing the copy."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda._core import fitness_rules
+from jaxeda._core.lockstep import when
+from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.score import Score
+from jaxeda.algorithms.search.sequential import IDLE, STARTS, Cursor, Phased
+from jaxeda.algorithms.state import Record, State
+from jaxeda.bits import Packed, pack, uniform, unpack
+from jaxeda.bits.packed import gather
+from jaxeda.bits.scored import Scored
+from jaxeda.models import MarkovNetworkParams
+from jaxeda.models.inference.annealing import anneal
+
+TESTING, MEASURING, SAMPLING = range(STARTS + 1, STARTS + 4)
+REFUTED = np.int32(2**31 - 1)
+"""The stage after a failed test."""
+
+_FIRST_SWEEPS = 16
+_MOST_UPDATES = 2**17  # Of single bits, in one annealing.
+
+
+class Survey(Pytree, tag="survey"):
+    """What is known of the objective.
+
+    Attributes:
+        stage: 0 before the test, then the number of the next annealing, or `REFUTED`.
+        bits: int8 `[count, n]`, the points of a test or an annealing.
+        base_bits, base: the point whose neighbours are measured, and its score.
+        scores: those of the phase's points.
+    """
+
+    stage: Array
+    bits: Array
+    base_bits: Array
+    base: Score
+    scores: Score
+
+
+class QuadraticSearch(Phased):
+    """Its first generation tests whether the objective is quadratic and, if so, measures it.
+
+    Each later one anneals that copy, which is `state.params`, for twice as long as the last, and
+    evaluates where the chains end.
+
+    Args:
+        num_chains: at least 32. The test takes as many points, and at least 64.
+    """
+
+    _: KW_ONLY
+    num_chains: int = static(default=32)
+
+    def ask_rows(self, num_bits: int) -> int:
+        return self.ask_size or max(64, num_bits)
+
+    def working_bytes(self, num_bits: int) -> int:
+        return 20 * num_bits**2
+
+    def start(self, key: Array, record: Record, starts: Packed | None) -> State:
+        n, count = len(record.best_bits), max(64, self.num_chains)
+        bits, scores = jnp.zeros((count, n), jnp.int8), record.no_scores(max(count, _flips(n)))
+        survey = Survey(jnp.int32(0), bits, record.best_bits, record.best, scores)
+        return State(MarkovNetworkParams.flat(n), record, Cursor.idle(survey, starts))
+
+    def next_phase(self, key: Array, state: State) -> State:
+        cursor, survey, n = state.memory, state.memory.search, len(state.best_bits)
+        ended, stage, cubes = cursor.phase, survey.stage, len(survey.bits) // 8
+        tests, samples = (ended <= STARTS) & (stage == 0), (ended <= STARTS) & (stage > 0)
+        measures = (ended == TESTING) & is_quadratic(survey.scores.take(jnp.arange(8 * cubes)))
+        energy = when(ended == MEASURING, lambda _: coefficients(survey), state.params)
+
+        sweeps = jnp.minimum(_FIRST_SWEEPS << jnp.clip(stage - 1, 0, 20), _MOST_UPDATES // n)
+        chains = unpack(anneal(key, energy, self.num_chains, samples * sweeps, 0.7, 0.1, 2))
+        spare = (0, len(survey.bits) - len(chains)), (0, 0)
+        corners = cube_corners(key, n, len(survey.bits))
+        bits = jnp.where(tests, corners, jnp.pad(chains, spare)).astype(jnp.int8)
+
+        stage += (ended >= MEASURING) & (stage != REFUTED)
+        stage = jnp.where((ended == TESTING) & ~measures, REFUTED, stage)
+        survey = Survey(stage, bits, state.best_bits, state.record.best, survey.scores)
+        phase = IDLE + tests * TESTING + measures * MEASURING + samples * SAMPLING
+        size = tests * 8 * cubes + measures * _flips(n) + samples * self.num_chains
+        return state.replace(params=energy, memory=cursor.enter(phase, size, survey))
+
+    def candidates(self, key: Array, state: State) -> tuple[Packed, Cursor]:
+        """Measurement k flips bit `k % n` of the base, and the one `k // n` further on."""
+        cursor, survey, n = state.memory, state.memory.search, len(state.best_bits)
+        at, variables = cursor.positions(self.ask_rows(n)), jnp.arange(n, dtype=jnp.int32)
+        flips = (at[:, None] % n == variables) | ((at + at // n)[:, None] % n == variables)
+        listed = gather(survey.bits, jnp.minimum(at, len(survey.bits) - 1))
+        bits = jnp.where(cursor.phase == MEASURING, survey.base_bits ^ flips, listed)
+        return pack(bits), cursor
+
+    def update(self, key: Array, state: State, batch: Scored) -> Cursor:
+        cursor, survey, rows = state.memory, state.memory.search, batch.points.size
+        survey = survey.replace(scores=survey.scores.put(cursor.positions(rows), batch.score))
+        return cursor.replace(index=cursor.index + rows, search=survey)
+
+
+def cube_corners(key: Array, n: int, count: int) -> Array:
+    """Return `[count, n]`: corner 0 of `count // 8` cubes, then corner 1, and so on; then zeros.
+
+    A cube is spanned by flipping three random, disjoint sets of bits of a random point.
+    """
+    base, low, high = unpack(uniform(key, n, 3 * (count // 8))).reshape(3, -1, n)
+    flips = (jnp.arange(8, dtype=jnp.int32)[:, None, None] >> (low + 2 * high)) & 1
+    return jnp.pad((base ^ flips).reshape(-1, n), ((0, count % 8), (0, 0)))
+
+
+def is_quadratic(score: Score) -> Array:
+    """Whether the values at `cube_corners` are those of a polynomial of degree 1 or 2.
+
+    With alternating signs, such values add up to 0 on each cube.
+    """
+    sums = _losses(score, score.take(jnp.int32(0))).reshape(8, -1)
+    for _ in range(3):
+        sums = sums[::2] - sums[1::2]
+    rounding: Any = 0
+    if fitness_rules.is_float(score.fitness.dtype):
+        rounding = 32 * jnp.finfo(score.fitness.dtype).eps * jnp.abs(score.fitness).max()
+    varies = (score.fitness != score.fitness[0]).any()
+    return score.valid.all() & varies & (jnp.abs(sums).max() <= rounding)
+
+
+def coefficients(survey: Survey) -> MarkovNetworkParams:
+    """Find the energy from the scores of each flip of one or two bits of the base."""
+    n, scores = len(survey.base_bits), survey.scores
+    losses = _losses(scores, survey.base).astype(jnp.float32)
+    losses = jnp.where(scores.valid & jnp.isfinite(losses), losses, 0)[: _flips(n)]
+    # As whole numbers, they add up the same in any order.
+    losses = jnp.round(losses / jnp.maximum(jnp.abs(losses).max(), 1e-30) * (2**29 // n))
+    i, j = jnp.indices((n, n), jnp.int32)
+    pairs = gather(losses.astype(jnp.int32), jnp.minimum((j - i) % n * n + i, (i - j) % n * n + j))
+    alone = losses[:n].astype(jnp.int32)
+    together = jnp.where(i == j, 0, pairs - (alone[:, None] + alone))
+    # A flip is (1 - b s) / 2, where b is the base's spin and s the new one.
+    spins = 2 * survey.base_bits - 1
+    couplings = together * spins[:, None] * spins
+    fields = -spins * (2 * alone + together.sum(0, dtype=jnp.int32))
+    return MarkovNetworkParams.of(jnp.float32(couplings), jnp.float32(fields), jnp.bool_(False))
+
+
+def _flips(n: int) -> int:
+    return n * (n + 1) // 2
+
+
+def _losses(score: Score, base: Score) -> Any:
+    """Return how much worse each fitness is than the base's. Integers stay integers."""
+    values, origin = score.fitness, base.fitness
+    if not fitness_rules.is_float(values.dtype):
+        signed = np.dtype(f"int{8 * max(4, values.dtype.itemsize)}")
+        values, origin = values.astype(signed), origin.astype(signed)
+    return origin - values if score.sense == "max" else values - origin

@@ -1,0 +1,239 @@
+"""Compiling a job's lanes: soon for the first answer, and well for a long job.
+
+A small job of a sequential algorithm starts on *drafts*: a program for each member, compiled when
+it is first due, and without optimisation if that cannot change a result. Once drafts are costing
+more time than it would, the optimised program of all members takes over. Both give the same bits.
+"""
+
+import collections
+import functools
+import math
+import re
+import threading
+import time
+from collections.abc import Hashable, Sequence
+from concurrent import futures
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Jaxpr, jaxprs_in_params
+from jax.sharding import Mesh, NamedSharding
+
+from jaxeda.algorithms.search.portfolio import Portfolio
+from jaxeda.batch.lanes import (
+    EACH,
+    KEEP,
+    RUNNING,
+    SHARED,
+    Slice,
+    advance_lanes,
+    first_progress,
+    instance,
+)
+from jaxeda.bits import pack
+from jaxeda.loop.engine import members_of
+from jaxeda.loop.plan import Plan, Progress
+
+# Not every version of JAX knows each of these.
+_QUICK_OPTIONS = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_use_fusion_emitters": False,
+}
+_PAYBACK = 3  # The optimised program takes about this many times as long to compile as its drafts.
+_PATIENCE_SECONDS = 0.5  # On drafts, before a job's progress says anything about its length.
+_SMALL_JOB = 2e7  # Evaluations times bits.
+_MOST_PROGRAMS = 64
+# What these do to floats is the same however it is compiled.
+_EXACT = re.compile(
+    "broadcast_in_dim|concatenate|convert_element_type|copy.*|dynamic_(update_)?slice|gather|max|min"
+    "|neg|optimization_barrier|pad|pure_callback|reshape|select_n|slice|squeeze|transpose"
+)
+
+
+class _Family:
+    """The jitted functions of one kind of plan, and the seconds that their drafts have cost."""
+
+    def __init__(self) -> None:
+        self.functions: dict[int | None, Any] = {}
+        self.runs_alone: bool | None = None
+        self.compiling = self.running = 0.0
+
+
+_FAMILIES: collections.OrderedDict[Hashable, _Family] = collections.OrderedDict()
+_FAMILIES_LOCK = threading.Lock()
+
+
+class Program:
+    """Advances `per_device` lanes on each of the `devices`, starting on drafts if it `may_draft`.
+
+    Attributes:
+        size: all its lanes.
+        shapes: those of a `Slice`.
+        device_bytes: the memory that it needs on each device.
+        runs_alone: whether two threads must not run it at once. A Python callback may not be safe
+            for that, and LAPACK calls wait for XLA's own threads, which could then all be waiting.
+        compile_seconds: spent so far.
+    """
+
+    def __init__(
+        self, plan: Plan, devices: list[Any], per_device: int, may_draft: bool = False
+    ) -> None:
+        self._mesh, self.size = Mesh(np.array(devices), ("devices",)), per_device * len(devices)
+        self._each, self._per_device = NamedSharding(self._mesh, EACH), per_device
+        self._plan = jax.device_put(plan, NamedSharding(self._mesh, SHARED))
+        self._progress = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((self.size, *x.shape), x.dtype, sharding=self._each),
+            first_progress.eval_shape(self._plan),
+        )
+        self._family = _family_of(self._plan, self._mesh, per_device)
+        self._compiled: dict[int | None, Any] = {}
+        self._lock, self.compile_seconds, self._drafting = threading.Lock(), 0.0, 0.0
+        self._is_quick = may_draft and _rounds_alike(plan)
+        gains = self._is_quick or (may_draft and len(members_of(plan)) > 1)
+        self.is_draft = gains and None not in self._family.functions
+        needed = _likely_members(plan) if self.is_draft else [None]
+        self._compile(needed)
+        first = self._compiled[needed[0]]
+        self.runs_alone, self.shapes = bool(self._family.runs_alone), first.out_info
+        memory, kinds = first.memory_analysis(), ("argument", "output", "temp")
+        self.device_bytes = sum(getattr(memory, f"{kind}_size_in_bytes", 0) for kind in kinds)
+
+    def place(self, progress: Progress | None = None) -> Progress:
+        """Put the lanes' progress on the devices; by default zeros, for lanes yet to begin."""
+        if progress is None:
+            progress = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self._progress)
+        return jax.device_put(progress, self._each)
+
+    def choose(self, orders: np.ndarray, last: Slice | None, previous: int | None) -> int | None:
+        """Compile what the lanes need next, and return it: a member's draft, or None for all."""
+        only = None
+        if self.is_draft:
+            only = 0
+            if last is not None and (orders[:, 2] == KEEP).all():
+                due = np.unique(np.asarray(last.turn)[np.asarray(last.stage) == RUNNING]).tolist()
+                only = next((each for each in due if each > (previous or 0)), min(due, default=0))
+        self._compile([only])
+        return only
+
+    def __call__(
+        self, only: int | None, orders: np.ndarray, progress: Progress, work: int, refill: bool
+    ) -> Slice:
+        """Follow `orders` `[size, 3]` (seed, instance, command) for about `work` rows of batches.
+
+        With runs waiting to `refill` them, a device stops once an eighth of its lanes are free.
+        """
+        fewest = self._per_device - -(-self._per_device // 8) if refill else 0
+        limits = np.broadcast_to(np.array([work, fewest], np.uint32), (self.size, 2))
+        return self._compiled[only](self._plan, np.hstack([orders, limits]), progress)
+
+    def review(self, seconds: float, share_done: float) -> None:
+        """Note more `seconds` on drafts, and leave them if the optimised program would pay."""
+        family = self._family
+        family.running, self._drafting = family.running + seconds, self._drafting + seconds
+        to_come = self._drafting * (1 / max(share_done, 1e-9) - 1)
+        # Optimised drafts, and those that wait for Python, are hardly slower than the real thing.
+        is_slow = self._is_quick and not self._plan.problem.host_objectives
+        foreseen = is_slow * (self._drafting > _PATIENCE_SECONDS) * to_come
+        if family.running + foreseen > _PAYBACK * family.compiling * (1 if is_slow else 5):
+            self.is_draft = False
+
+    def _compile(self, needed: Sequence[int | None]) -> None:
+        """Compile those that are missing. XLA works on each while Python traces the next."""
+        with self._lock:
+            if missing := [only for only in needed if only not in self._compiled]:
+                started, known = time.perf_counter(), len(self._family.functions)
+                with futures.ThreadPoolExecutor() as pool:
+                    tasks = [pool.submit(self._lower(only).compile) for only in missing[:-1]]
+                    last = self._lower(missing[-1]).compile()
+                self._compiled |= zip(missing, [*(t.result() for t in tasks), last], strict=True)
+                self.compile_seconds += (seconds := time.perf_counter() - started)
+                self._family.compiling += seconds * (len(self._family.functions) > known)
+
+    def _lower(self, only: int | None) -> Any:
+        family, orders = self._family, np.zeros((self.size, 5), np.uint32)
+        if only not in family.functions:
+            options = _quick_options() if self._is_quick and only is not None else None
+            function = functools.partial(advance_lanes, self._mesh, only)
+            family.functions[only] = jax.jit(function, compiler_options=options)
+        lowered = family.functions[only].lower(self._plan, orders, self._progress)
+        if family.runs_alone is None:
+            calls_out = re.search(r"custom_call @\w*(lapack|callback)", lowered.as_text())
+            family.runs_alone = bool(calls_out)
+        return lowered
+
+
+def is_small(plan: Plan, num_runs: int) -> bool:
+    """Whether a job may well be over before the optimised program would have compiled."""
+    n = plan.problem.num_bits
+    is_sequential = plan.algorithm.generation_size(n) is None
+    return is_sequential and num_runs * _likely_evaluations(plan) * n <= _SMALL_JOB
+
+
+def _likely_evaluations(plan: Plan) -> float:
+    """Guess a run's length: a generation tries some 40 points a bit, and a target takes 2 n^2."""
+    n, budget = plan.problem.num_bits, plan.budget
+    to_target = 2 * n**2 if np.all(plan.target.enabled) else math.inf
+    return min(float(budget.evaluations.to_int()), 40.0 * n * int(budget.generations), to_target)
+
+
+def _likely_members(plan: Plan) -> list[int | None]:
+    """Return the members that a run will probably reach."""
+    if not isinstance(plan.algorithm, Portfolio):
+        return [0]
+    starts = plan.algorithm.first_due(plan.problem.num_bits)[: len(members_of(plan))]
+    return [index for index, start in enumerate(starts) if start < _likely_evaluations(plan)]
+
+
+def _family_of(plan: Plan, mesh: Mesh, per_device: int) -> _Family:
+    """Look it up, and forget the least recently used. JAX frees a program with its function."""
+    leaves, structure = jax.tree.flatten(plan)
+    key = structure, tuple(map(jax.typeof, leaves)), mesh, per_device
+    with _FAMILIES_LOCK:
+        family = _FAMILIES[key] = _FAMILIES.pop(key, None) or _Family()
+        while sum(len(each.functions) for each in _FAMILIES.values()) >= _MOST_PROGRAMS:
+            _FAMILIES.popitem(last=False)
+    return family
+
+
+def _rounds_alike(plan: Plan) -> bool:
+    """Whether no result can depend on how floats are added up, or on fused multiplications."""
+    if plan.history_room or not vars(type(plan.algorithm)).get("_is_exact"):
+        return False
+    return _is_exact(_assess.trace(plan).jaxpr.jaxpr)
+
+
+@jax.jit
+def _assess(plan: Plan) -> Any:
+    problem = instance(plan, jnp.uint32(0)).problem
+    points = pack(jnp.zeros((plan.algorithm.ask_rows(problem.num_bits), problem.num_bits), int))
+    return problem.assess(jax.random.key(0), points, jnp.ones(points.size, bool))
+
+
+def _is_exact(jaxpr: Jaxpr) -> bool:
+    for equation in jaxpr.eqns:
+        if inner := list(jaxprs_in_params(equation.params)):
+            if not all(map(_is_exact, inner)):
+                return False
+        elif not _EXACT.fullmatch(equation.primitive.name) and any(
+            jnp.issubdtype(result.aval.dtype, jnp.inexact) for result in equation.outvars
+        ):
+            return False
+    return True
+
+
+@functools.cache
+def _quick_options() -> dict[str, Any]:
+    """Return those of the options that this compiler takes."""
+
+    def takes(options: dict[str, Any]) -> bool:
+        try:
+            return bool(jax.jit(lambda: None, compiler_options=options).lower().compile())
+        except jax.errors.JaxRuntimeError:
+            return False
+
+    if takes(_QUICK_OPTIONS):
+        return _QUICK_OPTIONS
+    return {name: value for name, value in _QUICK_OPTIONS.items() if takes({name: value})}

@@ -1,0 +1,173 @@
+"""What defines a run, how it begins, and how its result is read off."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda._core import checks
+from jaxeda._core.counter import to_ints
+from jaxeda._core.pytree import Pytree, host_only, static
+from jaxeda._core.score import Score
+from jaxeda.algorithms import Algorithm, Info, State
+from jaxeda.algorithms.base import check_algorithm, check_initial_bits
+from jaxeda.algorithms.state import Place, mean_dtype
+from jaxeda.loop.limits import DEFAULT_HISTORY, Budget, Target
+from jaxeda.loop.result import Result, Status
+from jaxeda.problems.base import Problem, check_problem
+
+_INIT_STREAM = np.uint32(2**32 - 1)  # Folded into the key for `init`; no generation gets so far.
+
+
+class Tally(Pytree, tag="tally"):
+    """The `total` and `count` of a generation's valid values in whole batches, and their `mean`.
+
+    The mean also takes in a batch that the budget cut short.
+    """
+
+    total: Array
+    count: Array
+    mean: Array
+
+    @classmethod
+    def empty(cls, dtype: np.dtype) -> Self:
+        """Return that of no values, for fitness of this dtype."""
+        zero = jnp.zeros((), mean_dtype(dtype))
+        return cls(zero, jnp.int32(0), zero + jnp.nan)
+
+    def after(self, score: Score, is_whole: Array) -> "Tally":
+        """Add a batch."""
+        total = self.total + jnp.sum(score.fitness.astype(self.total.dtype), where=score.valid)
+        count = self.count + score.valid.sum(dtype=jnp.int32)
+        kept = jnp.where(is_whole, total, self.total), jnp.where(is_whole, count, self.count)
+        return Tally(*kept, total / count.astype(total.dtype))
+
+
+class Progress(Pytree, tag="progress"):
+    """A run between two batches.
+
+    Attributes:
+        history: `Info` with a leading axis, or None.
+        tally: for the history.
+        recorded: in a resumable plan, how many rows of the next batch are in the record already,
+            because a smaller budget ended within it.
+        before: only in files of format version 1.
+    """
+
+    state: State
+    history: Info | None
+    running: Array
+    tally: Tally | None = None
+    recorded: Array | None = None
+    before: Any = None
+
+
+class Plan(Pytree):
+    """Everything that defines a run but its key.
+
+    Attributes:
+        history_room: the generations that the program can log, whatever the budget.
+        history_length: how many of them the user gets.
+    """
+
+    problem: Problem
+    algorithm: Algorithm
+    budget: Budget
+    target: Target
+    initial_bits: Array | None = None
+    history_room: int = static(default=0)
+    keep_state: bool = static(default=False)
+    resumable: bool = static(default=False)
+    history_length: Any = host_only()
+
+    @classmethod
+    def of(
+        cls,
+        problem: Any,
+        algorithm: Any,
+        *,
+        max_generations: Any = None,
+        max_evaluations: Any = None,
+        target: Any = None,
+        initial_bits: Any = None,
+        history: Any = False,
+        keep_state: Any = False,
+    ) -> Self:
+        """Validate the arguments of `run` or `solve`."""
+        num_bits = check_problem(problem).num_bits
+        budget = Budget.of(max_generations, max_evaluations, check_algorithm(algorithm), num_bits)
+        length = budget.history_length(history)
+        return cls(
+            problem,
+            algorithm,
+            budget,
+            Target.of(target, problem),
+            check_initial_bits(initial_bits, num_bits),
+            DEFAULT_HISTORY if length and isinstance(history, bool | np.bool_) else length,
+            checks.switch("keep_state", keep_state),
+            history_length=length,
+        )
+
+    def begin(self, key: Array) -> Progress:
+        """Return a run that has evaluated nothing."""
+        p, key = self.problem, jax.random.fold_in(key, _INIT_STREAM)
+        return self.resume(
+            self.algorithm.init(key, p.num_bits, p.sense, p.dtype, self.initial_bits, p.constrained)
+        )
+
+    def resume(self, state: State) -> Progress:
+        """Return a run that goes on from `state`, with an empty history."""
+        history = tally = None
+        if room := self.history_room:
+            history = jax.tree.map(lambda x: jnp.zeros(room, x.dtype), state.record.info())
+            tally = Tally.empty(self.problem.dtype)
+        can_be_cut = self.resumable and isinstance(state.memory, Place)
+        return Progress(
+            state, history, jnp.bool_(True), tally, jnp.int32(0) if can_be_cut else None
+        )
+
+    def has_budget(self, state: State) -> Array:
+        """Whether a run may evaluate more: in the generation under way, or in another."""
+        may_go_on = state.generations < self.budget.generations
+        if isinstance(state.memory, Place):
+            may_go_on |= ~state.memory.is_idle
+        return may_go_on & (self.budget.remaining(state.record) > 0)
+
+    def has_ended(self, state: State) -> Array:
+        """Whether a run is over, whatever its budget."""
+        return self.is_reached(state.record.best) | self.algorithm.has_converged(state)
+
+    def is_reached(self, best: Score) -> Array:
+        """Whether a point is a success."""
+        return self.target.is_reached(best, self.problem.tolerance)
+
+    def conclude(self, progress: Progress) -> Result:
+        """Return the result, with its counts of evaluations still held in `Counter`s."""
+        state, record = progress.state, progress.state.record
+        success, best = self.is_reached(record.best), record.best
+        status = jnp.where(self.algorithm.has_converged(state), Status.CONVERGED, Status.BUDGET)
+        status = jnp.where(best.valid, status, Status.NO_VALID_POINT)
+
+        def padded(log: Array) -> Array:
+            return log[jnp.minimum(jnp.arange(len(log)), record.generations - 1)]
+
+        return Result(
+            **{name: value for name, value in vars(record).items() if name != "best"},
+            best_fitness=best.fitness,
+            feasible=best.feasible,
+            violation=jnp.float32(0) if best.violation is None else best.violation,
+            sense=best.sense,
+            success=success,
+            status=jnp.where(success, Status.TARGET, status).astype(jnp.int32),
+            has_target=self.target.enabled,
+            capped=self.algorithm.is_capped(state),
+            history=jax.tree.map(padded, progress.history),
+            state=state if self.keep_state else None,
+        )
+
+
+def with_int_counts(result: Result) -> Result:
+    """Turn the `Counter`s of a concluded result into integers. Its state keeps its own."""
+    return to_ints(result.replace(state=None)).replace(state=result.state)
