@@ -109,7 +109,7 @@ def test_find_duplicates(n):
         np.testing.assert_array_equal(find(bits.pack(x), eligible), expected)
 
 
-@pytest.mark.parametrize("tiling", [tiles.by_lanes, tiles.by_words])
+@pytest.mark.parametrize("tiling", [tiles.by_bits, tiles.by_words])
 def test_each_back_ends_tiles_keep_the_order(tiling):
     x, weights = random_bits(2500, 9), np.arange(9)
     tiled = jax.jit(lambda words: tiling(lambda tile, at: weights @ tile + 100 * at, words))

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda.bits.fusion import materialise
-from jaxeda.bits.packed import LANES, Packed, in_groups
+from jaxeda.bits.packed import SHIFTS, Packed, in_groups
 
 
 def popcount(words: Array, axis: int = -1) -> Array:
@@ -55,10 +55,10 @@ def rows_abreast(words: Array) -> int:
 
 def _tally_255(words: Array) -> Array:
     groups = in_groups(words, 15)[:, :, None]
-    nibbles = jnp.sum((groups >> LANES[:4, None]) & 0x11111111, 1, dtype=jnp.uint32)
-    halves = (nibbles[:, None] >> LANES[:8:4, None, None]) & 0x0F0F0F0F
-    octets = jnp.sum(halves, 0, dtype=jnp.uint32).reshape(8, -1)  # Byte b, row r: lane 8b + r.
-    counts = (octets.T[:, None] >> LANES[::8, None]) & 0xFF
+    nibbles = jnp.sum((groups >> SHIFTS[:4, None]) & 0x11111111, 1, dtype=jnp.uint32)
+    halves = (nibbles[:, None] >> SHIFTS[:8:4, None, None]) & 0x0F0F0F0F
+    octets = jnp.sum(halves, 0, dtype=jnp.uint32).reshape(8, -1)  # Byte b, row r: bit 8b + r.
+    counts = (octets.T[:, None] >> SHIFTS[::8, None]) & 0xFF
     return counts.reshape(-1).astype(jnp.int32)
 
 
@@ -67,9 +67,9 @@ def weighted_tally(weights: Array, words: Array) -> Array:
 
     def add(block: tuple[Array, Array]) -> Array:
         weights, words = block
-        # The lanes keep an axis of their own: merged earlier, a CPU may branch on every bit.
-        lanes = ((words[..., None] >> lax.iota(np.uint32, 32)) & 1).astype(weights.dtype)
-        return jnp.sum(lanes * weights[..., None, None], 0, dtype=weights.dtype)
+        # The bits keep an axis of their own: merged earlier, a CPU may branch on every bit.
+        bits = ((words[..., None] >> lax.iota(np.uint32, 32)) & 1).astype(weights.dtype)
+        return jnp.sum(bits * weights[..., None, None], 0, dtype=weights.dtype)
 
     abreast = rows_abreast(words)
     totals = sum_blocks(add, (in_groups(weights, abreast), in_groups(words, abreast)), 16)

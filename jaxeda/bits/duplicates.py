@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxeda.bits.packed import Packed, transpose
-from jaxeda.bits.sampling import mix
+from jaxeda.bits.sampling import scramble_word
 
 
 def find_duplicates(points: Packed, eligible: Array) -> Array:
@@ -20,8 +20,10 @@ def find_duplicates(points: Packed, eligible: Array) -> Array:
 
     def settle(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         unsettled, repeated, salt = carry
-        salts = mix(salt + jnp.arange(rows.shape[1], dtype=jnp.uint32))
-        slot = jnp.sum(mix(rows.T ^ salts[:, None]), 0, dtype=jnp.uint32) & (num_slots - 1)
+        salts = scramble_word(salt + jnp.arange(rows.shape[1], dtype=jnp.uint32))
+        slot = jnp.sum(scramble_word(rows.T ^ salts[:, None]), 0, dtype=jnp.uint32) & (
+            num_slots - 1
+        )
         claim = jnp.where(unsettled, index, index[-1])
         table = jnp.full(num_slots, index[-1]).at[slot].min(claim, mode="promise_in_bounds")
         owner = table.at[slot].get(mode="promise_in_bounds")

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits.fusion import short_scan
 
-LANES = np.arange(32, dtype=np.uint32)
+SHIFTS = np.arange(32, dtype=np.uint32)  # The position of each bit in a word.
 ALL_ONES = np.uint32(0xFFFFFFFF)
 
 
@@ -57,14 +57,14 @@ def pack_last_axis(bits: Array) -> Array:
     """Turn zeros and ones `[..., size]` into uint32 `[..., W]`."""
     size = bits.shape[-1]
     bits = jnp.pad(bits.astype(jnp.uint32), [(0, 0)] * (bits.ndim - 1) + [(0, -size % 32)])
-    lanes = bits.reshape(*bits.shape[:-1], num_words(size), 32)
-    return jnp.sum(lanes << LANES, -1, dtype=jnp.uint32)
+    bits = bits.reshape(*bits.shape[:-1], num_words(size), 32)
+    return jnp.sum(bits << SHIFTS, -1, dtype=jnp.uint32)
 
 
 def unpack_last_axis(words: Array) -> Array:
     """Turn uint32 `[..., W]` into int32 zeros and ones `[..., 32 * W]`."""
-    lanes = (words[..., None] >> LANES) & 1
-    return lanes.astype(jnp.int32).reshape(*words.shape[:-1], 32 * words.shape[-1])
+    bits = (words[..., None] >> SHIFTS) & 1
+    return bits.astype(jnp.int32).reshape(*words.shape[:-1], 32 * words.shape[-1])
 
 
 def pack(bits: Array) -> Packed:
@@ -96,7 +96,7 @@ def transpose_blocks(blocks: Array) -> Array:
         width, low_half = round
         top, bottom = blocks[:16, None], blocks[16:, None]
         change = ((top >> width) ^ bottom) & low_half
-        halves = jnp.where(LANES[:2, None] == 0, top ^ (change << width), bottom ^ change)
+        halves = jnp.where(SHIFTS[:2, None] == 0, top ^ (change << width), bottom ^ change)
         return halves.reshape(blocks.shape), None
 
     widths = np.array([16, 8, 4, 2, 1], np.uint32)
@@ -119,7 +119,7 @@ def take(points: Packed, indices: Array) -> Packed:
     indices = in_groups(indices, 32)
     columns = gather(points.words.T, indices >> 5)  # [W, 32, n]
     bits = (columns >> (indices & 31)[..., None]) & 1
-    words = jnp.sum(bits << LANES[:, None], 1, dtype=jnp.uint32).T
+    words = jnp.sum(bits << SHIFTS[:, None], 1, dtype=jnp.uint32).T
     return Packed(words & occupied(count), count)
 
 

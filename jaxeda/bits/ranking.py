@@ -69,8 +69,8 @@ def first_ones(words: Array, count: int) -> Array:
     )
     skip = np.arange(count, dtype=np.int32) - gather(ends - ones, which)
     word, skip = materialise((gather(words, which), skip))
-    lane = jnp.zeros(count, jnp.uint32)
-    for step in (16, 8, 4, 2, 1):  # Bisect for the last lane with only `skip` ones below it.
-        below = lax.population_count(word & ((np.uint32(1) << (lane + step)) - 1))
-        lane = jnp.where(below.astype(jnp.int32) <= skip, lane + step, lane)
-    return materialise(32 * which + lane.astype(jnp.int32))
+    bit = jnp.zeros(count, jnp.uint32)
+    for step in (16, 8, 4, 2, 1):  # Bisect for the last bit with only `skip` ones below it.
+        below = lax.population_count(word & ((np.uint32(1) << (bit + step)) - 1))
+        bit = jnp.where(below.astype(jnp.int32) <= skip, bit + step, bit)
+    return materialise(32 * which + bit.astype(jnp.int32))

@@ -22,7 +22,7 @@ _MULTIPLIERS = np.uint32(0x21F0AAAD), np.uint32(0x735A2D97)  # From the Hash Pro
 
 
 @jax.jit
-def mix(word: Array) -> Array:
+def scramble_word(word: Array) -> Array:
     """Scramble uint32 one-to-one, so that each input bit flips about half of the output bits."""
     word = (word ^ (word >> 16)) * _MULTIPLIERS[0]
     word = (word ^ (word >> 15)) * _MULTIPLIERS[1]
@@ -32,13 +32,15 @@ def mix(word: Array) -> Array:
 def split_key(key: Array) -> tuple[Array, Array]:
     """Derive two new keys by hashing. `jax.random.split` would add a tenth to the compile time."""
     data, kind = jax.random.key_data(key), jax.random.key_impl(key)
-    first, second = (jax.random.wrap_key_data(mix(data + salt), impl=kind) for salt in _MULTIPLIERS)
-    return first, second
+    first, second = (scramble_word(data + salt) for salt in _MULTIPLIERS)
+    return jax.random.wrap_key_data(first, impl=kind), jax.random.wrap_key_data(second, impl=kind)
 
 
 def advance_key(key: Array, number: Array) -> Array:
     """As `jax.random.fold_in`, by hashing, for a `number` that changes inside a tight loop."""
-    data = mix(jax.random.key_data(key) ^ mix(number.astype(jnp.uint32) + _GOLDEN))
+    data = scramble_word(
+        jax.random.key_data(key) ^ scramble_word(number.astype(jnp.uint32) + _GOLDEN)
+    )
     return jax.random.wrap_key_data(data, impl=jax.random.key_impl(key))
 
 
@@ -64,7 +66,7 @@ def random_words(key: Array, labels: Array) -> Array:
 def symmetric_words(key: Array, n: int) -> Array:
     """Return uint32 `[n, n]`: a random word for each pair, the same in either order."""
     own = materialise(random_words(key, jnp.arange(n, dtype=jnp.int32)))
-    return mix(own[:, None] + own)
+    return scramble_word(own[:, None] + own)
 
 
 def binary_digits(probabilities: Array) -> Array:
@@ -93,9 +95,9 @@ def draw(planes: Sequence[Array], fair: Iterator[Array]) -> Array:
 
 def salts_of(key: Array) -> Array:
     """Digest a key into uint32 `[3]`. Keys as alike as `key(0)` and `key(1)` end up unrelated."""
-    salts = mix(_GOLDEN * jnp.arange(1, 4, dtype=jnp.uint32))
+    salts = scramble_word(_GOLDEN * jnp.arange(1, 4, dtype=jnp.uint32))
     for word in jax.random.key_data(key):
-        salts = mix(salts + word)
+        salts = scramble_word(salts + word)
     return materialise(salts)
 
 
@@ -105,10 +107,10 @@ def fair_words(salts: Array, positions: Array) -> Iterator[Array]:
     Each position gets its own start and stride. With one stride for all, neighbouring individuals
     correlate measurably (by about 0.003).
     """
-    counter = mix(positions + salts[0]) ^ salts[1]
-    stride = mix(counter + salts[2])
+    counter = scramble_word(positions + salts[0]) ^ salts[1]
+    stride = scramble_word(counter + salts[2])
     while True:
-        yield mix(counter)
+        yield scramble_word(counter)
         counter += stride
 
 

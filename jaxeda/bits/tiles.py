@@ -6,7 +6,7 @@ from functools import partial
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxeda.bits.packed import LANES, Packed, in_groups, num_words, unpack_last_axis
+from jaxeda.bits.packed import SHIFTS, Packed, in_groups, num_words, unpack_last_axis
 
 TileFunction = Callable[[Array, Array], Array]
 """Maps int32 `[n, individuals]`, and their uint32 positions in the population, to a value each."""
@@ -19,7 +19,7 @@ def map_tiles(function: TileFunction, points: Packed) -> Array:
     if points.words.shape[1] <= _FEW_WORDS:
         positions = jnp.arange(points.size, dtype=jnp.uint32)
         return function(unpack_last_axis(points.words)[:, : points.size], positions)
-    cpu, other = partial(by_lanes, function), partial(by_words, function)
+    cpu, other = partial(by_bits, function), partial(by_words, function)
     return lax.platform_dependent(points.words, cpu=cpu, default=other)[: points.size]
 
 
@@ -28,14 +28,14 @@ def tile_size(size: int) -> int:
     return 32 * _tile_words(num_words(size))
 
 
-def by_lanes(function: TileFunction, words: Array) -> Array:
+def by_bits(function: TileFunction, words: Array) -> Array:
     """Take one bit of every word at a time. Unpacking is then a shift, which a CPU vectorises."""
     firsts = 32 * jnp.arange(words.shape[1], dtype=jnp.uint32)
 
-    def of_lane(lane: Array) -> Array:
-        return function(((words >> lane) & 1).astype(jnp.int32), firsts + lane)
+    def of_bit(shift: Array) -> Array:
+        return function(((words >> shift) & 1).astype(jnp.int32), firsts + shift)
 
-    return lax.map(of_lane, LANES).T.ravel()
+    return lax.map(of_bit, SHIFTS).T.ravel()
 
 
 def by_words(function: TileFunction, words: Array) -> Array:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda.bits.packed import LANES, Packed, gather, in_groups
+from jaxeda.bits.packed import SHIFTS, Packed, gather, in_groups
 
 _BLOCK = 8
 
@@ -36,14 +36,14 @@ def block_by_block(maps: Array, words: Array) -> Array:
     """Apply several maps with each kernel, as one small matrix over the rows that they name."""
     named = in_groups(maps, _BLOCK).reshape(-1, 2 * _BLOCK)
     # Bit i of a recipe says whether the block's i-th row goes into that row's new value.
-    recipes = jnp.broadcast_to(np.uint32(1) << LANES[: 2 * _BLOCK], named.shape)
+    recipes = jnp.broadcast_to(np.uint32(1) << SHIFTS[: 2 * _BLOCK], named.shape)
     for j in range(0, 2 * _BLOCK, 2):
         changes = (named == named[:, j, None]) & (named[:, j] != named[:, j + 1])[:, None]
         recipes = jnp.where(changes, (recipes[:, j] ^ recipes[:, j + 1])[:, None], recipes)
 
     def apply(words: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
         rows, recipes = block
-        terms = gather(words, rows) * ((recipes[::2, None] >> LANES[: 2 * _BLOCK]) & 1)[..., None]
+        terms = gather(words, rows) * ((recipes[::2, None] >> SHIFTS[: 2 * _BLOCK]) & 1)[..., None]
         new = lax.reduce(terms, np.uint32(0), lax.bitwise_xor, [1])
         return words.at[rows[::2]].set(new, mode="promise_in_bounds"), None
 

@@ -41,8 +41,8 @@ class Incremental(Independent):
             Independent(pseudo_counts=self.pseudo_counts).fit_marginals(data).probabilities
         )
         p += jnp.float32(self.learning_rate) * (frequencies - p)
-        luck, coin = jax.random.uniform(key, (2, len(p)), jnp.float32)
-        shift = jnp.where(luck < self.mutation_probability, jnp.float32(self.mutation_shift), 0)
+        draws, coin = jax.random.uniform(key, (2, len(p)), jnp.float32)
+        shift = jnp.where(draws < self.mutation_probability, jnp.float32(self.mutation_shift), 0)
         return IndependentParams(self.within_margin(p + shift * (jnp.round(coin) - p)))
 
     def is_collapsed(self, params: IndependentParams) -> Array:

@@ -25,14 +25,14 @@ class PlainModel(Model):
 
     def fit_packed(self, key: Array, data: Data) -> Params:
         size = data.points.size
-        offered = {
+        available = {
             "weights": jnp.ones(size, jnp.float32) if data.weights is None else data.weights,
             "fitness": data.score and data.score.fitness,
             "sense": data.score.sense if data.score else "max",
             "params": data.previous,
         }
         declared = inspect.signature(self.model.fit).parameters
-        extras = {name: value for name, value in offered.items() if name in declared}
+        extras = {name: value for name, value in available.items() if name in declared}
         params = self.model.fit(key, unpack(data.points), **extras)
         return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), params)
 

@@ -17,7 +17,7 @@ from jaxeda.algorithms.search.pyramid import Pyramid
 from jaxeda.algorithms.state import Record, State
 from jaxeda.bits import Packed, materialise, pack, pack_last_axis, uniform, unpack, unpack_last_axis
 from jaxeda.bits.packed import ALL_ONES, gather
-from jaxeda.bits.sampling import advance_key, mix, salts_of
+from jaxeda.bits.sampling import advance_key, salts_of, scramble_word
 from jaxeda.models.linkage import Linkage, cluster, distances
 
 
@@ -161,7 +161,9 @@ def _mix(
         mask = jax.lax.dynamic_index_in_dim(linkage.masks, index, keepdims=False)
         rows = climbers.rows
         differs = ((rows.T[:, :, None] ^ columns[:, None]) & mask[:, None, None]).max(0) > 0
-        luck = mix(salt + index.astype(jnp.uint32) * labels.size + labels) | np.uint32(2**31)
+        luck = scramble_word(salt + index.astype(jnp.uint32) * labels.size + labels) | np.uint32(
+            2**31
+        )
         draws = jnp.where(differs & available, (luck & ~last) | places, 0).max(1)
         wanted = (draws > 0) & (index < linkage.count)
         trials = materialise(rows ^ ((rows ^ gather(donors, draws & last)) & mask))

@@ -34,32 +34,32 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
         raise ValueError(f"{size:,} points of {n:,} bits are more than the map search can take.")
     information = jnp.asarray(information_table(size))
 
-    def offer(distance: Array, j: Any, k: Any) -> Array:
+    def candidate(distance: Array, j: Any, k: Any) -> Array:
         """Pack the bias of `y[j] ^ y[k]` with k, so that a plain maximum finds the partner too."""
         bias = jnp.where((j == k) & (k > 0), 0, jnp.abs(size - 2 * distance))
         return (bias << shift) | (last - k)
 
-    def best_map(offers: Array) -> Array:
+    def best_map(candidates: Array) -> Array:
         """From the table `[k, j]`, return j and k in one number."""
-        best = offers.max(0)
-        gain = gather(information, best >> shift) - gather(information, offers[0] >> shift)
+        best = candidates.max(0)
+        gain = gather(information, best >> shift) - gather(information, candidates[0] >> shift)
         return label_of_largest(gain, (variable << shift) | (last - (best & last)))
 
     def in_place(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
-        (columns, offers), pair = carry, best_map(carry[1])  # columns is [W, variable].
+        (columns, candidates), pair = carry, best_map(carry[1])  # columns is [W, variable].
         j, k = pair >> shift, pair & last
         column = gather(columns.T, j) ^ gather(columns.T, k)
         columns = _put(columns, np.s_[:, j], column)
         distance = popcount(columns ^ column[:, None], 0)
-        offers = _put(offers, np.s_[:, j], offer(distance, j, variable))
-        offers = _put(offers, j, offer(distance, variable, j))
-        return (columns, offers), pair
+        candidates = _put(candidates, np.s_[:, j], candidate(distance, j, variable))
+        candidates = _put(candidates, j, candidate(distance, variable, j))
+        return (columns, candidates), pair
 
     down, across = materialise(tuple(jnp.indices((len(words),) * 2, jnp.int32)))
 
-    def afresh(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+    def whole_tables(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         """The same, writing whole tables: that fuses into half as many kernels."""
-        (columns, offers), pair = carry, best_map(carry[1])
+        (columns, candidates), pair = carry, best_map(carry[1])
 
         def is_j(variables: Any) -> Array:  # Comparing with `pair >> shift` would cost a kernel.
             return (variables << shift) ^ pair <= last
@@ -67,14 +67,16 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
         source = gather(columns.T, pair & last)[:, None]
         columns = materialise(columns ^ jnp.where(is_j(variable), source, 0))
         distance = materialise(popcount(columns ^ gather(columns.T, pair >> shift)[:, None], 0))
-        new = offer(jnp.where(is_j(across), distance[:, None], distance), across, down)
-        return (columns, jnp.where(is_j(across) | is_j(down), new, offers)), pair
+        new = candidate(jnp.where(is_j(across), distance[:, None], distance), across, down)
+        return (columns, jnp.where(is_j(across) | is_j(down), new, candidates)), pair
 
-    offers = offer(pair_distances(Packed(words, size)), jnp.asarray(variable), variable[:, None])
+    candidates = candidate(
+        pair_distances(Packed(words, size)), jnp.asarray(variable), variable[:, None]
+    )
     (columns, _), pairs = lax.platform_dependent(
-        (words.T, offers),
+        (words.T, candidates),
         cpu=lambda start: lax.scan(in_place, start, length=max_maps),
-        default=lambda start: lax.scan(afresh, start, length=max_maps, unroll=25),
+        default=lambda start: lax.scan(whole_tables, start, length=max_maps, unroll=25),
     )
     maps = jnp.maximum(jnp.stack([pairs >> shift, pairs & last], 1) - 1, 0)
     return maps, Packed(columns.T[1 : n + 1], size)

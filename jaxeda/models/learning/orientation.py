@@ -60,8 +60,8 @@ def orient_rest(key: Array, links: Array, chosen: Array, max_parents: int) -> Ar
     n, (_, heads) = len(links), _ends(links)
     variables, num_parents = jnp.arange(n, dtype=jnp.int32), _count_parents(chosen, heads)
     free = (links >= 0) & ~chosen[:n] & ~chosen[n:]
-    luck = (random_words(key, variables) % (2**26 // n)).astype(jnp.int32)
-    claims = (num_parents << 26) + luck * n + variables
+    tie_breaks = (random_words(key, variables) % (2**26 // n)).astype(jnp.int32)
+    claims = (num_parents << 26) + tie_breaks * n + variables
 
     def double(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
         below, above = carry

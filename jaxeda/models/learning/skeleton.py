@@ -49,11 +49,11 @@ def spanning_tree(keys: Array) -> tuple[Array, Array]:
     variables = jnp.arange(len(keys), dtype=jnp.int32)
 
     def join(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
-        offers, links = carry  # An offer is positive until its variable joins.
-        newest = label_of_largest(offers, variables)
-        offers, row = jnp.where(variables == newest, 0, offers), gather(keys, newest) + 2
-        better = (offers > 0) & (row > offers)
-        return (jnp.where(better, row, offers), jnp.where(better, newest, links)), newest
+        best, links = carry  # Each variable's best key to the tree: positive until it joins.
+        newest = label_of_largest(best, variables)
+        best, row = jnp.where(variables == newest, 0, best), gather(keys, newest) + 2
+        better = (best > 0) & (row > best)
+        return (jnp.where(better, row, best), jnp.where(better, newest, links)), newest
 
     start = jnp.ones_like(variables), jnp.full_like(variables, -1)
     (_, links), order = lax.scan(join, start, length=len(keys))
