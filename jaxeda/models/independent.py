@@ -1,5 +1,6 @@
 """The independence model: one probability for each bit."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jaxeda._core import checks, graphs
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, bernoulli, count_ones, unpack
 from jaxeda.models.base import Data, Model
-from jaxeda.models.smoothing import Smoothing
+from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
 
 
 class IndependentParams(Pytree):
@@ -22,7 +23,7 @@ class IndependentParams(Pytree):
         return graphs.from_parents(self.probabilities[..., None][..., :0])
 
 
-class Independent(Smoothing, Model):
+class Independent(Model):
     """Independent bits, each 1 with chance `(ones + pseudo_counts / 2) / (count + pseudo_counts)`.
 
     Args:
@@ -33,6 +34,13 @@ class Independent(Smoothing, Model):
     >>> Independent().fit(jax.random.key(0), [[1, 0], [1, 1]]).probabilities.tolist()
     [1.0, 0.5]
     """
+
+    _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
+
+    __post_init__ = check_rates
+    smoothing, chance_of_one, within_margin = property(rates), chance_of_one, within_margin
 
     def init(self, key: Array, blank: Data) -> IndependentParams:
         return IndependentParams(jnp.full(blank.points.num_bits, 0.5, jnp.float32))

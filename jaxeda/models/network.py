@@ -1,5 +1,6 @@
 """What trees, polytrees and junction trees all come down to: each bit given a few earlier ones."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, ancestral
 from jaxeda.models.base import Data, Model
 from jaxeda.models.independent import Independent
-from jaxeda.models.smoothing import Smoothing
+from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
 from jaxeda.models.tables import project
 
 MAX_PARENTS = 10
@@ -45,8 +46,15 @@ class Network(Pytree):
         )
 
 
-class NetworkModel(Smoothing, Model):
+class NetworkModel(Model):
     """A model whose parameters hold a `network`."""
+
+    _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
+
+    __post_init__ = check_rates
+    smoothing, chance_of_one, within_margin = property(rates), chance_of_one, within_margin
 
     def sample_packed(self, key: Array, params: Any, count: int) -> Packed:
         network = params.network

@@ -5,12 +5,12 @@ from dataclasses import KW_ONLY
 from jax import Array
 
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import Named
-from jaxeda.algorithms.operators.replacement import Elitist, Replacement
+from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.operators.replacement import Elitist
 from jaxeda.models import BayesianNetwork
 
 
-class BOA(Named):
+class BOA(ModelBased):
     """The Bayesian Optimization Algorithm (Pelikan, Goldberg and Cantú-Paz, 1999).
 
     Each generation grows a network on the best points under the K2 score, and its samples replace
@@ -30,18 +30,15 @@ class BOA(Named):
     """
 
     _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
     max_parents: int = static(default=BayesianNetwork.max_parents)
     penalty: float | Array = BayesianNetwork.penalty
+
+    _points_per_bit = 30
+    _selected_share = 1
+    _default_replacement = Elitist()
 
     @property
     def model(self) -> BayesianNetwork:
         return self._build(BayesianNetwork)
-
-    def _default_population(self, num_bits: int) -> int:
-        return 30 * num_bits
-
-    def _default_selected(self, num_bits: int, population_size: int) -> int:
-        return population_size
-
-    def _default_replacement(self) -> Replacement:
-        return Elitist()

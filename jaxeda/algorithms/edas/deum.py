@@ -35,6 +35,8 @@ class DEUM(ModelBased):
     initial_temperature: float | Array = MarkovNetwork.initial_temperature
     final_temperature: float | Array = MarkovNetwork.final_temperature
 
+    _selected_share = 0.3
+
     @property
     def model(self) -> MarkovNetwork:
         """The model that `state.params` belongs to."""
@@ -42,9 +44,6 @@ class DEUM(ModelBased):
 
     def _default_population(self, num_bits: int) -> int:
         return max(int(num_bits**2.2), 20 * num_bits)
-
-    def _default_selected(self, num_bits: int, population_size: int) -> int:
-        return round(0.3 * population_size)
 
     def working_bytes(self, num_bits: int) -> int:
         return super().working_bytes(num_bits) + 16 * num_bits * self.generation_size(num_bits)

@@ -2,13 +2,15 @@
 
 from dataclasses import KW_ONLY
 
+from jax import Array
+
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import Named
-from jaxeda.algorithms.operators.selection import Selection, Tournament
+from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.operators.selection import Tournament
 from jaxeda.models import MarginalProduct
 
 
-class ECGA(Named):
+class ECGA(ModelBased):
     """The extended Compact Genetic Algorithm (Harik, 1999).
 
     Each generation selects by tournaments of 16, partitions the bits by minimum description length,
@@ -27,17 +29,14 @@ class ECGA(Named):
     """
 
     _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
     max_group_size: int = static(default=MarginalProduct.max_group_size)
+
+    _points_per_bit = 60
+    _selected_share = 1
+    _default_selection = Tournament(16)
 
     @property
     def model(self) -> MarginalProduct:
         return self._build(MarginalProduct)
-
-    def _default_population(self, num_bits: int) -> int:
-        return 60 * num_bits
-
-    def _default_selected(self, num_bits: int, population_size: int) -> int:
-        return population_size
-
-    def _default_selection(self) -> Selection:
-        return Tournament(16)

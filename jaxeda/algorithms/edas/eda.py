@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import KW_ONLY
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -18,7 +18,7 @@ from jaxeda.bits.packed import num_words
 from jaxeda.bits.scored import Scored
 from jaxeda.models.base import Data, Model
 from jaxeda.models.plain import as_model
-from jaxeda.models.smoothing import Smoothing
+from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
 
 Kind = TypeVar("Kind", bound=Model)
 
@@ -47,7 +47,18 @@ class ModelBased(AskTell):
     elitist: bool = static(default=False)
     distinct: bool = static(default=False)
 
+    # What the fields above stand for when they are None.
+    _points_per_bit: ClassVar[int] = 20
+    _selected_share: ClassVar[float | None] = None  # Half, rounded down.
+    _default_selection: ClassVar[Selection] = Truncation()
+    _default_replacement: ClassVar[Replacement] = Generational()
+
+    # For the subclasses that have `pseudo_counts` and `margin`.
+    smoothing, chance_of_one, within_margin = property(rates), chance_of_one, within_margin
+
     def __post_init__(self) -> None:
+        if {"pseudo_counts", "margin"} <= vars(self).keys():
+            check_rates(self)
         self._set(
             population_size=checks.optional_integer("population_size", self.population_size),
             num_selected=checks.optional_integer("num_selected", self.num_selected),
@@ -78,20 +89,15 @@ class ModelBased(AskTell):
         """Make a model from this algorithm's fields of the same names."""
         return kind(**{field.name: getattr(self, field.name) for field in dataclasses.fields(kind)})
 
-    def _default_selection(self) -> Selection:
-        return Truncation()
-
-    def _default_replacement(self) -> Replacement:
-        return Generational()
-
     def _replacement(self) -> Replacement:
-        return self.replacement or (Elitist() if self.elitist else self._default_replacement())
+        return self.replacement or (Elitist() if self.elitist else self._default_replacement)
 
     def _default_population(self, num_bits: int) -> int:
-        return 20 * num_bits
+        return self._points_per_bit * num_bits
 
     def _default_selected(self, num_bits: int, population_size: int) -> int:
-        return population_size // 2
+        share = self._selected_share
+        return population_size // 2 if share is None else round(share * population_size)
 
     def generation_size(self, num_bits: int) -> int:
         return self.population_size or self._default_population(num_bits)
@@ -140,7 +146,7 @@ class ModelBased(AskTell):
         occupied = jnp.where(state.generations == 1, offspring.points.size, merged.points.size)
         pool = Pool(merged, self.distinct, occupied.astype(jnp.int32))
         count = self.selection_size(offspring.points.num_bits)
-        selected = (self.selection or self._default_selection()).select(select_key, pool, count)
+        selected = (self.selection or self._default_selection).select(select_key, pool, count)
         params = self._model().fit_packed(
             key, Data(selected.points, None, selected.score, state.params)
         )
@@ -156,24 +162,6 @@ class ModelBased(AskTell):
 
     def working_bytes(self, num_bits: int) -> int:
         return super().working_bytes(num_bits) + self._model().working_bytes(num_bits)
-
-
-class Named(Smoothing, ModelBased):
-    """A published algorithm, which builds the `model` of `state.params` from its own fields."""
-
-    def __post_init__(self) -> None:
-        Smoothing.__post_init__(self)
-        ModelBased.__post_init__(self)
-
-
-class NetworkBased(Named):
-    """The sizes of the PADA2 paper, for models with a structure: 40 points a bit, and 30% kept."""
-
-    def _default_population(self, num_bits: int) -> int:
-        return 40 * num_bits
-
-    def _default_selected(self, num_bits: int, population_size: int) -> int:
-        return round(0.3 * population_size)
 
 
 class EDA(ModelBased):

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 
+from jax import Array
+
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import NetworkBased
+from jaxeda.algorithms.edas.eda import ModelBased
 from jaxeda.models import Factorized
 
 
-class FDA(NetworkBased):
+class FDA(ModelBased):
     """The Factorized Distribution Algorithm (Mühlenbein, Mahnig and Ochoa, 1999). Needs NetworkX.
 
     For an objective that is a sum of terms whose variables are known. Each generation fits the
@@ -29,8 +31,13 @@ class FDA(NetworkBased):
 
     subsets: Sequence[Sequence[int]] = static()
     _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
     max_entropy: bool = static(default=Factorized.max_entropy)
     sweeps: int = static(default=Factorized.sweeps)
+
+    _points_per_bit = 40
+    _selected_share = 0.3
 
     @property
     def model(self) -> Factorized:

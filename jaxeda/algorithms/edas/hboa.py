@@ -5,13 +5,13 @@ from dataclasses import KW_ONLY
 from jax import Array
 
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import Named
-from jaxeda.algorithms.operators.replacement import Replacement, RestrictedTournament
-from jaxeda.algorithms.operators.selection import Selection, Tournament
+from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.operators.replacement import RestrictedTournament
+from jaxeda.algorithms.operators.selection import Tournament
 from jaxeda.models import DecisionTrees
 
 
-class HBOA(Named):
+class HBOA(ModelBased):
     """The hierarchical Bayesian Optimization Algorithm (Pelikan and Goldberg, 2001).
 
     Each generation selects by binary tournaments, grows a decision tree for each variable, and lets
@@ -30,22 +30,17 @@ class HBOA(Named):
     """
 
     _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
     max_parents: int = static(default=DecisionTrees.max_parents)
     max_splits: int = static(default=DecisionTrees.max_splits)
     penalty: float | Array = DecisionTrees.penalty
 
+    _points_per_bit = 40
+    _selected_share = 1
+    _default_selection = Tournament(2)
+    _default_replacement = RestrictedTournament()
+
     @property
     def model(self) -> DecisionTrees:
         return self._build(DecisionTrees)
-
-    def _default_population(self, num_bits: int) -> int:
-        return 40 * num_bits
-
-    def _default_selected(self, num_bits: int, population_size: int) -> int:
-        return population_size
-
-    def _default_selection(self) -> Selection:
-        return Tournament(2)
-
-    def _default_replacement(self) -> Replacement:
-        return RestrictedTournament()

@@ -6,11 +6,11 @@ from typing import Literal
 from jax import Array
 
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import NetworkBased
+from jaxeda.algorithms.edas.eda import ModelBased
 from jaxeda.models import Polytree
 
 
-class PADA2(NetworkBased):
+class PADA2(ModelBased):
     """The Polytree Approximation Distribution Algorithm (Ochoa, Höns, Soto and Mühlenbein).
 
     Each generation keeps the best 30%, learns a polytree from the marginals of pairs, gives each
@@ -29,11 +29,16 @@ class PADA2(NetworkBased):
     """
 
     _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
     sampler: Literal["mes", "pls"] = static(default=Polytree.sampler)
     max_parents: int = static(default=Polytree.max_parents)
     threshold: float | Array = Polytree.threshold
     sweeps: int = static(default=Polytree.sweeps)
     tour: bool = static(default=Polytree.tour)
+
+    _points_per_bit = 40
+    _selected_share = 0.3
 
     @property
     def model(self) -> Polytree:

@@ -4,11 +4,11 @@ from dataclasses import KW_ONLY
 
 from jax import Array
 
-from jaxeda.algorithms.edas.eda import Named
+from jaxeda.algorithms.edas.eda import ModelBased
 from jaxeda.models import Incremental
 
 
-class PBIL(Named):
+class PBIL(ModelBased):
     """Population-Based Incremental Learning (Baluja, 1994).
 
     Each generation moves a vector of probabilities towards its best point, and mutates it.
@@ -26,6 +26,8 @@ class PBIL(Named):
     """
 
     _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
     learning_rate: float | Array = Incremental.learning_rate
     mutation_probability: float | Array = Incremental.mutation_probability
     mutation_shift: float | Array = Incremental.mutation_shift

@@ -1,10 +1,14 @@
 """The Chow-Liu tree in the generic loop."""
 
-from jaxeda.algorithms.edas.eda import NetworkBased
+from dataclasses import KW_ONLY
+
+from jax import Array
+
+from jaxeda.algorithms.edas.eda import ModelBased
 from jaxeda.models import Tree
 
 
-class TreeEDA(NetworkBased):
+class TreeEDA(ModelBased):
     """The EDA that fits a Chow-Liu tree to the best points of each generation, and samples it.
 
     Args:
@@ -16,6 +20,13 @@ class TreeEDA(NetworkBased):
     >>> jaxeda.solve(jaxeda.problems.alternated_bits(20), TreeEDA(), seeds=4).best_fitness.tolist()
     [19, 19, 19, 19]
     """
+
+    _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
+
+    _points_per_bit = 40
+    _selected_share = 0.3
 
     @property
     def model(self) -> Tree:

@@ -1,10 +1,14 @@
 """UMDA: the independence model in the generic loop."""
 
-from jaxeda.algorithms.edas.eda import Named
+from dataclasses import KW_ONLY
+
+from jax import Array
+
+from jaxeda.algorithms.edas.eda import ModelBased
 from jaxeda.models import Independent
 
 
-class UMDA(Named):
+class UMDA(ModelBased):
     """The Univariate Marginal Distribution Algorithm (Mühlenbein and Paaß, 1996).
 
     Each generation keeps the best half, and samples every bit with its frequency among them.
@@ -18,6 +22,10 @@ class UMDA(Named):
     >>> jaxeda.solve(jaxeda.problems.onemax(30), UMDA(), seeds=4).success.tolist()
     [True, True, True, True]
     """
+
+    _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
 
     @property
     def model(self) -> Independent:
