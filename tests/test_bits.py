@@ -1,12 +1,15 @@
 """The packed kernels against plain NumPy, on both sides of each word and block boundary."""
 
+import ast
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from jaxeda import bits
-from jaxeda.bits import ranking, tiles
+from jaxeda.bits import counting, packed, ranking, tiles, xor_maps
 from tests import reference
 
 SHAPES = [(1, 1), (31, 33), (64, 32), (333, 70)]
@@ -24,6 +27,75 @@ def assert_holds(points, expected):
     np.testing.assert_array_equal(points.words, words)
 
 
+def test_only_bits_touches_words():
+    def touches(node):
+        match node:
+            case ast.Attribute(attr="words") | ast.keyword(arg="words"):
+                return True
+        return isinstance(node, ast.Call) and getattr(node.func, "id", None) == "Packed"
+
+    package = Path(bits.__file__).parents[1]
+    assert not [
+        f"{path.relative_to(package)}:{node.lineno}"
+        for path in package.rglob("*.py")
+        if not path.is_relative_to(package / "bits")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if touches(node)
+    ]
+
+
+@pytest.mark.parametrize("size", [1, 32, 70])
+def test_rows_and_logic(size):
+    x, y = random_bits(size, 6), random_bits(size, 6, seed=1)
+    a, b, picks = bits.pack(x), bits.pack(y), jnp.array([4, 0, 4])
+    for points, expected in [
+        (a & b, x & y),
+        (a | b, x | y),
+        (a ^ b, x ^ y),
+        (~a, 1 - x),
+        (a[1::2], x[:, 1::2]),
+        (a[picks], x[:, picks]),
+        (a.with_rows(jnp.array([0, 6]), b[:2]), np.hstack([y[:, :1], x[:, 1:]])),
+        (a.padded(1, 2), np.pad(x, ((0, 0), (1, 2)))),
+        (a.blocks(2).all(), x[:, ::2] & x[:, 1::2]),
+        (a.split_by(b[0])[0], x & (1 - y[:, :1])),
+        (a.split_by(b[0])[1], x & y[:, :1]),
+        (packed.join_rows(a, b), np.hstack([x, y])),
+        (packed.copies(x[0] == 1, size), np.tile(x[0], (size, 1))),
+    ]:
+        assert_holds(points, expected)
+    with pytest.raises(TypeError, match="not iterable"):
+        list(a)
+
+
+def test_sums_over_variables_and_within_sets():
+    x, sets = random_bits(70, 8), random_bits(70, 6, seed=1)
+    points, weights = bits.pack(x), np.arange(8, dtype=np.int32)
+    np.testing.assert_array_equal(counting.sum_bits(points), x.sum(1))
+    np.testing.assert_array_equal(counting.sum_bits(points, weights), x @ weights)
+    np.testing.assert_array_equal(counting.read_numbers(points), x @ (1 << weights[::-1]))
+    ones, totals = counting.overlap_counter(points)(bits.pack(sets).blocks(3))
+    np.testing.assert_array_equal(ones.reshape(6, 8), sets.T @ x)
+    np.testing.assert_array_equal(totals.ravel(), sets.sum(0))
+
+
+@pytest.mark.parametrize("most", [1, 9])
+def test_sum_terms(most):
+    x, rng = random_bits(333, 8), np.random.default_rng(0)
+    rows, weights = rng.integers(0, 8, (600, 3)), rng.integers(-most, most + 1, 600, np.int32)
+    points = bits.pack(x)
+    sums = counting.sum_terms(points, lambda rows: points[rows].all(), rows, weights, most == 1)
+    np.testing.assert_array_equal(sums, x[:, rows].all(2) @ weights)
+
+
+def test_both_ways_of_mapping_a_column():
+    x, j, k = random_bits(70, 6), jnp.int32(1), jnp.int32(4)
+    columns, y = xor_maps.Columns.of(bits.pack(x)), reference.apply_maps([(1, 4)], x)
+    for mapped, distances in columns.map_in_place(j, k), columns.map_whole(j, k, np.arange(6) == 1):
+        assert_holds(mapped.points(70), y)
+        np.testing.assert_array_equal(distances, (y != y[:, 1:2]).sum(0))
+
+
 @pytest.mark.parametrize("size, n", SHAPES)
 def test_moving_individuals(size, n):
     x, other = random_bits(size, n), random_bits(size // 2 + 1, n, seed=1)
@@ -32,11 +104,11 @@ def test_moving_individuals(size, n):
     @jax.jit
     def moves(x, other):
         a, b = bits.pack(x), bits.pack(other)
-        packed = a, bits.transpose(a), bits.take(a, few), bits.take(a, many), bits.concatenate(a, b)
+        moved = a, bits.transpose(a), bits.take(a, few), bits.take(a, many), bits.concatenate(a, b)
         overlaid = bits.overlay(a, b, True), bits.overlay(a, b, False)
-        return packed + overlaid, bits.unpack(a), bits.take_one(a, jnp.int32(size - 1))
+        return moved + overlaid, bits.unpack(a), bits.take_one(a, jnp.int32(size - 1))
 
-    packed, unpacked, last = moves(x, other)
+    moved, unpacked, last = moves(x, other)
     expected = (
         x,
         x.T,
@@ -46,7 +118,7 @@ def test_moving_individuals(size, n):
         np.vstack([other, x[len(other) :]]),
         x,
     )
-    for points, rows in zip(packed, expected, strict=True):
+    for points, rows in zip(moved, expected, strict=True):
         assert_holds(points, rows)
     np.testing.assert_array_equal(unpacked, x)
     np.testing.assert_array_equal(last, x[-1])

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda.bits.fusion import materialise
-from jaxeda.bits.packed import SHIFTS, Packed, in_groups
+from jaxeda.bits.packed import ALL_ONES, SHIFTS, Packed, in_groups
 
 
 def popcount(words: Array, axis: int = -1) -> Array:
@@ -35,6 +35,55 @@ def pair_counts(points: Packed, size: Array | int) -> list[list[Array]]:
     ones, differ = count_ones(points), pair_distances(points)
     both = (ones[:, None] + ones - differ) >> 1
     return [[size - differ - both, ones - both], [ones[:, None] - both, both]]
+
+
+def overlap_counter(points: Packed) -> Callable[[Packed], tuple[Array, Array]]:
+    """Return a function that counts within sets `[a, b]` of these individuals.
+
+    It gives int32 `[a, b, n]`, the members with each variable set, and `[a, b, 1]`, all members.
+    """
+    n = points.num_bits
+    # Variables go last, which vectorises. Further ones, always 1, count whole sets.
+    padding = (0, 0), (0, 8 - n % 8)
+    columns = materialise(jnp.pad(points.words.T, padding, constant_values=ALL_ONES))
+
+    def count(sets: Packed) -> tuple[Array, Array]:
+        blocks = materialise(sets.words).transpose(2, 0, 1)[..., None], columns[:, None, None]
+        counts = materialise(sum_blocks(lambda block: popcount(block[0] & block[1], 0), blocks, 32))
+        return counts[..., :n], counts[..., n : n + 1]
+
+    return count
+
+
+def sum_bits(points: Packed, weights: Array | None = None) -> Array:
+    """Return `[size]`: each individual's int32 number of ones, or the sum of their `weights`."""
+    sums = tally(points.words) if weights is None else weighted_tally(weights, points.words)
+    return sums[: points.size]
+
+
+def read_numbers(points: Packed) -> Array:
+    """Return int32 `[size]`: each individual as a binary number, the first variable highest."""
+    return as_numbers(points.words)[: points.size]
+
+
+def sum_terms(
+    points: Packed, holds: Callable[[Array], Packed], rows: Array, weights: Array, unit: bool
+) -> Array:
+    """Return `[size]`: the sum of the `weights` `[m]` of the terms that hold for each individual.
+
+    `holds(block)` gives a row of truth values for each term in a block of `rows` `[m, k]`. If
+    `unit`, all weights are -1, 0 or 1, which can be counted and not summed.
+    """
+
+    def add(block: tuple[Array, Array]) -> Array:
+        true, weights = holds(block[0]).words, block[1]
+        if not unit:
+            return weighted_tally(weights, materialise(true))
+        negative = weights[:, None] < 0  # -1 if it holds is 1 if it does not, less 1.
+        counted = jnp.where(negative, ~true, true * weights[:, None].astype(jnp.uint32))
+        return (tally(materialise(counted)) - negative.sum(dtype=jnp.int32)).astype(weights.dtype)
+
+    return sum_blocks(add, (rows, weights), 255 * max(1, 8 // points.words.shape[1]))[: points.size]
 
 
 def tally(words: Array) -> Array:

@@ -3,6 +3,8 @@
 Axes: `n` variables, `size` individuals, `W = ceil(size / 32)` words.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -17,8 +19,11 @@ ALL_ONES = np.uint32(0xFFFFFFFF)
 class Packed(Pytree):
     """A population with individual `i` in bit `i % 32` of word `i // 32` of every variable's row.
 
+    Indexing picks rows, and `&`, `|`, `^` and `~` work on all individuals at once, so that
+    `x[1:] ^ x[:-1]` says where neighbours differ. A row can also stand for a set of individuals.
+
     Attributes:
-        words: uint32 `[n, W]`. The bits past `size` are zero.
+        words: uint32 `[n, W]`, or `[..., W]` for other shapes of rows. Bits past `size` are zero.
         size: the number of individuals.
     """
 
@@ -30,15 +35,54 @@ class Packed(Pytree):
         """The number of variables, `n`."""
         return self.words.shape[-2]
 
+    __iter__ = None  # Iterating by index would never end: JAX does not check bounds.
+
+    def __getitem__(self, index: Any) -> "Packed":
+        """Pick rows as from an array. A JAX array of indices must be in range."""
+        words = gather(self.words, index) if isinstance(index, Array) else self.words[index]
+        return Packed(words, self.size)
+
+    def __and__(self, other: "Packed") -> "Packed":
+        return Packed(self.words & other.words, self.size)
+
+    def __or__(self, other: "Packed") -> "Packed":
+        return Packed(self.words | other.words, self.size)
+
+    def __xor__(self, other: "Packed") -> "Packed":
+        return Packed(self.words ^ other.words, self.size)
+
+    def __invert__(self) -> "Packed":
+        return Packed(self.words ^ occupied(self.size), self.size)
+
+    def with_rows(self, index: Any, rows: "Packed") -> "Packed":
+        """Return a copy with `rows` at `index`. Those that fall past the end are dropped."""
+        return Packed(self.words.at[index].set(rows.words, mode="drop"), self.size)
+
+    def padded(self, before: int, after: int) -> "Packed":
+        """Add variables that are always 0 at either end."""
+        return Packed(jnp.pad(self.words, ((before, after), (0, 0))), self.size)
+
+    def blocks(self, length: int) -> "Packed":
+        """Group consecutive variables, into rows `[n / length, length]`."""
+        return Packed(self.words.reshape(self.num_bits // length, length, -1), self.size)
+
+    def all(self) -> "Packed":
+        """From rows `[m, k]`, return rows `[m]` that are set where all k are."""
+        return Packed(lax.reduce(self.words, ALL_ONES, lax.bitwise_and, [1]), self.size)
+
+    def split_by(self, row: "Packed") -> "Packed":
+        """Split sets `[...]` into `[2, ...]`: their members with a 0 in `row`, and with a 1."""
+        return Packed(jnp.stack([self.words & ~row.words, self.words & row.words]), self.size)
+
 
 def num_words(size: int) -> int:
     """Return how many words hold `size` bits."""
     return -(-size // 32)
 
 
-def occupied(size: int, words: int | None = None) -> np.ndarray:
-    """Return uint32 `[words]`, by default `[W]`, with the first `size` bits set."""
-    filled = np.clip(size - 32 * np.arange(words or num_words(size)), 0, 32)
+def occupied(size: int) -> np.ndarray:
+    """Return uint32 `[W]`, with the first `size` bits set."""
+    filled = np.clip(size - 32 * np.arange(num_words(size)), 0, 32)
     return ((1 << filled) - 1).astype(np.uint32)
 
 
@@ -51,6 +95,11 @@ def in_groups(array: Array, group: int) -> Array:
 def gather(array: Array, indices: Array) -> Array:
     """Return `array[indices]` for indices known to be in range, skipping the checks."""
     return array.at[indices.astype(jnp.uint32)].get(mode="promise_in_bounds")
+
+
+def put(array: Array, index: Any, values: Array) -> Array:
+    """Return `array` with `values` at an `index` known to be in range, skipping the checks."""
+    return array.at[index].set(values, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def pack_last_axis(bits: Array) -> Array:
@@ -70,6 +119,11 @@ def unpack_last_axis(words: Array) -> Array:
 def pack(bits: Array) -> Packed:
     """Pack zeros and ones `[size, n]`."""
     return Packed(pack_last_axis(bits.T), len(bits))
+
+
+def copies(point: Array, size: int) -> Packed:
+    """Return `size` individuals that all equal the boolean `point` `[n]`."""
+    return Packed(jnp.where(point[..., None], occupied(size), np.uint32(0)), size)
 
 
 def unpack(points: Packed) -> Array:
@@ -137,9 +191,9 @@ def concatenate(first: Packed, second: Packed) -> Packed:
     return Packed(words, size)
 
 
-def with_zero_row(points: Packed) -> Packed:
-    """Add a last variable that is always 0."""
-    return points.replace(words=jnp.pad(points.words, ((0, 1), (0, 0))))
+def join_rows(*parts: Packed) -> Packed:
+    """Return the same individuals, with the variables of each of the `parts` in turn."""
+    return Packed(jnp.concatenate([part.words for part in parts]), parts[0].size)
 
 
 def overlay(points: Packed, leaders: Packed, enabled: Array) -> Packed:

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda.bits.counting import as_numbers, popcount
-from jaxeda.bits.packed import Packed, gather, num_words, occupied, transpose_blocks, with_zero_row
+from jaxeda.bits.counting import as_numbers, count_ones
+from jaxeda.bits.packed import Packed, gather, num_words, occupied, transpose_blocks
 from jaxeda.bits.sampling import RESOLUTION, binary_digits, draw, fair_words, salts_of
 
 _FEW_VARIABLES = 4
@@ -20,18 +20,17 @@ _FEW_VARIABLES = 4
 
 def all_patterns(width: int) -> np.ndarray:
     """Return int32 `[2 ** width, width]`: row i is pattern i."""
-    return ((np.arange(2**width)[:, None] >> np.arange(width, dtype=int)[::-1]) & 1).astype(
-        np.int32
-    )
+    shifts = np.arange(width, dtype=np.int32)[::-1]
+    return (np.arange(2**width, dtype=np.int32)[:, None] >> shifts) & 1
 
 
-def pattern_masks(points: Packed, variables: Array) -> Array:
-    """Return uint32 `[m, 2 ** k, W]`: the individuals with each pattern of `variables` `[m, k]`."""
-    rows = _rows(with_zero_row(points).words, variables)
+def pattern_masks(points: Packed, variables: Array) -> Packed:
+    """Return sets `[m, 2 ** k]`: the individuals with each pattern of `variables` `[m, k]`."""
+    rows = _rows(points.padded(0, 1).words, variables)
     masks = jnp.asarray(occupied(points.size))[None, None]
     for slot, bits in enumerate(all_patterns(variables.shape[1]).T):
         masks &= rows[:, None, slot] ^ (bits[:, None] - 1).astype(np.uint32)
-    return masks
+    return Packed(masks, points.size)
 
 
 def count_patterns(points: Packed, variables: Array, weights: Array | None = None) -> Array:
@@ -41,13 +40,13 @@ def count_patterns(points: Packed, variables: Array, weights: Array | None = Non
     """
     width = variables.shape[1]
     if weights is None and width <= _FEW_VARIABLES:
-        return popcount(pattern_masks(points, variables)).astype(jnp.float32)
+        return count_ones(pattern_masks(points, variables)).astype(jnp.float32)
 
     def histogram(rows: Array) -> Array:
         table = jnp.zeros(2**width, jnp.float32)
         return table.at[as_numbers(rows)[: points.size]].add(1 if weights is None else weights)
 
-    return jax.vmap(histogram)(_rows(with_zero_row(points).words, variables))
+    return jax.vmap(histogram)(_rows(points.padded(0, 1).words, variables))
 
 
 def ancestral(key: Array, order: Array, contexts: Array, probabilities: Array, size: int) -> Packed:

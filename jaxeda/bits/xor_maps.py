@@ -1,12 +1,42 @@
 """Sequences of XOR maps. The map `(j, k)` is `y[j] ^= y[k]`; `(j, j)` is idle padding."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda.bits.packed import SHIFTS, Packed, gather, in_groups
+from jaxeda.bits.counting import popcount
+from jaxeda.bits.fusion import materialise
+from jaxeda.bits.packed import SHIFTS, Packed, gather, in_groups, put
 
 _BLOCK = 8
+
+
+class Columns(NamedTuple):
+    """Points as uint32 `[W, n]`, in which one variable is compared with all the others quickly."""
+
+    words: Array
+
+    @staticmethod
+    def of(points: Packed) -> "Columns":
+        """Lay `points` out as columns."""
+        return Columns(points.words.T)
+
+    def points(self, size: int) -> Packed:
+        """Return the `size` points in their usual layout."""
+        return Packed(self.words.T, size)
+
+    def map_in_place(self, j: Array, k: Array) -> tuple["Columns", Array]:
+        """Apply `y[j] ^= y[k]`. Also returns the new `y[j]`'s row `[n]` of `pair_distances`."""
+        column = gather(self.words.T, j) ^ gather(self.words.T, k)
+        words = put(self.words, np.s_[:, j], column)
+        return Columns(words), popcount(words ^ column[:, None], 0)
+
+    def map_whole(self, j: Array, k: Array, is_j: Array) -> tuple["Columns", Array]:
+        """As `map_in_place`, writing all columns. `is_j` `[n]` marks variable j."""
+        words = materialise(self.words ^ jnp.where(is_j, gather(self.words.T, k)[:, None], 0))
+        return Columns(words), materialise(popcount(words ^ gather(words.T, j)[:, None], 0))
 
 
 def apply_maps(maps: Array, points: Packed) -> Packed:

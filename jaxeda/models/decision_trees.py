@@ -8,8 +8,8 @@ from jax import Array
 
 from jaxeda._core import checks
 from jaxeda._core.pytree import Pytree, static
-from jaxeda.bits import Packed, materialise, popcount
-from jaxeda.bits.packed import gather, occupied
+from jaxeda.bits import Packed, count_ones, materialise
+from jaxeda.bits.packed import copies, gather
 from jaxeda.bits.patterns import all_patterns
 from jaxeda.models.base import Data
 from jaxeda.models.bayesian_network import BayesianNetworkParams
@@ -34,14 +34,14 @@ class _Forest(Pytree):
     Attributes:
         parents, leaves: as in `DecisionTreesParams`.
         sizes: int32 `[n]`, how many leaves each has.
-        masks: uint32 `[n, m, W]`, the points in each leaf.
+        masks: sets `[n, m]`, the points in each leaf.
         gains: int32 `[n, m, n]`, from splitting each leaf on each variable.
     """
 
     parents: Array
     leaves: Array
     sizes: Array
-    masks: Array
+    masks: Packed
     gains: Array
 
 
@@ -80,13 +80,10 @@ class DecisionTrees(NetworkModel):
     def fit_packed(self, key: Array, data: Data) -> DecisionTreesParams:
         points = data.unweighted("DecisionTrees")
         forest, order = self._grow(points)
-        total, ones = popcount(forest.masks), popcount(forest.masks & points.words[:, None])
+        total, ones = count_ones(forest.masks), count_ones(forest.masks & points[:, None])
         volumes = jax.vmap(lambda row: jnp.bincount(row, length=total.shape[1]))(forest.leaves)
-        prior = (
-            jnp.float32(self.pseudo_counts)
-            * volumes.astype(jnp.float32)
-            / 2 ** (self.max_parents + 1)
-        )
+        prior = jnp.float32(self.pseudo_counts) * volumes.astype(jnp.float32)
+        prior /= 2 ** (self.max_parents + 1)
         chances = self.chance_of_one((total - ones) + prior, ones + prior)
         probabilities = jnp.take_along_axis(chances, forest.leaves, 1)
         network = Network(order, forest.parents, probabilities, self._is_constant(data))
@@ -110,29 +107,26 @@ class DecisionTrees(NetworkModel):
             leaves, mask = gather(forest.leaves, inside), forest.masks[inside, leaf]
             moves = (leaves == leaf) & (gather(jnp.asarray(patterns.T), slot.argmax()) == 1)
             # In memory first: if a later kernel still read the old masks, all would be copied.
-            halves = materialise(
-                jnp.stack([mask & ~points.words[parent], mask & points.words[parent]])
-            )
+            halves = materialise(mask.split_by(points[parent]))
             both = jnp.stack([leaf, new])
             gains = gains.at[both].set(split_gains(inside, halves) - cost, mode="drop")
             forest = _Forest(
                 forest.parents.at[child].set(parents, mode="drop"),
                 forest.leaves.at[child].set(jnp.where(moves, new, leaves), mode="drop"),
                 forest.sizes.at[child].add(1, mode="drop"),
-                forest.masks.at[child, both].set(halves, mode="drop"),
+                forest.masks.with_rows((child, both), halves),
                 forest.gains.at[child].set(gains, mode="drop"),
             )
             has_slot = (parents[-1] < 0) | (variables == parents[:, None]).any(0)
             return forest, jnp.where(has_slot & (new < self.max_splits), gains.max(0), 0)
 
-        roots = jnp.asarray(occupied(points.size))[None]
+        roots = copies(jnp.ones(1, bool), points.size)
         gains = jax.lax.map(lambda child: split_gains(child, roots) - cost, variables)
-        room = (0, 0), (0, self.max_splits), (0, 0)
         stumps = _Forest(
             jnp.full((n, self.max_parents), -1, jnp.int32),
             jnp.zeros((n, len(patterns)), jnp.int32),
             jnp.ones(n, jnp.int32),
-            jnp.pad(jnp.broadcast_to(roots, (n, *roots.shape)), room),
-            jnp.pad(gains, room),
+            copies(jnp.tile(jnp.arange(self.max_splits + 1) == 0, (n, 1)), points.size),
+            jnp.pad(gains, ((0, 0), (0, self.max_splits), (0, 0))),
         )
         return grow(stumps, gains[:, 0], split)

@@ -39,8 +39,10 @@ class Independent(Model):
     pseudo_counts: float | Array = 0.0
     margin: float | Array = 0.0
 
-    __post_init__ = check_rates
     smoothing, chance_of_one, within_margin = property(rates), chance_of_one, within_margin
+
+    def __post_init__(self) -> None:
+        check_rates(self)
 
     def init(self, key: Array, blank: Data) -> IndependentParams:
         return IndependentParams(jnp.full(blank.points.num_bits, 0.5, jnp.float32))

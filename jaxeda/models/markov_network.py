@@ -13,7 +13,7 @@ from jaxeda._core.lockstep import while_any
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, largest, materialise, pack, pair_distances, uniform, unpack
-from jaxeda.bits.packed import gather
+from jaxeda.bits.packed import join_rows
 from jaxeda.bits.patterns import all_patterns
 from jaxeda.bits.sampling import advance_key, random_words, split_key
 from jaxeda.models.base import Data, Model
@@ -111,10 +111,9 @@ class MarkovNetwork(Model):
             raise ValueError("MarkovNetwork models the fitness: call fit with fitness=.")
         n, (i, j, linked, capped) = points.num_bits, self._edges(data)
         # Each term is -1 where its row is set: the constant, minus each spin, and the products.
-        words = points.words
-        rows = jnp.concatenate([0 * words[:1], words, gather(words, i) ^ gather(words, j)])
+        rows = join_rows(points.padded(1, 0), points[i] ^ points[j])
         used = jnp.concatenate([jnp.ones(1 + n, bool), linked])
-        terms = _least_squares(Packed(rows, points.size), used, _energies(data.score))[1:]
+        terms = _least_squares(rows, used, _energies(data.score))[1:]
         couplings = jnp.zeros((n, n), jnp.float32).at[i, j].set(terms[n:])
         return MarkovNetworkParams.of(couplings + couplings.T, -terms[:n], data.or_capped(capped))
 

@@ -53,8 +53,10 @@ class NetworkModel(Model):
     pseudo_counts: float | Array = 0.0
     margin: float | Array = 0.0
 
-    __post_init__ = check_rates
     smoothing, chance_of_one, within_margin = property(rates), chance_of_one, within_margin
+
+    def __post_init__(self) -> None:
+        check_rates(self)
 
     def sample_packed(self, key: Array, params: Any, count: int) -> Packed:
         network = params.network

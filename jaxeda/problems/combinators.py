@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxeda._core import checks
 from jaxeda.bits import Packed, apply_maps, materialise, undo_maps
-from jaxeda.bits.packed import gather, occupied
+from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
 from jaxeda.problems.base import Problem, Wrapper, aligned, check_problem
 
@@ -27,11 +27,11 @@ class Scrambled(Wrapper):
     flips: Array
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
-        flips = jnp.where(self.flips[:, None], occupied(points.size), np.uint32(0))
-        hidden = points.replace(words=apply_maps(self.maps, points).words ^ flips)
+        flips = copies(self.flips, points.size)
+        hidden = apply_maps(self.maps, points) ^ flips
         scored = self.inner.assess(key, hidden, counted)
         if scored.points is not hidden:  # They were repaired.
-            points = undo_maps(self.maps, points.replace(words=scored.points.words ^ flips))
+            points = undo_maps(self.maps, scored.points ^ flips)
         return scored.replace(points=points)
 
     @classmethod
@@ -49,10 +49,10 @@ class Shuffled(Wrapper):
     order: Array
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
-        hidden = points.replace(words=materialise(gather(points.words, self.order)))
+        hidden = materialise(points[self.order])
         scored = self.inner.assess(key, hidden, counted)
         if scored.points is not hidden:  # They were repaired.
-            points = points.replace(words=points.words.at[self.order].set(scored.points.words))
+            points = points.with_rows(self.order, scored.points)
         return scored.replace(points=points)
 
 

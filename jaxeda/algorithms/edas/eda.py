@@ -14,7 +14,7 @@ from jaxeda.algorithms.operators.replacement import Elitist, Generational, Repla
 from jaxeda.algorithms.operators.selection import Pool, Selection, Truncation
 from jaxeda.algorithms.state import Record, State
 from jaxeda.bits import Packed, overlay, split_key, uniform
-from jaxeda.bits.packed import num_words
+from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
 from jaxeda.models.base import Data, Model
 from jaxeda.models.plain import as_model
@@ -119,8 +119,7 @@ class ModelBased(AskTell):
         n = len(record.best_bits)
 
         def nobody(count: int) -> Scored:
-            words = jnp.zeros((n, num_words(count)), jnp.uint32)
-            return Scored(Packed(words, count), record.no_scores(count))
+            return Scored(copies(jnp.zeros(n, bool), count), record.no_scores(count))
 
         blank = nobody(self.selection_size(n))
         score = blank.score.replace(fitness=jnp.zeros_like(blank.score.fitness))

@@ -10,7 +10,7 @@ from jaxeda._core import checks
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import exceeds
 from jaxeda.algorithms.operators.selection import Pool
-from jaxeda.bits import concatenate, materialise, popcount, random_words, transpose
+from jaxeda.bits import concatenate, count_ones, materialise, random_words, transpose
 from jaxeda.bits.packed import gather
 from jaxeda.bits.scored import Scored
 
@@ -77,14 +77,14 @@ class RestrictedTournament(Replacement):
     def merge(self, key: Array, offspring: Scored, survivors: Scored) -> Scored:
         size, everyone = offspring.points.size, _joined(offspring, survivors)
         window = self.window or max(1, min(offspring.points.num_bits, size // 20))
-        rows, keys = transpose(everyone.points).words, everyone.score.keys()
+        rows, keys = transpose(everyone.points), everyone.score.keys()
         newcomers = jnp.arange(size, dtype=jnp.int32)
 
         def enter(members: Array, entrants: Array) -> tuple[Array, None]:
             labels = entrants * window + jnp.arange(window, dtype=jnp.int32)[:, None]
             places = (random_words(key, labels) % size).astype(jnp.int32)
-            rivals = materialise(gather(rows, materialise(gather(members, places))))
-            distances = materialise(popcount(rivals ^ gather(rows, entrants)))
+            rivals = materialise(rows[materialise(gather(members, places))])
+            distances = materialise(count_ones(rivals ^ rows[entrants]))
             place = jnp.take_along_axis(places, distances.argmin(0)[None], 0)[0]
             own, held = ([gather(k, who) for k in keys] for who in (entrants, members[place]))
             wins = exceeds(own, held)

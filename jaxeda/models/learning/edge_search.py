@@ -11,37 +11,29 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core.lockstep import while_any
-from jaxeda.bits import Packed, label_of_largest, materialise, popcount
-from jaxeda.bits.counting import sum_blocks
-from jaxeda.bits.packed import ALL_ONES, gather
+from jaxeda.bits import Packed, label_of_largest, materialise
+from jaxeda.bits.counting import overlap_counter
+from jaxeda.bits.packed import gather
 
 SCALE = 256
 
 Structure = TypeVar("Structure")
 
 
-def split_scorer(points: Packed) -> Callable[[Array, Array], Array]:
+def split_scorer(points: Packed) -> Callable[[Array, Packed], Array]:
     """Return `gains(child, leaves)`, int32 `[m, n]`: from splitting each leaf on each variable.
 
-    A leaf is a set of points, as a packed mask in `leaves` `[m, W]`. One in which the variable
-    `child` is 0 in m0 points and 1 in m1 scores `ln(m0! m1! / (m0 + m1 + 1)!)`.
+    Each of the m `leaves` is a set of points. One in which the variable `child` is 0 in m0 points
+    and 1 in m1 scores `ln(m0! m1! / (m0 + m1 + 1)!)`.
     """
-    n, table = points.num_bits, jnp.asarray(log_factorials(points.size + 1))
-    # Variables go last, which vectorises. Further ones, always 1, count whole sets.
-    columns = materialise(
-        jnp.pad(points.words.T, ((0, 0), (0, 8 - n % 8)), constant_values=ALL_ONES)
-    )
+    count, table = overlap_counter(points), jnp.asarray(log_factorials(points.size + 1))
 
     def score(counts: Array) -> Array:
         m0, m1 = counts
         return gather(table, m0) + gather(table, m1) - gather(table, m0 + m1 + 1)
 
-    def gains(child: Array, leaves: Array) -> Array:
-        own = gather(points.words, child)
-        sets = materialise(jnp.stack([leaves & ~own, leaves & own]))
-        blocks = sets.transpose(2, 0, 1)[..., None], columns[:, None, None]
-        counts = materialise(sum_blocks(lambda block: popcount(block[0] & block[1], 0), blocks, 32))
-        ones, totals = counts[..., :n], counts[..., n : n + 1]
+    def gains(child: Array, leaves: Packed) -> Array:
+        ones, totals = count(leaves.split_by(points[child]))
         return score(ones) + score(totals - ones) - score(totals)
 
     return gains

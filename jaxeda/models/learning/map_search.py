@@ -11,8 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda.bits import Packed, label_of_largest, materialise, pair_distances, popcount
-from jaxeda.bits.packed import gather
+from jaxeda.bits import Packed, label_of_largest, materialise, pair_distances
+from jaxeda.bits.packed import gather, put
+from jaxeda.bits.xor_maps import Columns
+
+Search = tuple[Columns, Array]  # The points so far, and the table `[k, j]` of candidate maps.
 
 
 def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
@@ -26,9 +29,9 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
     n, size = points.num_bits, points.size
     # Variable 0 is a constant zero. As a partner it stands for leaving y[j] alone, and it wins
     # ties, so only strict gains count. More zeros at the end fill whole vector registers.
-    words = jnp.pad(points.words, ((1, -(n + 1) % 8), (0, 0)))
-    variable = np.arange(len(words), dtype=np.int32)
-    shift = (len(words) - 1).bit_length()
+    padded = points.padded(1, -(n + 1) % 8)
+    variable = np.arange(padded.num_bits, dtype=np.int32)
+    shift = (padded.num_bits - 1).bit_length()
     last = 2**shift - 1
     if max(size, last) << shift >= 2**31:
         raise ValueError(f"{size:,} points of {n:,} bits are more than the map search can take.")
@@ -45,45 +48,35 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
         gain = gather(information, best >> shift) - gather(information, candidates[0] >> shift)
         return label_of_largest(gain, (variable << shift) | (last - (best & last)))
 
-    def in_place(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
-        (columns, candidates), pair = carry, best_map(carry[1])  # columns is [W, variable].
+    def in_place(carry: Search, _: None) -> tuple[Search, Array]:
+        (columns, candidates), pair = carry, best_map(carry[1])
         j, k = pair >> shift, pair & last
-        column = gather(columns.T, j) ^ gather(columns.T, k)
-        columns = _put(columns, np.s_[:, j], column)
-        distance = popcount(columns ^ column[:, None], 0)
-        candidates = _put(candidates, np.s_[:, j], candidate(distance, j, variable))
-        candidates = _put(candidates, j, candidate(distance, variable, j))
+        columns, distance = columns.map_in_place(j, k)
+        candidates = put(candidates, np.s_[:, j], candidate(distance, j, variable))
+        candidates = put(candidates, j, candidate(distance, variable, j))
         return (columns, candidates), pair
 
-    down, across = materialise(tuple(jnp.indices((len(words),) * 2, jnp.int32)))
+    down, across = materialise(tuple(jnp.indices((padded.num_bits,) * 2, jnp.int32)))
 
-    def whole_tables(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+    def whole_tables(carry: Search, _: None) -> tuple[Search, Array]:
         """The same, writing whole tables: that fuses into half as many kernels."""
         (columns, candidates), pair = carry, best_map(carry[1])
 
         def is_j(variables: Any) -> Array:  # Comparing with `pair >> shift` would cost a kernel.
             return (variables << shift) ^ pair <= last
 
-        source = gather(columns.T, pair & last)[:, None]
-        columns = materialise(columns ^ jnp.where(is_j(variable), source, 0))
-        distance = materialise(popcount(columns ^ gather(columns.T, pair >> shift)[:, None], 0))
+        columns, distance = columns.map_whole(pair >> shift, pair & last, is_j(variable))
         new = candidate(jnp.where(is_j(across), distance[:, None], distance), across, down)
         return (columns, jnp.where(is_j(across) | is_j(down), new, candidates)), pair
 
-    candidates = candidate(
-        pair_distances(Packed(words, size)), jnp.asarray(variable), variable[:, None]
-    )
+    candidates = candidate(pair_distances(padded), jnp.asarray(variable), variable[:, None])
     (columns, _), pairs = lax.platform_dependent(
-        (words.T, candidates),
+        (Columns.of(padded), candidates),
         cpu=lambda start: lax.scan(in_place, start, length=max_maps),
         default=lambda start: lax.scan(whole_tables, start, length=max_maps, unroll=25),
     )
     maps = jnp.maximum(jnp.stack([pairs >> shift, pairs & last], 1) - 1, 0)
-    return maps, Packed(columns.T[1 : n + 1], size)
-
-
-def _put(array: Array, index: Any, values: Array) -> Array:
-    return array.at[index].set(values, mode="promise_in_bounds", wrap_negative_indices=False)
+    return maps, columns.points(size)[1 : n + 1]
 
 
 def information_table(size: int) -> np.ndarray:

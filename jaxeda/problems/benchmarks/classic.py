@@ -1,4 +1,4 @@
-"""Benchmarks defined by a formula. Each scores 32 individuals per operation on packed words."""
+"""Benchmarks defined by a formula. Each scores 32 individuals per operation."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -6,8 +6,9 @@ from jax import Array, lax
 
 from jaxeda._core import checks
 from jaxeda._core.pytree import static
-from jaxeda.bits import Packed, as_numbers, tally
-from jaxeda.bits.packed import ALL_ONES, gather
+from jaxeda.bits import Packed
+from jaxeda.bits.counting import read_numbers, sum_bits
+from jaxeda.bits.packed import gather
 from jaxeda.problems.base import Problem, common_fields
 
 # Thousandths, indexed by a block read as a binary number with its first bit the lowest.
@@ -26,23 +27,22 @@ class OneMax(Problem):
     """See `onemax`."""
 
     def score(self, points: Packed) -> Array:
-        return tally(points.words)[: points.size]
+        return sum_bits(points)
 
 
 class LeadingOnes(Problem):
     """See `leading_ones`."""
 
     def score(self, points: Packed) -> Array:
-        first = points.words[0]
-        _, unbroken = lax.scan(lambda run, row: (run & row, run & row), first, points.words)
-        return tally(unbroken)[: points.size]
+        _, unbroken = lax.scan(lambda run, row: (run & row, run & row), points[0], points)
+        return sum_bits(unbroken)
 
 
 class AlternatedBits(Problem):
     """See `alternated_bits`."""
 
     def score(self, points: Packed) -> Array:
-        return tally(points.words[1:] ^ points.words[:-1])[: points.size]
+        return sum_bits(points[1:] ^ points[:-1])
 
 
 class Trap(Problem):
@@ -51,32 +51,28 @@ class Trap(Problem):
     order: int = static()
 
     def score(self, points: Packed) -> Array:
-        blocks = points.words.reshape(self.num_bits // self.order, self.order, -1)
-        full = lax.reduce(blocks, ALL_ONES, lax.bitwise_and, [1])
-        slope = len(blocks) * (self.order - 1) - tally(points.words)
-        return (slope + (self.order + 1) * tally(full))[: points.size]
+        slope = self.num_bits // self.order * (self.order - 1) - sum_bits(points)
+        return slope + (self.order + 1) * sum_bits(points.blocks(self.order).all())
 
 
 class Deceptive3(Problem):
     """See `deceptive3`."""
 
     def score(self, points: Packed) -> Array:
-        a, b, c = (points.words[i::3] for i in range(3))
-        none, three = ~(a | b | c), a & b & c
-        tenths = 9 * tally(none) + 8 * tally(a ^ b ^ c) + 2 * tally(three)  # Odd: one or three.
-        return _scale(tenths[: points.size], 10)
+        a, b, c = (points[i::3] for i in range(3))
+        none, odd, three = ~(a | b | c), a ^ b ^ c, a & b & c
+        return _scale(9 * sum_bits(none) + 8 * sum_bits(odd) + 2 * sum_bits(three), 10)
 
 
 class FirstPolytree5(Problem):
     """See `first_polytree5`."""
 
     def score(self, points: Packed) -> Array:
-        def add_block(total: Array, block: Array) -> tuple[Array, None]:
-            entry = as_numbers(block[::-1])[: points.size]
-            return total + gather(jnp.asarray(_FIRST_POLYTREE5), entry), None
+        def add_block(total: Array, block: Packed) -> tuple[Array, None]:
+            return total + gather(jnp.asarray(_FIRST_POLYTREE5), read_numbers(block[::-1])), None
 
-        blocks = points.words.reshape(self.num_bits // 5, 5, -1)
-        return _scale(lax.scan(add_block, jnp.zeros(points.size, jnp.int32), blocks)[0], 1000)
+        total, _ = lax.scan(add_block, jnp.zeros(points.size, jnp.int32), points.blocks(5))
+        return _scale(total, 1000)
 
 
 def onemax(n: int) -> Problem:

@@ -7,7 +7,8 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks
-from jaxeda.bits import Packed, tally
+from jaxeda.bits import Packed
+from jaxeda.bits.counting import sum_bits
 from jaxeda.problems.base import Problem, common_fields
 
 
@@ -15,11 +16,11 @@ class Hiff(Problem):
     """See `hiff`."""
 
     def score(self, points: Packed) -> Array:
-        ones, zeros = points.words, ~points.words
+        every = some = points  # Whether every bit of a block is 1, and whether some bit is.
         total = jnp.full(points.size, self.num_bits, jnp.int32)
-        while len(ones) > 1:
-            ones, zeros = ones[::2] & ones[1::2], zeros[::2] & zeros[1::2]
-            total += self.num_bits // len(ones) * tally(ones | zeros)[: points.size]
+        while every.num_bits > 1:
+            every, some = every[::2] & every[1::2], some[::2] | some[1::2]
+            total += self.num_bits // every.num_bits * sum_bits(every | ~some)
         return total
 
 
@@ -27,14 +28,16 @@ class HTrap(Problem):
     """See `htrap`."""
 
     def score(self, points: Packed) -> Array:
-        ones, zeros = points.words, ~points.words
+        ones = nonzeros = points  # Above the bits, a symbol may be neither 0 nor 1.
         twentieths = jnp.zeros(points.size, jnp.int32)
-        while len(ones) > 1:
-            (a, b, c), (x, y, z) = ([rows[i::3] for i in range(3)] for rows in (ones, zeros))
-            ones, zeros, single = a & b & c, x & y & z, (a & y & z) | (x & b & z) | (x & y & c)
-            half = 9 if len(ones) == 1 else 10
-            worth = 20 * tally(ones) + 2 * half * tally(zeros) + half * tally(single)
-            twentieths += self.num_bits // len(ones) * worth[: points.size]
+        while ones.num_bits > 1:
+            a, b, c = (ones[i::3] for i in range(3))
+            x, y, z = (~nonzeros[i::3] for i in range(3))
+            ones, nonzeros = a & b & c, ~(x & y & z)
+            single = (a & y & z) | (x & b & z) | (x & y & c)
+            half = 9 if ones.num_bits == 1 else 10
+            worth = 20 * sum_bits(ones) + 2 * half * sum_bits(~nonzeros) + half * sum_bits(single)
+            twentieths += self.num_bits // ones.num_bits * worth
         return twentieths.astype(jnp.float32) / np.float32(20)
 
 

@@ -5,8 +5,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core import checks
-from jaxeda.bits import Packed, as_numbers
-from jaxeda.bits.packed import gather, with_zero_row
+from jaxeda.bits import Packed
+from jaxeda.bits.counting import read_numbers
+from jaxeda.bits.packed import gather
 from jaxeda.problems.base import Problem, common_fields
 
 MAX_K = 15
@@ -26,12 +27,11 @@ class NK(Problem):
     tables: Array
 
     def score(self, points: Packed) -> Array:
-        words = with_zero_row(points).words
+        padded = points.padded(0, 1)
 
         def add(total: Array, term: tuple[Array, Array]) -> tuple[Array, None]:
             window, table = term
-            entry = as_numbers(gather(words, window))[: points.size]
-            return total + gather(table, entry), None
+            return total + gather(table, read_numbers(padded[window])), None
 
         return lax.scan(add, jnp.zeros(points.size, self.dtype), (self.windows, self.tables))[0]
 

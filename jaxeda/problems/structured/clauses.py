@@ -6,11 +6,11 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda.bits import Packed
-from jaxeda.bits.packed import ALL_ONES, gather
+from jaxeda.bits.packed import join_rows
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.problems.structured.graphs import MAX_NODES
 from jaxeda.problems.structured.terms import Terms, rounding, summable
@@ -91,9 +91,7 @@ def from_literals(
     is_hard = weights == np.inf
     costs = summable("Weights", weights[~is_hard])
     # The row that is set where a literal is false. That of an empty clause always is.
-    rows = np.append(np.where(literals > 0, literals - 1 + n, -literals - 1), 2 * n).astype(
-        np.int32
-    )
+    rows = np.append(np.where(literals > 0, literals - 1 + n, -literals - 1), 2 * n)
     starts = np.where(lengths > 0, np.cumsum(lengths) - lengths, len(literals))
     ones = np.ones(is_hard.sum(), jax.dtypes.canonicalize_dtype(int))
     return MaxSat(
@@ -134,14 +132,8 @@ def _by_length(
 
 
 def _falsified(clauses: Clauses, points: Packed, dtype: Any) -> Array:
-    words = jnp.concatenate(
-        [points.words, ~points.words, jnp.full_like(points.words[:1], ALL_ONES)]
-    )
-
-    def all_false(words: Array, rows: Array) -> Array:
-        return lax.reduce(gather(words, rows), ALL_ONES, lax.bitwise_and, [1])
-
-    totals = (terms.total(words, all_false)[: points.size] for terms in clauses.values())
+    literals = join_rows(points, ~points.padded(0, 1))
+    totals = (terms.total(points, lambda rows: literals[rows].all()) for terms in clauses.values())
     return sum(totals, jnp.zeros(points.size, dtype))
 
 

@@ -10,7 +10,8 @@ from jax import Array
 
 from jaxeda._core import checks
 from jaxeda._core.score import total_violation
-from jaxeda.bits import Packed, weighted_tally
+from jaxeda.bits import Packed
+from jaxeda.bits.counting import sum_bits
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.problems.structured.terms import finite, for_products, product, rounding, summable
@@ -37,7 +38,7 @@ class Knapsack(Problem):
         return True
 
     def score(self, points: Packed) -> Array:
-        return weighted_tally(self.profits, points.words)[: points.size]
+        return sum_bits(points, self.profits)
 
     def score_violation(self, points: Packed) -> Array:
         def excess(bits: Array, _: Array) -> Array:

@@ -1,5 +1,6 @@
 """Problems that weigh pairs of bits: QUBO, Max-Cut and the Ising model."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -10,7 +11,6 @@ from jax import Array
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
 from jaxeda.bits import Packed
-from jaxeda.bits.packed import gather, with_zero_row
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.problems.structured.graphs import Graph, as_graph, check_square
@@ -32,23 +32,17 @@ class Quadratic(Problem):
 
     pairs: Terms | Array
 
-    def weigh_both(self, points: Packed) -> Array:
-        """Return the total weight `[size]` of the pairs whose bits are both 1."""
-        if isinstance(matrix := self.pairs, Terms):
-            return matrix.total(points.words, _both)[: points.size]
-        return map_tiles(lambda x, _: self._sum_where(x, product(matrix, x, self.dtype)), points)
+    def weigh(self, points: Packed, unequal: bool) -> Array:
+        """Return the weight `[size]` of the pairs whose bits are both 1, or else are `unequal`."""
+        if isinstance(pairs := self.pairs, Terms):
+            holds = operator.xor if unequal else operator.and_
+            return pairs.total(points, lambda ends: holds(points[ends[:, 0]], points[ends[:, 1]]))
 
-    def weigh_unequal(self, points: Packed) -> Array:
-        """Return the total weight `[size]` of the pairs whose bits differ."""
-        if isinstance(self.pairs, Terms):
-            return self.pairs.total(points.words, _unequal)[: points.size]
-        matrix = self.pairs
-        return map_tiles(
-            lambda x, _: self._sum_where(x, product(matrix, 1 - x, self.dtype)), points
-        )
+        def of_tile(x: Array, _: Array) -> Array:
+            partners = product(pairs, 1 - x if unequal else x, self.dtype)
+            return jnp.sum(x.astype(self.dtype) * partners, 0, dtype=self.dtype)
 
-    def _sum_where(self, bits: Array, values: Array) -> Array:
-        return jnp.sum(bits.astype(self.dtype) * values, 0, dtype=self.dtype)
+        return map_tiles(of_tile, points)
 
     def working_bytes(self, size: int) -> int:
         return 128 * size if isinstance(self.pairs, Terms) else 8 * self.num_bits * tile_size(size)
@@ -69,26 +63,18 @@ class Quadratic(Problem):
         return Terms.of(np.argwhere(matrix), matrix[matrix != 0])
 
 
-def _both(words: Array, pairs: Array) -> Array:
-    return gather(words, pairs[:, 0]) & gather(words, pairs[:, 1])
-
-
-def _unequal(words: Array, pairs: Array) -> Array:
-    return gather(words, pairs[:, 0]) ^ gather(words, pairs[:, 1])
-
-
 class Qubo(Quadratic):
     """See `qubo`."""
 
     def score(self, points: Packed) -> Array:
-        return self.weigh_both(points)
+        return self.weigh(points, unequal=False)
 
 
 class MaxCut(Quadratic):
     """See `maxcut`."""
 
     def score(self, points: Packed) -> Array:
-        return self.weigh_unequal(points)
+        return self.weigh(points, unequal=True)
 
 
 class Ising(Quadratic):
@@ -101,7 +87,7 @@ class Ising(Quadratic):
     aligned_energy: Array
 
     def score(self, points: Packed) -> Array:
-        return self.aligned_energy + 2 * self.weigh_unequal(with_zero_row(points))
+        return self.aligned_energy + 2 * self.weigh(points.padded(0, 1), unequal=True)
 
 
 def qubo(matrix: Any, sense: Sense = "min", *, optimum: float | None = None) -> Problem:

@@ -10,8 +10,8 @@ from jax import Array
 
 from jaxeda._core import fitness_rules
 from jaxeda._core.pytree import Pytree, static
-from jaxeda.bits import materialise, tally, weighted_tally
-from jaxeda.bits.counting import sum_blocks
+from jaxeda.bits import Packed
+from jaxeda.bits.counting import sum_terms
 
 
 class Terms(Pytree):
@@ -33,24 +33,9 @@ class Terms(Pytree):
         unit = weights.dtype.kind == "i" and bool(np.all(np.abs(weights) <= 1))
         return cls(jnp.asarray(rows.astype(np.int32, copy=False)), jnp.asarray(weights), unit)
 
-    def total(self, words: Array, holds: Callable[[Array, Array], Array]) -> Array:
-        """Return the weight `[32 * W]` of the terms that hold for each individual.
-
-        `holds(words, rows)` gives the packed truth `[terms, W]` of some terms.
-        """
-
-        def add(block: tuple[Array, Array]) -> Array:
-            rows, weights = block
-            true = holds(words, rows)
-            if not self.unit:
-                return weighted_tally(weights, materialise(true))
-            negative = weights[:, None] < 0  # -1 if it holds is 1 if it does not, less 1.
-            counted = jnp.where(negative, ~true, true * weights[:, None].astype(jnp.uint32))
-            return (tally(materialise(counted)) - negative.sum(dtype=jnp.int32)).astype(
-                weights.dtype
-            )
-
-        return sum_blocks(add, (self.rows, self.weights), 255 * max(1, 8 // words.shape[1]))
+    def total(self, points: Packed, holds: Callable[[Array], Packed]) -> Array:
+        """Return the weight `[size]` of the terms that hold: `holds(rows)` says where some do."""
+        return sum_terms(points, holds, self.rows, self.weights, self.unit)
 
     @classmethod
     def align(cls, lists: Sequence[Self]) -> list[Self]:
@@ -61,9 +46,8 @@ class Terms(Pytree):
         def padded(terms: Self) -> Self:
             rows = jnp.pad(terms.rows, ((0, length - len(terms.rows)), (0, 0)))
             columns = np.minimum(np.arange(width), rows.shape[1] - 1)
-            return cls(
-                rows[:, columns], jnp.pad(terms.weights, (0, length - len(terms.rows))), unit
-            )
+            weights = jnp.pad(terms.weights, (0, length - len(terms.rows)))
+            return cls(rows[:, columns], weights, unit)
 
         return [padded(terms) for terms in lists]
 
