@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from jax import Array
 
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.algorithms.operators.replacement import Elitist
 from jaxeda.models import BayesianNetwork
 
@@ -35,10 +35,7 @@ class BOA(ModelBased):
     max_parents: int = static(default=BayesianNetwork.max_parents)
     penalty: float | Array = BayesianNetwork.penalty
 
+    model = from_fields(BayesianNetwork)
     _points_per_bit = 30
     _selected_share = 1
     _default_replacement = Elitist()
-
-    @property
-    def model(self) -> BayesianNetwork:
-        return self._build(BayesianNetwork)

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from jax import Array
 
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import MarkovNetwork
 
 
@@ -35,12 +35,8 @@ class DEUM(ModelBased):
     initial_temperature: float | Array = MarkovNetwork.initial_temperature
     final_temperature: float | Array = MarkovNetwork.final_temperature
 
+    model = from_fields(MarkovNetwork)
     _selected_share = 0.3
-
-    @property
-    def model(self) -> MarkovNetwork:
-        """The model that `state.params` belongs to."""
-        return self._build(MarkovNetwork)
 
     def _default_population(self, num_bits: int) -> int:
         return max(int(num_bits**2.2), 20 * num_bits)

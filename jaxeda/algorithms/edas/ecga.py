@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from jax import Array
 
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.algorithms.operators.selection import Tournament
 from jaxeda.models import MarginalProduct
 
@@ -33,10 +33,7 @@ class ECGA(ModelBased):
     margin: float | Array = 0.0
     max_group_size: int = static(default=MarginalProduct.max_group_size)
 
+    model = from_fields(MarginalProduct)
     _points_per_bit = 60
     _selected_share = 1
     _default_selection = Tournament(16)
-
-    @property
-    def model(self) -> MarginalProduct:
-        return self._build(MarginalProduct)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -20,7 +20,15 @@ from jaxeda.models.base import Data, Model
 from jaxeda.models.plain import as_model
 from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
 
-Kind = TypeVar("Kind", bound=Model)
+
+def from_fields(kind: type[Model]) -> property:
+    """Return a `model` property that makes a `kind` from the fields of the same names."""
+
+    def model(algorithm: Pytree) -> Model:
+        """The model that `state.params` belongs to."""
+        return kind(**{f.name: getattr(algorithm, f.name) for f in dataclasses.fields(kind)})
+
+    return property(model)
 
 
 class Population(Pytree):
@@ -84,10 +92,6 @@ class ModelBased(AskTell):
     def _model(self) -> Model:
         """Return the model, with the packed interface."""
         return as_model(self.model)  # type: ignore[attr-defined]
-
-    def _build(self, kind: type[Kind]) -> Kind:
-        """Make a model from this algorithm's fields of the same names."""
-        return kind(**{field.name: getattr(self, field.name) for field in dataclasses.fields(kind)})
 
     def _replacement(self) -> Replacement:
         return self.replacement or (Elitist() if self.elitist else self._default_replacement)

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY
 from jax import Array
 
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Factorized
 
 
@@ -36,9 +36,6 @@ class FDA(ModelBased):
     max_entropy: bool = static(default=Factorized.max_entropy)
     sweeps: int = static(default=Factorized.sweeps)
 
+    model = from_fields(Factorized)
     _points_per_bit = 40
     _selected_share = 0.3
-
-    @property
-    def model(self) -> Factorized:
-        return self._build(Factorized)

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from jax import Array
 
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.algorithms.operators.replacement import RestrictedTournament
 from jaxeda.algorithms.operators.selection import Tournament
 from jaxeda.models import DecisionTrees
@@ -36,11 +36,8 @@ class HBOA(ModelBased):
     max_splits: int = static(default=DecisionTrees.max_splits)
     penalty: float | Array = DecisionTrees.penalty
 
+    model = from_fields(DecisionTrees)
     _points_per_bit = 40
     _selected_share = 1
     _default_selection = Tournament(2)
     _default_replacement = RestrictedTournament()
-
-    @property
-    def model(self) -> DecisionTrees:
-        return self._build(DecisionTrees)

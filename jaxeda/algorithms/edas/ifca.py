@@ -37,7 +37,7 @@ class IFCA(ModelBased):
 
     @property
     def model(self) -> Transformed:
-        return Transformed(self._build(Independent), max_maps=self.max_maps)
+        return Transformed(Independent(**self.smoothing), max_maps=self.max_maps)
 
     def _default_population(self, num_bits: int) -> int:
         return min(max(int(num_bits**2.2), 20 * num_bits), 400 * num_bits)

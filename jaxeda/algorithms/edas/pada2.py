@@ -6,7 +6,7 @@ from typing import Literal
 from jax import Array
 
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Polytree
 
 
@@ -37,9 +37,6 @@ class PADA2(ModelBased):
     sweeps: int = static(default=Polytree.sweeps)
     tour: bool = static(default=Polytree.tour)
 
+    model = from_fields(Polytree)
     _points_per_bit = 40
     _selected_share = 0.3
-
-    @property
-    def model(self) -> Polytree:
-        return self._build(Polytree)

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY
 
 from jax import Array
 
-from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Incremental
 
 
@@ -32,9 +32,7 @@ class PBIL(ModelBased):
     mutation_probability: float | Array = Incremental.mutation_probability
     mutation_shift: float | Array = Incremental.mutation_shift
 
-    @property
-    def model(self) -> Incremental:
-        return self._build(Incremental)
+    model = from_fields(Incremental)
 
     def _default_population(self, num_bits: int) -> int:
         return 100

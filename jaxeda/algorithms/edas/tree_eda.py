@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY
 
 from jax import Array
 
-from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Tree
 
 
@@ -25,9 +25,6 @@ class TreeEDA(ModelBased):
     pseudo_counts: float | Array = 0.0
     margin: float | Array = 0.0
 
+    model = from_fields(Tree)
     _points_per_bit = 40
     _selected_share = 0.3
-
-    @property
-    def model(self) -> Tree:
-        return self._build(Tree)

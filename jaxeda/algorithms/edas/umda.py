@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY
 
 from jax import Array
 
-from jaxeda.algorithms.edas.eda import ModelBased
+from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Independent
 
 
@@ -27,6 +27,4 @@ class UMDA(ModelBased):
     pseudo_counts: float | Array = 0.0
     margin: float | Array = 0.0
 
-    @property
-    def model(self) -> Independent:
-        return self._build(Independent)
+    model = from_fields(Independent)
