@@ -21,9 +21,8 @@ def find_duplicates(points: Packed, eligible: Array) -> Array:
     def settle(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         unsettled, repeated, salt = carry
         salts = scramble_word(salt + jnp.arange(rows.shape[1], dtype=jnp.uint32))
-        slot = jnp.sum(scramble_word(rows.T ^ salts[:, None]), 0, dtype=jnp.uint32) & (
-            num_slots - 1
-        )
+        hashes = jnp.sum(scramble_word(rows.T ^ salts[:, None]), 0, dtype=jnp.uint32)
+        slot = hashes & (num_slots - 1)
         claim = jnp.where(unsettled, index, index[-1])
         table = jnp.full(num_slots, index[-1]).at[slot].min(claim, mode="promise_in_bounds")
         owner = table.at[slot].get(mode="promise_in_bounds")

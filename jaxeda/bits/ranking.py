@@ -63,10 +63,8 @@ def first_ones(words: Array, count: int) -> Array:
     """Return int32 `[count]`: the positions of the first `count` set bits of `words` `[W]`."""
     ones = lax.population_count(words).astype(jnp.int32)
     ends = jnp.cumsum(ones, dtype=jnp.int32)
-    which = jnp.cumsum(
-        jnp.zeros(count, jnp.int32).at[ends].add(1, mode="drop", wrap_negative_indices=False),
-        dtype=jnp.int32,
-    )
+    starts = jnp.zeros(count, jnp.int32).at[ends].add(1, mode="drop", wrap_negative_indices=False)
+    which = jnp.cumsum(starts, dtype=jnp.int32)
     skip = np.arange(count, dtype=np.int32) - gather(ends - ones, which)
     word, skip = materialise((gather(words, which), skip))
     bit = jnp.zeros(count, jnp.uint32)

@@ -38,9 +38,8 @@ def split_key(key: Array) -> tuple[Array, Array]:
 
 def advance_key(key: Array, number: Array) -> Array:
     """As `jax.random.fold_in`, by hashing, for a `number` that changes inside a tight loop."""
-    data = scramble_word(
-        jax.random.key_data(key) ^ scramble_word(number.astype(jnp.uint32) + _GOLDEN)
-    )
+    salt = scramble_word(number.astype(jnp.uint32) + _GOLDEN)
+    data = scramble_word(jax.random.key_data(key) ^ salt)
     return jax.random.wrap_key_data(data, impl=jax.random.key_impl(key))
 
 

@@ -14,6 +14,8 @@ from jaxeda.batch.job import Job
 from jaxeda.cli import arguments, output, report
 from jaxeda.loop.engine import Plan
 
+_MISTAKES = ValueError, TypeError, OSError, ImportError, MemoryError, jax.errors.JaxRuntimeError
+
 
 def command() -> int:
     """As `main`, in a process of its own, which keeps compiled programs on disk for the next."""
@@ -31,14 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("jaxeda: interrupted", file=sys.stderr)
         return 130
-    except (
-        ValueError,
-        TypeError,
-        OSError,
-        ImportError,
-        MemoryError,
-        jax.errors.JaxRuntimeError,
-    ) as error:
+    except _MISTAKES as error:
         named_file = isinstance(error, OSError) and error.filename
         cause = f"{error.filename}: {error.strerror}" if named_file else str(error)  # type: ignore[union-attr]
         print("jaxeda: error:", " ".join(cause.split()) or "out of memory", file=sys.stderr)

@@ -37,10 +37,8 @@ class Incremental(Independent):
 
     def fit_packed(self, key: Array, data: Data) -> IndependentParams:
         p = (data.previous or self.init(key, data)).probabilities
-        frequencies = (
-            Independent(pseudo_counts=self.pseudo_counts).fit_marginals(data).probabilities
-        )
-        p += jnp.float32(self.learning_rate) * (frequencies - p)
+        frequencies = Independent(pseudo_counts=self.pseudo_counts).fit_marginals(data)
+        p += jnp.float32(self.learning_rate) * (frequencies.probabilities - p)
         draws, coin = jax.random.uniform(key, (2, len(p)), jnp.float32)
         shift = jnp.where(draws < self.mutation_probability, jnp.float32(self.mutation_shift), 0)
         return IndependentParams(self.within_margin(p + shift * (jnp.round(coin) - p)))

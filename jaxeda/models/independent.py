@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxeda._core import checks, graphs
 from jaxeda._core.pytree import Pytree
@@ -57,9 +57,7 @@ class Independent(Model):
             zeros = data.points.size - ones
         else:
             bits = unpack(data.points).astype(jnp.float32)
-            ones, zeros = jnp.matmul(
-                data.weights, jnp.stack([bits, 1 - bits]), precision=lax.Precision.HIGHEST
-            )
+            ones, zeros = jnp.matmul(data.weights, jnp.stack([bits, 1 - bits]), precision="highest")
         prior = jnp.float32(self.pseudo_counts) / 2
         return IndependentParams(self.chance_of_one(zeros + prior, ones + prior))
 

@@ -89,15 +89,13 @@ class MarginalProduct(NetworkModel):
 
         def merge(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
             groups, members, lengths, savings = carry
-            a, b = jnp.divmod(
-                label_of_largest(savings.ravel(), jnp.arange(n * n, dtype=jnp.int32)), n
-            )
+            best = label_of_largest(savings.ravel(), jnp.arange(n * n, dtype=jnp.int32))
+            a, b = jnp.divmod(best, n)
             saving = savings[a, b]
             kept, gone = (variables == a) & (saving > 0), (variables == b) & (saving > 0)
             groups = jnp.where(gather(gone, groups), a, groups)
-            members = jnp.where(
-                kept[:, None], joined(members, a)[b], jnp.where(gone[:, None], -1, members)
-            )
+            others = jnp.where(gone[:, None], -1, members)
+            members = jnp.where(kept[:, None], joined(members, a)[b], others)
             lengths = jnp.where(kept, lengths + lengths[b] - saving, lengths)
             sizes = jnp.sum(members >= 0, 1)
             fits = (sizes > 0) & (sizes + sizes[a] <= width) & ~kept
@@ -107,9 +105,8 @@ class MarginalProduct(NetworkModel):
             return groups, members, lengths, jnp.where(gone[:, None] | gone, 0, savings)
 
         singles = jnp.where(slots == 0, variables[:, None], -1)
-        bits_saved = dependence(data) / np.float32(2 * np.log(2)) - np.float32(
-            np.log2(points.size + 1)
-        )
+        parameter_bits = np.float32(np.log2(points.size + 1))
+        bits_saved = dependence(data) / np.float32(2 * np.log(2)) - parameter_bits
         savings = jnp.where(np.eye(n), 0, jnp.round(_SCALE * bits_saved).clip(0)).astype(jnp.int32)
         start = variables, singles, description_lengths(points, singles[:, :1]), savings
         return while_any(lambda carry: carry[3].max() > 0, merge, start, stride=4)[:2]

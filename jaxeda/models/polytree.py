@@ -97,9 +97,8 @@ class Polytree(NetworkModel):
         parents = orientation.list_parents(links, arcs, self.max_parents)
         # Families share a variable exactly where the skeleton has an edge, so it is their tree too.
         position, above = positions_in(order), gather(links, order)
-        tree = JunctionTree(
-            gather(families(parents), order), jnp.where(above < 0, -1, position[above])
-        )
+        cliques = gather(families(parents), order)
+        tree = JunctionTree(cliques, jnp.where(above < 0, -1, position[above]))
         tables, error = self._fit_cliques(data, tree)
         if self.sampler == "pls":
             order, home = orientation.ancestral_order(links, arcs), position

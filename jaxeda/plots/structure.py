@@ -38,9 +38,8 @@ def junction_tree(params: Any, ax: Any = None) -> Any:
 
     Each edge shows the variables that its cliques share. Needs NetworkX.
     """
-    tree = (
-        params if hasattr(params, "cliques") else _part(params, "junction_tree", "a junction tree")
-    )
+    is_tree = hasattr(params, "cliques")
+    tree = params if is_tree else _part(params, "junction_tree", "a junction tree")
     graph, ax, nx = tree.to_networkx(), or_new(ax), graphs.networkx()
     for node in list(graph):  # A clique inside its neighbour adds nothing.
         own = graph.nodes[node]["variables"]
@@ -102,9 +101,8 @@ def _layout(graph: Any) -> dict[Any, np.ndarray]:
 
 def _write(ax: Any, place: np.ndarray, variables: Any, size: float, color: str, pad: float) -> None:
     box = {"boxstyle": f"round,pad={pad}", "color": color}
-    ax.text(
-        *place, " ".join(map(str, sorted(variables))), size=size, ha="center", va="center", bbox=box
-    )
+    text = " ".join(map(str, sorted(variables)))
+    ax.text(*place, text, size=size, ha="center", va="center", bbox=box)
 
 
 def _show(ax: Any, matrix: np.ndarray, **labels: str) -> Any:

@@ -98,8 +98,6 @@ class Boltzmann(Selection):
         units = jnp.round(jnp.nan_to_num(weights) * eligible * (2**30 // len(weights)))
         ends = jnp.cumsum(units.astype(jnp.int32), dtype=jnp.int32)
         offset = jax.random.uniform(key, (), jnp.float32)
-        marks = (
-            (jnp.arange(count, dtype=np.float32) + offset) / count * ends[-1].astype(jnp.float32)
-        )
-        marks = jnp.minimum(marks.astype(jnp.int32), ends[-1] - 1)
+        shares = (jnp.arange(count, dtype=np.float32) + offset) / count
+        marks = jnp.minimum((shares * ends[-1].astype(jnp.float32)).astype(jnp.int32), ends[-1] - 1)
         return pool.scored.take(jnp.searchsorted(ends, marks, side="right"))

@@ -173,8 +173,7 @@ def _by_clique(name: str, tree: JunctionTree, subsets: Any, tables: Any) -> tupl
     for table in [*tables, jnp.ones(())]:
         if set(table.shape) - {2}:
             raise ValueError(f"{name} on a junction tree are over bits, got shape {table.shape}.")
-        flat.append(
-            jnp.pad(table.reshape(-1, 1), ((0, 0), (0, 2 ** (variables.shape[1] - table.ndim) - 1)))
-        )
+        spare = 2 ** (variables.shape[1] - table.ndim) - 1
+        flat.append(jnp.pad(table.reshape(-1, 1), ((0, 0), (0, spare))))
     dealt = padded([np.flatnonzero(homes == index).tolist() for index in range(len(tree.cliques))])
     return jnp.asarray(variables[dealt]), jnp.stack([table.ravel() for table in flat])[dealt]

@@ -65,9 +65,7 @@ def _weighed_pairs(data: Data) -> list[list[Array]]:
     if data.weights is not None:
         bits = unpack(data.points).astype(jnp.float32)
         sides = [1 - bits, bits]
-        return [
-            [jnp.matmul(x.T * data.weights, y, precision=lax.Precision.HIGHEST) for y in sides]
-            for x in sides
-        ]
+        weighed = [side.T * data.weights for side in sides]
+        return [[jnp.matmul(x, y, precision="highest") for y in sides] for x in weighed]
     cells = pair_counts(data.points, data.points.size)
     return [[cell.astype(jnp.float32) for cell in row] for row in cells]

@@ -6,9 +6,8 @@ from jax import Array, lax
 
 from jaxeda._core import checks
 from jaxeda._core.pytree import static
-from jaxeda.bits import Packed
 from jaxeda.bits.counting import read_numbers, sum_bits
-from jaxeda.bits.packed import gather
+from jaxeda.bits.packed import Packed, gather
 from jaxeda.problems.base import Problem, common_fields
 
 # Thousandths, indexed by a block read as a binary number with its first bit the lowest.

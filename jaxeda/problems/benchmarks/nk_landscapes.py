@@ -5,9 +5,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core import checks
-from jaxeda.bits import Packed
 from jaxeda.bits.counting import read_numbers
-from jaxeda.bits.packed import gather
+from jaxeda.bits.packed import Packed, gather
 from jaxeda.problems.base import Problem, common_fields
 
 MAX_K = 15

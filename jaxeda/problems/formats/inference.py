@@ -47,6 +47,5 @@ def _is_adjacency(sheet: Sheet) -> bool:
     graph = sheet.matrix(undirected=False)
     matrix = np.zeros((graph.num_nodes,) * 2)
     matrix[*graph.pairs.T] = graph.weights
-    return not matrix.diagonal().any() and not np.any(
-        (matrix != matrix.T) & (matrix * matrix.T != 0)
-    )
+    conflicts = (matrix != matrix.T) & (matrix * matrix.T != 0)
+    return not matrix.diagonal().any() and not conflicts.any()

@@ -94,9 +94,8 @@ class Numbers:
         values, lengths = [np.zeros(0)], []
         for first, block in lines.blocks():
             skipped = min(max(after - first + 1, 0), block.count("\n") + 1)
-            block = "\n" * min(skipped, block.count("\n")) + "".join(
-                block.split("\n", skipped)[skipped:]
-            )
+            rest = "".join(block.split("\n", skipped)[skipped:])
+            block = "\n" * min(skipped, block.count("\n")) + rest
             block, *ended = _LONE_PERCENT.split(block, 1) if clauses and "%" in block else [block]
             if any(mark in block for mark in "#%c"):
                 block = COMMENT.sub("", block)

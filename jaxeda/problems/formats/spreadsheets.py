@@ -142,12 +142,9 @@ class Sheet:
         return cell.replace(",", ".") if self._delimiter == ";" else cell
 
     def _is_header(self, first: list[str], second: list[str]) -> bool:
-        if all(map(_NODE_COLUMN.fullmatch, first[:2])) and not is_number(
-            self._with_point(first[-1])
-        ):
-            return True
-        above, below = (any(is_number(self._with_point(c)) for c in row) for row in (first, second))
-        return below and not above
+        above, below = ([is_number(self._with_point(c)) for c in row] for row in (first, second))
+        names_nodes = all(map(_NODE_COLUMN.fullmatch, first[:2])) and not above[-1]
+        return names_nodes or (any(below) and not any(above))
 
     def _without_numbering(self, rows: Any) -> Any:
         """Drop a row too many that counts the columns from 0, as pandas writes it."""

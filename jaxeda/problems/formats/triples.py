@@ -8,6 +8,8 @@ from jaxeda.problems.formats.numbers import Field, Numbers, count_of, header, si
 from jaxeda.problems.structured.graphs import Graph
 from jaxeda.problems.structured.quadratic import ising, maxcut, qubo
 
+_MATRIX_HEADER = size_in("variables"), count_of("entries")
+
 
 def read_maxcut(lines: Lines) -> Problem:
     """Gset, rudy and Biq Mac: `n m`, then m edges. Nodes count from 1."""
@@ -19,7 +21,7 @@ def read_maxcut(lines: Lines) -> Problem:
 def read_biqmac_sparse(lines: Lines) -> Problem:
     """Biq Mac: `n m`, then m entries of one triangle of a symmetric matrix, to be minimised."""
     (first,) = lines.head(1)
-    n, m = header(lines, first, size_in("variables"), count_of("entries"))
+    n, m = header(lines, first, *_MATRIX_HEADER)
     body = Numbers(lines, first[0])
     graph = _triangle(body, n, m)
     body.finish("entries")
@@ -30,9 +32,7 @@ def read_orlib_bqp(lines: Lines, instance: int) -> Problem:
     """OR-Library: a count, then that many blocks as in Biq Mac's files, but to be maximised."""
     body, count = counted_instances(lines, instance)
     for index in range(1, count + 1):
-        n, m = body.take_lines(
-            1, f"headers of instance {index}", size_in("variables"), count_of("entries")
-        )
+        n, m = body.take_lines(1, f"headers of instance {index}", *_MATRIX_HEADER)
         graph = _triangle(body, n.item(), m.item())
         if index == instance:
             chosen = graph
@@ -68,9 +68,8 @@ def read_ising_p3(lines: Lines) -> Problem:
     (number, words), second = _two_lines(lines)
     if len(words) != 2 or words[1].strip("01"):
         raise lines.error("expected the energy and a string of zeros and ones", number)
-    energy, n = header(
-        lines, (number, [words[0], str(len(words[1]))]), Field("the energy"), size_in("spins")
-    )
+    fields = Field("the energy"), size_in("spins")
+    energy, n = header(lines, (number, [words[0], str(len(words[1]))]), *fields)
     (m,) = header(lines, second, count_of("bonds"))
     return ising(_whole_body(Numbers(lines, second[0]), n, m, "bonds", base=0), optimum=energy)
 

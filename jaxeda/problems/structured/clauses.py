@@ -9,8 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks, fitness_rules
-from jaxeda.bits import Packed
-from jaxeda.bits.packed import join_rows
+from jaxeda.bits.packed import Packed, join_rows
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.problems.structured.graphs import MAX_NODES
 from jaxeda.problems.structured.terms import Terms, rounding, summable

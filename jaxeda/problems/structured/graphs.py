@@ -98,9 +98,8 @@ def _from_dictionary(weights: Mapping[Any, Any], nodes: Iterable[Hashable]) -> G
         count = checks.integer("The number of nodes", max(labels, default=-1) + 1, 1, MAX_NODES)
         pairs = np.array(list(weights), np.int64).reshape(-1, 2)
         graph = Graph(count, pairs, finite("Weights", list(weights.values())))
-    return graph._replace(
-        pairs=graph.pairs[graph.weights != 0], weights=graph.weights[graph.weights != 0]
-    )
+    nonzero = graph.weights != 0
+    return graph._replace(pairs=graph.pairs[nonzero], weights=graph.weights[nonzero])
 
 
 def _labelled(labels: Iterable[Hashable], pairs: list[Any], weights: list[Any]) -> Graph:

@@ -60,9 +60,8 @@ class Knapsack(Problem):
             padding = 0, most - len(problem.capacities)
             weights = problem.weights if all_fast else problem.weights.astype(dtype)
             capacities = jnp.pad(problem.capacities.astype(dtype), padding)
-            return problem.replace(
-                weights=jnp.pad(weights, (padding, (0, 0))), capacities=capacities
-            )
+            weights = jnp.pad(weights, (padding, (0, 0)))
+            return problem.replace(weights=weights, capacities=capacities)
 
         return [padded(problem) for problem in problems]
 
@@ -91,11 +90,8 @@ def knapsack(
         weights = weights.toarray()
     weights = np.atleast_2d(finite("Weights", weights))
     capacities = np.atleast_1d(finite("Capacities", capacities))
-    if (
-        profits.ndim != 1
-        or capacities.ndim != 1
-        or weights.shape != (*capacities.shape, *profits.shape)
-    ):
+    are_vectors = profits.ndim == capacities.ndim == 1
+    if not are_vectors or weights.shape != (len(capacities), len(profits)):
         raise ValueError(
             "Expected profits [n], weights [m, n] and capacities [m], got shapes "
             f"{profits.shape}, {weights.shape} and {capacities.shape}."
