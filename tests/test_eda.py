@@ -163,6 +163,19 @@ def test_overriding_a_built_in_models_sample_takes_effect(key):
     assert result.evaluations_to_best == 9
 
 
+def test_a_subclass_keeps_the_smoothing_methods_and_their_checks():
+    class Own(jaxeda.UMDA):
+        @property
+        def model(self):
+            return jaxeda.models.Tree(margin=0.25)
+
+    own = Own(margin=0.25)
+    assert own.within_margin(np.float32(1)) == own.chance_of_one(np.float32(0), 3) == 0.75
+    assert own.smoothing.keys() == {"pseudo_counts", "margin"}
+    with pytest.raises(ValueError, match="margin must be"):
+        Own(margin=0.6)
+
+
 def test_default_sizes():
     def sizes(algorithm, n):
         return algorithm.generation_size(n), algorithm.selection_size(n)

@@ -154,7 +154,7 @@ def test_statistics_agree_with_pateda(key):
     np.testing.assert_allclose(ours, np.array(theirs)[:, 1], rtol=1e-6)
 
     points = packed.pack(bits)
-    nats = models.skeleton.dependence(models.base.Data(points)) / (2 * 400)
+    nats = models.learning.skeleton.dependence(models.base.Data(points)) / (2 * 400)
     for i, j in itertools.combinations(range(10), 2):
         assert nats[i, j] / np.log(2) == pytest.approx(
             compute_pairwise_mi(bits, i, j, 2, 2), abs=1e-5
