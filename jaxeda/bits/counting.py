@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda.bits.fusion import materialise
-from jaxeda.bits.packed import LANES, Packed, in_groups
+from jaxeda.bits.packed import ALL_ONES, SHIFTS, Packed, in_groups
 
 
 def popcount(words: Array, axis: int = -1) -> Array:
@@ -44,6 +44,55 @@ def running_count(flags: Array) -> Array:
     return jnp.sum(flags[:, None] & np.tri(len(flags), dtype=bool).T, 0, dtype=jnp.int32)
 
 
+def overlap_counter(points: Packed) -> Callable[[Packed], tuple[Array, Array]]:
+    """Return a function that counts within sets `[a, b]` of these individuals.
+
+    It gives int32 `[a, b, n]`, the members with each variable set, and `[a, b, 1]`, all members.
+    """
+    n = points.num_bits
+    # Variables go last, which vectorises. Further ones, always 1, count whole sets.
+    padding = (0, 0), (0, 8 - n % 8)
+    columns = materialise(jnp.pad(points.words.T, padding, constant_values=ALL_ONES))
+
+    def count(sets: Packed) -> tuple[Array, Array]:
+        blocks = materialise(sets.words).transpose(2, 0, 1)[..., None], columns[:, None, None]
+        counts = materialise(sum_blocks(lambda block: popcount(block[0] & block[1], 0), blocks, 32))
+        return counts[..., :n], counts[..., n : n + 1]
+
+    return count
+
+
+def sum_bits(points: Packed, weights: Array | None = None) -> Array:
+    """Return `[size]`: each individual's int32 number of ones, or the sum of their `weights`."""
+    sums = tally(points.words) if weights is None else weighted_tally(weights, points.words)
+    return sums[: points.size]
+
+
+def read_numbers(points: Packed) -> Array:
+    """Return int32 `[size]`: each individual as a binary number, the first variable highest."""
+    return as_numbers(points.words)[: points.size]
+
+
+def sum_terms(
+    points: Packed, holds: Callable[[Array], Packed], rows: Array, weights: Array, unit: bool
+) -> Array:
+    """Return `[size]`: the sum of the `weights` `[m]` of the terms that hold for each individual.
+
+    `holds(block)` gives a row of truth values for each term in a block of `rows` `[m, k]`. If
+    `unit`, all weights are -1, 0 or 1, which can be counted and not summed.
+    """
+
+    def add(block: tuple[Array, Array]) -> Array:
+        true, weights = holds(block[0]).words, block[1]
+        if not unit:
+            return weighted_tally(weights, materialise(true))
+        negative = weights[:, None] < 0  # -1 if it holds is 1 if it does not, less 1.
+        counted = jnp.where(negative, ~true, true * weights[:, None].astype(jnp.uint32))
+        return (tally(materialise(counted)) - negative.sum(dtype=jnp.int32)).astype(weights.dtype)
+
+    return sum_blocks(add, (rows, weights), 255 * max(1, 8 // points.words.shape[1]))[: points.size]
+
+
 def tally(words: Array) -> Array:
     """Count, for each individual, the rows of `words` `[m, W]` that have its bit set.
 
@@ -62,10 +111,10 @@ def rows_abreast(words: Array) -> int:
 
 def _tally_255(words: Array) -> Array:
     groups = in_groups(words, 15)[:, :, None]
-    nibbles = jnp.sum((groups >> LANES[:4, None]) & 0x11111111, 1, dtype=jnp.uint32)
-    halves = (nibbles[:, None] >> LANES[:8:4, None, None]) & 0x0F0F0F0F
-    octets = jnp.sum(halves, 0, dtype=jnp.uint32).reshape(8, -1)  # Byte b, row r: lane 8b + r.
-    counts = (octets.T[:, None] >> LANES[::8, None]) & 0xFF
+    nibbles = jnp.sum((groups >> SHIFTS[:4, None]) & 0x11111111, 1, dtype=jnp.uint32)
+    halves = (nibbles[:, None] >> SHIFTS[:8:4, None, None]) & 0x0F0F0F0F
+    octets = jnp.sum(halves, 0, dtype=jnp.uint32).reshape(8, -1)  # Byte b, row r: bit 8b + r.
+    counts = (octets.T[:, None] >> SHIFTS[::8, None]) & 0xFF
     return counts.reshape(-1).astype(jnp.int32)
 
 
@@ -74,9 +123,9 @@ def weighted_tally(weights: Array, words: Array) -> Array:
 
     def add(block: tuple[Array, Array]) -> Array:
         weights, words = block
-        # The lanes keep an axis of their own: merged earlier, a CPU may branch on every bit.
-        lanes = ((words[..., None] >> lax.iota(np.uint32, 32)) & 1).astype(weights.dtype)
-        return jnp.sum(lanes * weights[..., None, None], 0, dtype=weights.dtype)
+        # The bits keep an axis of their own: merged earlier, a CPU may branch on every bit.
+        bits = ((words[..., None] >> lax.iota(np.uint32, 32)) & 1).astype(weights.dtype)
+        return jnp.sum(bits * weights[..., None, None], 0, dtype=weights.dtype)
 
     abreast = rows_abreast(words)
     totals = sum_blocks(add, (in_groups(weights, abreast), in_groups(words, abreast)), 16)

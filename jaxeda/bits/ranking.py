@@ -63,14 +63,12 @@ def first_ones(words: Array, count: int) -> Array:
     """Return int32 `[count]`: the positions of the first `count` set bits of `words` `[W]`."""
     ones = lax.population_count(words).astype(jnp.int32)
     ends = jnp.cumsum(ones, dtype=jnp.int32)
-    which = jnp.cumsum(
-        jnp.zeros(count, jnp.int32).at[ends].add(1, mode="drop", wrap_negative_indices=False),
-        dtype=jnp.int32,
-    )
+    starts = jnp.zeros(count, jnp.int32).at[ends].add(1, mode="drop", wrap_negative_indices=False)
+    which = jnp.cumsum(starts, dtype=jnp.int32)
     skip = np.arange(count, dtype=np.int32) - gather(ends - ones, which)
     word, skip = materialise((gather(words, which), skip))
-    lane = jnp.zeros(count, jnp.uint32)
-    for step in (16, 8, 4, 2, 1):  # Bisect for the last lane with only `skip` ones below it.
-        below = lax.population_count(word & ((np.uint32(1) << (lane + step)) - 1))
-        lane = jnp.where(below.astype(jnp.int32) <= skip, lane + step, lane)
-    return materialise(32 * which + lane.astype(jnp.int32))
+    bit = jnp.zeros(count, jnp.uint32)
+    for step in (16, 8, 4, 2, 1):  # Bisect for the last bit with only `skip` ones below it.
+        below = lax.population_count(word & ((np.uint32(1) << (bit + step)) - 1))
+        bit = jnp.where(below.astype(jnp.int32) <= skip, bit + step, bit)
+    return materialise(32 * which + bit.astype(jnp.int32))

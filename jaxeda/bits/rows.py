@@ -15,7 +15,7 @@ from jaxeda.bits.packed import (
     in_groups,
     num_words,
 )
-from jaxeda.bits.sampling import mix
+from jaxeda.bits.sampling import scramble_word
 
 
 def empty_rows(num_bits: int, *shape: int) -> Array:
@@ -65,7 +65,7 @@ def copy_from_donors(
     differs = ((rows.T[:, :, None] ^ donors.T[:, None]) & mask[:, None, None]).max(0) > 0
     labels = places + len(donors) * jnp.arange(len(rows), dtype=jnp.uint32)[:, None]
     # A ticket is random in its high bits and names its donor in the low ones.
-    tickets = (mix(salt + labels) & ~last) | np.uint32(2**31) | places
+    tickets = (scramble_word(salt + labels) & ~last) | np.uint32(2**31) | places
     drawn = jnp.where(differs & (places < num_donors.astype(jnp.uint32)), tickets, 0).max(1)
     change = jnp.where(drawn[:, None] > 0, rows ^ gather(donors, drawn & last), ALL_ONES)
     return materialise(rows ^ (change & mask)), drawn > 0

@@ -2,12 +2,14 @@
 
 from dataclasses import KW_ONLY
 
+from jax import Array
+
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import Named
+from jaxeda.algorithms.edas.eda import ModelBased
 from jaxeda.models import Independent, Transformed
 
 
-class IFCA(Named):
+class IFCA(ModelBased):
     """The Independence Function Composition Algorithm (Corsano, Cucci, Malagò and Matteucci).
 
     Each generation keeps the best points, greedily composes maps `y[j] ^= y[k]` that lower the sum
@@ -29,11 +31,13 @@ class IFCA(Named):
     """
 
     _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
     max_maps: int | None = static(default=None)
 
     @property
     def model(self) -> Transformed:
-        return Transformed(self._build(Independent), max_maps=self.max_maps)
+        return Transformed(Independent(**self.smoothing), max_maps=self.max_maps)
 
     def _default_population(self, num_bits: int) -> int:
         return min(max(int(num_bits**2.2), 20 * num_bits), 400 * num_bits)

@@ -1,10 +1,14 @@
 """The Chow-Liu tree in the generic loop."""
 
-from jaxeda.algorithms.edas.eda import NetworkBased
+from dataclasses import KW_ONLY
+
+from jax import Array
+
+from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Tree
 
 
-class TreeEDA(NetworkBased):
+class TreeEDA(ModelBased):
     """The EDA that fits a Chow-Liu tree to the best points of each generation, and samples it.
 
     Args:
@@ -17,6 +21,10 @@ class TreeEDA(NetworkBased):
     [19, 19, 19, 19]
     """
 
-    @property
-    def model(self) -> Tree:
-        return self._build(Tree)
+    _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
+
+    model = from_fields(Tree)
+    _points_per_bit = 40
+    _selected_share = 0.3

@@ -1,10 +1,14 @@
 """UMDA: the independence model in the generic loop."""
 
-from jaxeda.algorithms.edas.eda import Named
+from dataclasses import KW_ONLY
+
+from jax import Array
+
+from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Independent
 
 
-class UMDA(Named):
+class UMDA(ModelBased):
     """The Univariate Marginal Distribution Algorithm (Mühlenbein and Paaß, 1996).
 
     Each generation keeps the best half, and samples every bit with its frequency among them.
@@ -19,6 +23,8 @@ class UMDA(Named):
     [True, True, True, True]
     """
 
-    @property
-    def model(self) -> Independent:
-        return self._build(Independent)
+    _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
+
+    model = from_fields(Independent)

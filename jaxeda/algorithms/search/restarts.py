@@ -1,6 +1,5 @@
 """Running a generational algorithm again and again, in batches of any width."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -9,8 +8,8 @@ from jaxeda._core.pytree import Pytree, static
 from jaxeda.algorithms.base import Algorithm
 from jaxeda.algorithms.search.sequential import IDLE, STARTS, Cursor, Phased, listed
 from jaxeda.algorithms.state import Record, State
-from jaxeda.bits import Packed, uniform
-from jaxeda.bits.packed import put
+from jaxeda.bits import Packed
+from jaxeda.bits.packed import copies, replace_at
 from jaxeda.bits.scored import Scored
 
 EVALUATING = STARTS + 1
@@ -41,7 +40,7 @@ class Restarts(Phased):
 
     def start(self, key: Array, record: Record, starts: Packed | None) -> State:
         n, size = len(record.best_bits), self.inner.ask_rows(len(record.best_bits))
-        nobody = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: uniform(key, n, size)))
+        nobody = copies(jnp.zeros(n, bool), size)
         offspring = Scored(nobody, record.no_scores(size))
         attempt = Attempt(self.inner.start(key, record.cleared(), None), offspring, jnp.float32(0))
         return State(None, record, Cursor.idle(attempt, starts))
@@ -71,6 +70,8 @@ class Restarts(Phased):
         cursor, held, rows = state.memory, state.memory.search.offspring, batch.points.size
         if rows != held.points.size:
             at = cursor.positions(rows)
-            batch = Scored(put(held.points, at, batch.points), held.score.put(at, batch.score))
+            batch = Scored(
+                replace_at(held.points, at, batch.points), held.score.put(at, batch.score)
+            )
         attempt = cursor.search.replace(offspring=batch)
         return cursor.replace(index=cursor.index + rows, search=attempt)

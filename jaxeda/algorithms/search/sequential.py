@@ -9,7 +9,6 @@ import abc
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -19,6 +18,7 @@ from jaxeda._core.pytree import static
 from jaxeda.algorithms.base import Algorithm
 from jaxeda.algorithms.state import Place, Record, State
 from jaxeda.bits import Packed, take
+from jaxeda.bits.packed import copies
 from jaxeda.bits.sampling import advance_key
 from jaxeda.bits.scored import Scored
 
@@ -103,7 +103,8 @@ class Sequential(Algorithm):
             after = choose(state.memory.has_batch, choose(is_empty, skipped, asked), state)
             return is_empty | ~state.memory.has_batch, points, after
 
-        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.propose, key, state)[0])
+        n = len(state.best_bits)
+        blank = copies(jnp.zeros(n, bool), self.ask_rows(n))
         return lax.while_loop(lambda carry: carry[0], seek, (jnp.bool_(True), blank, state))[1:]
 
     def _take_batch(self, key: Array, state: State, batch: Scored) -> State:

@@ -49,11 +49,11 @@ def spanning_tree(keys: Array) -> tuple[Array, Array]:
     variables = jnp.arange(len(keys), dtype=jnp.int32)
 
     def join(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
-        offers, links = carry  # An offer is positive until its variable joins.
-        newest = label_of_largest(offers, variables)
-        offers, row = jnp.where(variables == newest, 0, offers), gather(keys, newest) + 2
-        better = (offers > 0) & (row > offers)
-        return (jnp.where(better, row, offers), jnp.where(better, newest, links)), newest
+        best, links = carry  # Each variable's best key to the tree: positive until it joins.
+        newest = label_of_largest(best, variables)
+        best, row = jnp.where(variables == newest, 0, best), gather(keys, newest) + 2
+        better = (best > 0) & (row > best)
+        return (jnp.where(better, row, best), jnp.where(better, newest, links)), newest
 
     start = jnp.ones_like(variables), jnp.full_like(variables, -1)
     (_, links), order = lax.scan(join, start, length=len(keys))
@@ -65,9 +65,7 @@ def _weighed_pairs(data: Data) -> list[list[Array]]:
     if data.weights is not None:
         bits = unpack(data.points).astype(jnp.float32)
         sides = [1 - bits, bits]
-        return [
-            [jnp.matmul(x.T * data.weights, y, precision=lax.Precision.HIGHEST) for y in sides]
-            for x in sides
-        ]
+        weighed = [side.T * data.weights for side in sides]
+        return [[jnp.matmul(x, y, precision="highest") for y in sides] for x in weighed]
     cells = pair_counts(data.points, data.points.size)
     return [[cell.astype(jnp.float32) for cell in row] for row in cells]

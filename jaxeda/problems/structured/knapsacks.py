@@ -10,7 +10,8 @@ from jax import Array
 
 from jaxeda._core import checks
 from jaxeda._core.score import total_violation
-from jaxeda.bits import Packed, weighted_tally
+from jaxeda.bits import Packed
+from jaxeda.bits.counting import sum_bits
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.problems.structured.terms import finite, for_products, product, rounding, summable
@@ -37,7 +38,7 @@ class Knapsack(Problem, tag="Knapsack"):
         return True
 
     def score(self, points: Packed) -> Array:
-        return weighted_tally(self.profits, points.words)[: points.size]
+        return sum_bits(points, self.profits)
 
     def score_violation(self, points: Packed) -> Array:
         def excess(bits: Array, _: Array) -> Array:
@@ -59,9 +60,8 @@ class Knapsack(Problem, tag="Knapsack"):
             padding = 0, most - len(problem.capacities)
             weights = problem.weights if all_fast else problem.weights.astype(dtype)
             capacities = jnp.pad(problem.capacities.astype(dtype), padding)
-            return problem.replace(
-                weights=jnp.pad(weights, (padding, (0, 0))), capacities=capacities
-            )
+            weights = jnp.pad(weights, (padding, (0, 0)))
+            return problem.replace(weights=weights, capacities=capacities)
 
         return [padded(problem) for problem in problems]
 
@@ -90,11 +90,8 @@ def knapsack(
         weights = weights.toarray()
     weights = np.atleast_2d(finite("Weights", weights))
     capacities = np.atleast_1d(finite("Capacities", capacities))
-    if (
-        profits.ndim != 1
-        or capacities.ndim != 1
-        or weights.shape != (*capacities.shape, *profits.shape)
-    ):
+    are_vectors = profits.ndim == capacities.ndim == 1
+    if not are_vectors or weights.shape != (len(capacities), len(profits)):
         raise ValueError(
             "Expected profits [n], weights [m, n] and capacities [m], got shapes "
             f"{profits.shape}, {weights.shape} and {capacities.shape}."
