@@ -10,10 +10,11 @@ from scipy.special import entr
 
 import jaxeda
 from jaxeda import bits, problems
-from jaxeda.algorithms.base import Allowance
-from jaxeda.algorithms.search import meter, surrogate
 from jaxeda.algorithms.search.pyramid import Pyramid
+from jaxeda.algorithms.search.quadratic import REFUTED, QuadraticSearch
+from jaxeda.bits.rows import copy_from_donors, from_rows, to_rows
 from jaxeda.models import linkage
+from jaxeda.models.learning import clustering
 from tests import reference
 
 
@@ -22,7 +23,7 @@ def test_distances_and_clusters_are_scipys(key):
     data = reference.apply_maps(rng.integers(0, 12, (15, 2)), rng.random((90, 12)) < 0.2).astype(
         int
     )
-    ours = linkage.distances(bits.pack(np.pad(data, ((0, 38), (0, 0)))), jnp.int32(90))
+    ours = clustering.distances(bits.pack(np.pad(data, ((0, 38), (0, 0)))), jnp.int32(90))
 
     def entropy(*columns):
         return entr(reference.frequencies(data, columns)).sum()
@@ -33,7 +34,7 @@ def test_distances_and_clusters_are_scipys(key):
     for seed in range(3):
         condensed = np.random.default_rng(seed).random(40 * 39 // 2)
         nodes = hierarchy.to_tree(hierarchy.average(condensed), rd=True)[1][:-1]
-        tree = linkage.Linkage.of(key, linkage.cluster(key, jnp.asarray(squareform(condensed))))
+        tree = linkage.Linkage.of(key, clustering.cluster(key, jnp.asarray(squareform(condensed))))
         assert set(tree.sets()) == {tuple(sorted(node.pre_order())) for node in nodes}
         assert list(map(len, tree.sets())) == sorted(map(len, tree.sets())) and tree.count == 78
 
@@ -41,7 +42,7 @@ def test_distances_and_clusters_are_scipys(key):
 def test_copies_form_one_cluster_with_nothing_inside(key):
     blocks = np.arange(12) // 4
     tree = linkage.Linkage.of(
-        key, linkage.cluster(key, jnp.asarray(blocks[:, None] != blocks, float))
+        key, clustering.cluster(key, jnp.asarray(blocks[:, None] != blocks, float))
     )
     assert list(map(len, tree.sets())) == [1] * 12 + [4] * 3 + [8]
     assert sorted(tree.to_networkx().succ[0, 1, 2, 3]) == [(0,), (1,), (2,), (3,)]
@@ -68,15 +69,11 @@ def test_the_surrogate_is_exact_for_quadratics_and_refuses_cubics(key, n, sense,
                 x @ jnp.matmul(q, x, precision="highest") + cubic * (x[:-2] * x[1:-1] * x[2:]).sum()
             )
 
-        problem, allowance = problems.from_function(f, n, sense), Allowance(999, lambda _: False)
-
-        def evaluate(*args):
-            return meter._evaluate(key, problem, allowance, *args)
-
-        record = jaxeda.init(key, problem, jaxeda.HillClimber()).record
-        account, passed = surrogate.is_quadratic(key, meter.Meter.open(record, 999), evaluate)
-        account, energy = surrogate.measure(account, evaluate)
-        return passed, account.spent, energy.energy(x)
+        problem = problems.from_function(f, n, sense)
+        state = jaxeda.run(
+            key, problem, QuadraticSearch(), max_generations=1, keep_state=True
+        ).state
+        return state.memory.search.stage != REFUTED, state.evaluations, state.params.energy(x)
 
     passed, spent, energy = learn(0)
     values = np.einsum("pi,ij,pj->p", x, q, x) * (1 if sense == "min" else -1)
@@ -133,3 +130,61 @@ def test_the_record_is_that_of_the_calls_with_a_repair(algorithm):
     values = rows @ weights + 99 * rows[:, 3] * rows[:, 9]
     assert len(rows) == 900 and rows.sum(1).max() == 9 and (rows[:3] == np.eye(40)[:3]).all()
     assert values.argmax() == first and (rows[first] == result.best_bits).all()
+
+
+def test_rows_are_the_transpose_and_take_bits_from_donors_that_differ():
+    rng = np.random.default_rng(0)
+    for count, n in (5, 70), (40, 9), (33, 32):
+        x = rng.integers(0, 2, (count, n))
+        np.testing.assert_array_equal(to_rows(bits.pack(x)), bits.pack_last_axis(x))
+        np.testing.assert_array_equal(bits.unpack(from_rows(bits.pack_last_axis(x), n)), x)
+    donors, mask = np.array([[0b0000], [0b1001], [0b1010], [0b1111]], np.uint32), np.uint32([3])
+    own = np.zeros((2000, 1), np.uint32)
+    new, has_donor = copy_from_donors(np.uint32(7), own, donors, jnp.int32(3), mask)
+    assert has_donor.all() and set(new.ravel().tolist()) == {1, 2}
+    reference.assert_standard_normal((np.mean(new == 1) - 0.5) / np.sqrt(0.25 / 2000))
+    new, has_donor = copy_from_donors(np.uint32(7), own, donors, jnp.int32(1), mask)
+    assert (new == 3).all() and not has_donor.any()
+
+
+def ring(x):
+    spins = 2 * np.asarray(x) - 1
+    return (spins * np.roll(spins, 1, -1) * np.resize([1, -1, -1], spins.shape[-1])).sum(-1)
+
+
+@pytest.mark.parametrize(
+    "algorithm, size, least_share",
+    [
+        (jaxeda.Auto(), 8, 0.3),
+        (jaxeda.Auto(ask_size=96), 96, 0.8),
+        (jaxeda.GOMEA(ask_size=96), 96, 0.8),
+        (jaxeda.HillClimber(ask_size=5), 5, 0.8),
+    ],
+    ids=["auto", "wide auto", "wide gomea", "wide climber"],
+)
+def test_ask_and_tell_count_only_the_wanted_rows(key, algorithm, size, least_share):
+    """Padding gets a value that would be the best."""
+    starts, seen, batches = np.eye(12, dtype=int)[:11], [], 0
+    state = algorithm.init(key, 12, initial_bits=starts)
+    with pytest.raises(ValueError, match="needs the state that ask returned"):
+        algorithm.tell(key, state, np.zeros((size, 12)), np.zeros(size))
+    while len(seen) < 5000:
+        ask_key, tell_key = jax.random.split(jax.random.fold_in(key, batches))
+        x, state = algorithm.ask(ask_key, state)
+        wanted, batches = np.asarray(state.wanted), batches + 1
+        assert x.shape == (size, 12) and wanted.shape == (size,) and wanted.any()
+        seen.extend(np.asarray(x)[wanted])
+        state = algorithm.tell(tell_key, state, x, np.where(wanted, ring(x), 99))
+    assert state.evaluations == len(seen) >= least_share * size * batches
+    assert state.best_fitness == ring(reference.all_points(12)).max() == ring(state.best_bits)
+    np.testing.assert_array_equal(seen[:11], starts)
+    if isinstance(algorithm, jaxeda.Auto):
+        _, ifca, quadratic = state.memory.states
+        assert ifca.memory.search.spent > 1000 and quadratic.memory.search.stage == 8
+
+
+def test_the_loop_keeps_to_ask_size():
+    sizes = []
+    problem = problems.from_python(lambda x: sizes.append(len(x)) or ring(x), 16, batched=True)
+    jaxeda.solve(problem, jaxeda.Auto(ask_size=96), max_evaluations=20_000)
+    assert max(sizes) == 96 and sum(sizes) == 20_000 and np.mean(sizes) > 0.8 * 96

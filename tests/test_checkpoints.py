@@ -69,13 +69,13 @@ def test_limits_may_grow(path, algorithm, limit, steps):
     chex.assert_trees_all_equal(jaxeda.load(path), unbroken)
 
 
-def test_a_run_cut_short_redoes_only_that_generation_and_history_grows(path):
+def test_a_run_cut_short_goes_on_from_there_and_history_grows(path):
     calls = []
     problem = problems.from_python(lambda x: calls.append(x) or x @ WEIGHTS % 17, 20)
     options = {"history": True, "max_generations": None, "checkpoint_tag": "v1", "seeds": 1}
     for budget in (500, 500, 800):
         resumed = solve(path, problem, jaxeda.HillClimber(), max_evaluations=budget, **options)
-    assert 800 < len(calls) < 900
+    assert len(calls) == 800
     unbroken = solve(None, problem, jaxeda.HillClimber(), max_evaluations=800, **options)
     chex.assert_trees_all_equal(resumed, unbroken)
 
@@ -178,15 +178,39 @@ def test_a_newer_format_and_a_saved_result_are_not_overwritten(path, monkeypatch
     with pytest.raises(ValueError, match="holds a saved result"):
         solve(path)
     monkeypatch.setattr(saved_format, "VERSION", 0)
-    with pytest.raises(ValueError, match="format version 1: it needs a newer jaxeda"):
+    with pytest.raises(ValueError, match="format version 2: it needs a newer jaxeda"):
         solve(path)
 
 
-@pytest.mark.parametrize("version", range(1, saved_format.VERSION + 1))
-def test_every_format_version_opens_and_resumes(path, version):
-    """Each file is `solve(path, **options)`, as that version saved it."""
+def test_an_unknown_or_renamed_setting_is_refused(path):
+    solve(path)
+    content = saved_format.read(path)
+    settings = content["job"]["settings"]
+    settings["algorithm.border"] = settings.pop("algorithm.margin")
+    saved_format.write(path, content)
+    with pytest.raises(ValueError, match=r"algorithm.border was 0.05, and is now not set"):
+        solve(path)
+    del settings["algorithm.border"]
+    saved_format.write(path, content)
+    with pytest.raises(ValueError, match=r"algorithm.margin was not set, and is now 0.05"):
+        solve(path)
+
+
+def test_a_job_can_stop_and_be_saved_inside_a_generation(path):
+    """The first generation has more than 60 evaluations, of 20 ms each."""
+    pause = [0.02]
+    problem = problems.from_python(lambda x: time.sleep(pause[0]) or x.sum(), 60)
+    options = {"seeds": 1, "max_generations": 2, "checkpoint_tag": "v1"}
+    stopped = solve(path, problem, jaxeda.GOMEA(), max_seconds=0.2, **options)
+    assert stopped.status == Status.TIME and 0 < stopped.evaluations < 60
+    pause[0] = 0
+    resumed, unbroken = (solve(p, problem, jaxeda.GOMEA(), **options) for p in (path, None))
+    chex.assert_trees_all_equal(resumed, unbroken)
+
+
+def test_the_first_sample_of_version_1_opens_and_resumes(path):
     options = {"history": True, "keep_state": True}
-    shutil.copy(ROOT / "tests" / "saved" / f"version-{version}.jaxeda", path)
+    shutil.copy(ROOT / "tests" / "saved" / "version-1.jaxeda", path)
     saved = jaxeda.load(path)
     np.testing.assert_array_equal(saved.best_bits @ WEIGHTS, saved.best_fitness)
     assert saved.state.params.probabilities.shape == (3, 20) and (saved.evaluations == 240).all()

@@ -96,10 +96,16 @@ def test_nan_ranks_last_and_is_counted(solve, algorithm):
     assert 0 < share < (0.51 if isinstance(algorithm, jaxeda.RandomSearch | jaxeda.DEUM) else 0.4)
 
 
-def test_ranks_are_all_that_matters(solve):
-    plain, shifted = (solve(lookup(t, "min"), max_generations=20) for t in (ONES, ONES - 1000))
-    chex.assert_trees_all_equal(plain.state.params, shifted.state.params)
-    np.testing.assert_array_equal(plain.evaluations_to_best, shifted.evaluations_to_best)
+def test_ranks_are_all_that_matters(solve, algorithm):
+    """DEUM models the values, and so allows only a linear map. Auto finds these not quadratic."""
+    values = np.random.default_rng(1).permutation(2**N) / 2**N + ONES
+    models_values = isinstance(algorithm, jaxeda.DEUM)
+    if models_values:
+        values = np.round(values * 64)
+    changed = 4 * values - 1000 if models_values else np.exp(values) - 1000 / (1 + values)
+    plain, mapped = (solve(lookup(t, "min"), max_generations=20) for t in (values, changed))
+    chex.assert_trees_all_equal(plain.state.params, mapped.state.params)
+    np.testing.assert_array_equal(plain.evaluations_to_best, mapped.evaluations_to_best)
 
 
 def test_runs_stop_at_the_target_and_then_stop_changing(solve, algorithm):

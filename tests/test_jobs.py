@@ -15,6 +15,7 @@ import jaxeda
 from jaxeda import Status, problems
 from jaxeda.batch import lanes, sizing
 from jaxeda.batch.job import Job
+from jaxeda.batch.program import Program
 from jaxeda.loop.plan import Plan
 
 UMDA = jaxeda.UMDA(population_size=40, margin=0.02)
@@ -38,15 +39,15 @@ def start(code, *args):
 
 def test_finished_runs_give_their_lanes_away(monkeypatch, compilations):
     """One run in ten takes 20 times longer. Count the generations that lanes were held for."""
-    targets, held, advance = np.where(np.arange(500) % 10, 0, 99), [], lanes.Program.__call__
+    targets, held, advance = np.where(np.arange(500) % 10, 0, 99), [], Program.__call__
 
-    def counting(self, orders, progress, *limits):
-        chunk = advance(self, orders, progress, *limits)
+    def counting(self, only, orders, progress, *limits):
+        chunk = advance(self, only, orders, progress, *limits)
         before = np.where(orders[:, 2] == lanes.KEEP, progress.state.generations, 0)
         held.append(self.size * np.max(np.asarray(chunk.progress.state.generations) - before))
         return chunk
 
-    monkeypatch.setattr(lanes.Program, "__call__", counting)
+    monkeypatch.setattr(Program, "__call__", counting)
     stack = problems.stack([problems.onemax(8)] * 500)
     compilations.clear()
     result = jaxeda.solve(stack, UMDA, target=targets, max_generations=20)

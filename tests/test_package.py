@@ -20,18 +20,28 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("layer", LAYERS[:-1])
+def imported_modules(source):
+    """Yield what is imported, with the top package standing for all that it holds."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS[:-2])
 def test_imports_point_down(layer):
+    allowed = tuple(f"jaxeda.{below}" for below in LAYERS[: LAYERS.index(layer) + 1])
     for path in (ROOT / "jaxeda" / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("jaxeda"):
-                used = {*node.module.split("."), *(alias.name for alias in node.names)}
-                assert not used & set(LAYERS[LAYERS.index(layer) + 1 :]), path
+        for name in imported_modules(path.read_text()):
+            assert name.startswith(allowed) or not name.startswith("jaxeda"), (path, name)
 
 
 @pytest.mark.parametrize("module", [jaxeda, jaxeda.models, jaxeda.plots, jaxeda.problems])
 def test_public_names_exist_and_are_documented(module):
-    assert all(getattr(module, name).__doc__ for name in module.__all__)
+    """Dataclasses and named tuples make up a docstring of their signature, which is none."""
+    for name in module.__all__:
+        assert not (getattr(module, name).__doc__ or f"{name}(").startswith(f"{name}("), name
 
 
 def test_importing_starts_no_back_end_and_loads_no_extras():

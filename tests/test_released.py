@@ -1,11 +1,21 @@
 """What a release offered keeps working: its names, its subclasses and its files."""
 
+import importlib
 import json
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
-from tests.saved import names
+import jaxeda
+from jaxeda import bits, problems
+from tests.saved import jobs, names
 
 SAVED = Path(__file__).with_name("saved")
 
@@ -18,3 +28,91 @@ def test_released_names_keep_their_parameters(path):
         positional = [p for p in released if "POSITIONAL" in p]
         assert now[name][: len(positional)] == positional and set(released) <= set(now[name]), name
         assert not any(p.endswith(" required") for p in set(now[name]) - set(released)), name
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("version-*/*")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_saved_jobs_open_and_resume(path, tmp_path):
+    """Later random streams may differ, but no count and no best point is lost."""
+    name, path, saved = path.stem, shutil.copy(path, tmp_path), jaxeda.load(path)
+    kind, _, stop, options = jobs.JOBS[name]
+    problem = jobs.PROBLEMS[kind]()
+    assert (saved.evaluations == stop).all()
+    np.testing.assert_allclose(problem.evaluate(saved.best_bits), saved.best_fitness, rtol=1e-5)
+    same = jobs.solve(name, path)
+    chex.assert_trees_all_equal(same.replace(state=None), saved.replace(state=None))
+    resumed = jobs.solve(name, path, stop + jobs.SIZE)
+    assert (resumed.evaluations == stop + jobs.SIZE).all()
+    old, new = (r.best_fitness * (1 if r.sense == "max" else -1) for r in (saved, resumed))
+    kept = (resumed.best_bits == saved.best_bits).all(1) & (new == old)
+    assert np.where(resumed.evaluations_to_best > stop, new > old, kept).all()
+    if options.get("history"):
+        for run, last in enumerate(saved.generations):
+            means = (r.history.mean_fitness[run, :last] for r in (saved, resumed))
+            np.testing.assert_array_equal(*means)
+    with pytest.raises(ValueError, match="belongs to another job: seeds was"):
+        jobs.solve(name, path, stop + jobs.SIZE, seeds=3)
+
+
+def test_a_state_of_version_1_goes_on_with_step(key):
+    problem, algorithm = jobs.PROBLEMS["jax"](), jaxeda.GOMEA()
+    saved = jaxeda.load(SAVED / "version-1" / "gomea.jaxeda").best_run().state
+    state, _ = jaxeda.step(key, saved, problem, algorithm)
+    assert state.generations == saved.generations + 1 and state.evaluations > saved.evaluations
+    assert (state.memory.search.pyramid.added >= saved.memory.search.added).all()
+    old = jaxeda.load(SAVED / "version-1" / "umda.jaxeda").state
+    new = jaxeda.UMDA().init(key, jobs.N, old.record.best.sense)
+    assert jax.tree.structure(old) == jax.tree.structure(new)
+
+
+def test_saved_records_survive_a_reload(tmp_path):
+    code = f"""
+import importlib, jaxeda
+result = jaxeda.load({str(SAVED / "version-1" / "umda.jaxeda")!r})
+importlib.reload(jaxeda.algorithms.state), importlib.reload(jaxeda.loop.result)
+result.save({str(tmp_path / "again")!r})
+assert jaxeda.load({str(tmp_path / "again")!r}).state.evaluations.tolist() == [72, 72]
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class Counting(jaxeda.Algorithm):
+    """Written against release 0.1.0: it evaluates the binary numbers, one in a generation."""
+
+    def start(self, key, record, starts):
+        return jaxeda.State(None, record, None)
+
+    def advance(self, key, state, problem, allowance):
+        point = (state.generations >> jnp.arange(problem.num_bits)) & 1
+        scored = problem.assess(key, bits.pack(point[None]), allowance.evaluations > 0)
+        record = state.record.after(scored)
+        return jaxeda.State(None, record, None), record.info(scored.score)
+
+    def generation_size(self, num_bits):
+        return None
+
+
+class Relay(jaxeda.HillClimber):
+    def advance(self, key, state, problem, allowance):
+        return super().advance(key, state, problem, allowance)
+
+
+class Stubborn(jaxeda.UMDA):
+    def absorb(self, key, state, offspring):
+        return super().absorb(key, state, offspring).replace(params=state.params)
+
+
+def test_subclasses_that_evaluate_for_themselves():
+    onemax = problems.onemax(5)
+    result = jaxeda.solve(onemax, Counting(), history=4)
+    assert result.evaluations == 32 and result.history.mean_fitness.tolist() == [[0, 1, 1, 2]]
+    assert jaxeda.solve(onemax, Relay(), max_evaluations=23, target=9).evaluations == 23
+    state = jaxeda.solve(onemax, Stubborn(), max_generations=3, target=9, keep_state=True).state
+    assert (state.params.probabilities == 0.5).all() and state.generations == 3
+
+
+def test_modules_that_moved_keep_their_paths():
+    assert importlib.import_module("jaxeda.algorithms.ifca").IFCA is jaxeda.IFCA
+    assert importlib.import_module("jaxeda.problems.benchmarks").trap is problems.trap
+    assert importlib.import_module("jaxeda.problems.scored").Score.of

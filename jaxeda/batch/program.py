@@ -39,6 +39,7 @@ from jaxeda.loop.plan import Plan, Progress
 # Not every version of JAX knows each of these.
 _QUICK_OPTIONS = {
     "xla_backend_optimization_level": 0,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_cpu_use_fusion_emitters": False,
 }

@@ -36,6 +36,7 @@ def split_key(key: Array) -> tuple[Array, Array]:
     return jax.random.wrap_key_data(first, impl=kind), jax.random.wrap_key_data(second, impl=kind)
 
 
+@jax.jit
 def advance_key(key: Array, number: Array) -> Array:
     """As `jax.random.fold_in`, by hashing, for a `number` that changes inside a tight loop."""
     salt = scramble_word(number.astype(jnp.uint32) + _GOLDEN)
@@ -92,6 +93,7 @@ def draw(planes: Sequence[Array], fair: Iterator[Array]) -> Array:
     return words
 
 
+@jax.jit
 def salts_of(key: Array) -> Array:
     """Digest a key into uint32 `[3]`. Keys as alike as `key(0)` and `key(1)` end up unrelated."""
     salts = scramble_word(_GOLDEN * jnp.arange(1, 4, dtype=jnp.uint32))

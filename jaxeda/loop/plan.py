@@ -143,6 +143,7 @@ class Plan(Pytree):
         """Whether a point is a success."""
         return self.target.is_reached(best, self.problem.tolerance)
 
+    @jax.jit
     def conclude(self, progress: Progress) -> Result:
         """Return the result, with its counts of evaluations still held in `Counter`s."""
         state, record = progress.state, progress.state.record

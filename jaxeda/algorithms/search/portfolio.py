@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -47,6 +48,7 @@ class Portfolio(Sequential):
     def are_due(self, record: Record, states: Sequence[State]) -> Sequence[Array]:
         """Say of each member but the first whether it wants the next generation."""
 
+    @jax.jit
     def turn(self, state: State) -> Array:
         """Return the index of the member in mid-generation, or else of the last that is due."""
         states, turn = state.memory.states, jnp.int32(0)

@@ -1,0 +1,64 @@
+"""What `solve` compiles, and when: drafts first, the optimised program for a long job."""
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxeda
+from jaxeda import problems
+from jaxeda.batch import program
+from jaxeda.batch.job import Job
+from jaxeda.loop.plan import Plan
+
+WEIGHTS = np.random.default_rng(0).integers(-99, 99, (14, 14))
+QUADRATIC = problems.from_function(lambda x: x @ WEIGHTS @ x, 14)
+
+
+def job(problem=QUADRATIC, **options):
+    return Job(Plan.of(problem, jaxeda.Auto(), keep_state=True, **options), 3)
+
+
+@pytest.mark.optimised
+def test_drafts_give_way_to_the_optimised_program_with_the_same_results(monkeypatch):
+    monkeypatch.setattr(program, "_PAYBACK", np.inf)
+    short = job(max_evaluations=40)
+    assert list(short.program._compiled) == [0]
+    drafted = job(max_evaluations=30_000)
+    result = drafted.run()
+    assert drafted.program._is_quick and set(drafted.program._compiled) == {0, 1, 2}
+    monkeypatch.setattr(program, "_PAYBACK", 0.01)
+    mixed = job(max_evaluations=30_000)
+    assert mixed.program.is_draft
+    chex.assert_trees_all_equal(mixed.run(), result)
+    assert None in mixed.program._compiled
+    optimised = job(max_evaluations=30_000)
+    assert list(optimised.program._compiled) == [None]
+    chex.assert_trees_all_equal(optimised.run(), result)
+
+
+@pytest.mark.parametrize(
+    "problem, history, alike",
+    [
+        (QUADRATIC, False, True),
+        (QUADRATIC, True, False),
+        (problems.from_python(sum, 14), False, True),
+        (problems.from_function(lambda x: jnp.sum(x * 0.1), 14), False, False),
+        (problems.from_function(lambda x: jnp.int32(jax.jit(jnp.exp)(x[0])), 14), False, False),
+    ],
+)
+def test_only_exact_arithmetic_goes_unoptimised(problem, history, alike):
+    assert program._rounds_alike(Plan.of(problem, jaxeda.Auto(), history=history)) == alike
+
+
+@pytest.mark.parametrize("algorithm", [jaxeda.UMDA(population_size=20), jaxeda.HillClimber()])
+def test_a_new_budget_compiles_nothing_with_a_whole_history(key, algorithm, compilations):
+    for generations in (3, 7, 1200):
+        compilations.clear()
+        options = {"max_generations": generations, "history": True}
+        batch = jaxeda.solve(QUADRATIC, algorithm, **options)
+        alone = jaxeda.run(key, QUADRATIC, algorithm, **options)
+        assert len(alone.history.mean_fitness) == min(generations, 1000)
+        np.testing.assert_array_equal(batch.history.evaluations[0], alone.history.evaluations)
+        assert bool(compilations) == (generations == 3)
