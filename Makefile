@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Further requirements for the tests' environment, such as "jax==0.7.2".
 PINS ?=
+# Arguments for pytest, such as "tests/test_bits.py"; by default every test runs.
+TESTS ?=
 
 .PHONY: demo test lint notebooks papers-quick packages reference
 
@@ -10,7 +12,7 @@ demo: $(VENV)/.demo
 	$(BIN)/jaxeda solve alternated_bits:100 --algorithm ifca --seeds 64
 
 test: $(VENV)/.test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(TESTS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -9,10 +9,9 @@ import jaxeda
 
 # Users call these. The other methods are how the package's layers talk to each other.
 METHODS = {
-    jaxeda.Algorithm: ["init"],
-    jaxeda.EDA: ["ask", "tell"],
+    jaxeda.Algorithm: ["init", "ask", "tell"],
     jaxeda.Result: ["best_run", "summary", "pooled", "to_dataframe", "to_columns", "save"],
-    jaxeda.State: ["best_bits", "best_fitness", "feasible", "generations", "evaluations"],
+    jaxeda.State: ["wanted", "best_bits", "best_fitness", "feasible", "generations", "evaluations"],
     jaxeda.Encoding: ["encode", "decode", "positions"],
     jaxeda.problems.Problem: ["evaluate", "violation", "dtype", "batch_shape", "with_sense"],
     jaxeda.models.Model: ["fit", "sample", "log_prob"],

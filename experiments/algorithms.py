@@ -22,7 +22,7 @@ def spend(
     algorithm: jaxeda.Algorithm, n: int, evaluations: int, runs: int, **options
 ) -> jaxeda.Result:
     """Run on Alternated Bits, without stopping at the optimum."""
-    problem = jaxeda.problems.alternated_bits(n)
+    problem, options = jaxeda.problems.alternated_bits(n), {"max_seconds": math.inf} | options
     return jaxeda.solve(
         problem, algorithm, seeds=runs, max_evaluations=evaluations, target=math.inf, **options
     )

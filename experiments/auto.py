@@ -4,12 +4,13 @@
     JAXEDA_INSTANCES=path/to/instances python -m experiments.auto    # one CPU core; needs Linux
 
 Variables are shuffled, and seeds count from 0. A generated problem has ten instances or orders of
-its variables, with 4 seeds each (32 for spin glasses). Without the folder of public instances,
+its variables, with 32 seeds each (4 with an `ask_size`). Without the folder of public instances,
 which holds an index.csv, their tables are left out.
 """
 
 import contextlib
 import csv
+import math
 import os
 import statistics
 import tempfile
@@ -24,7 +25,7 @@ from experiments.common import timed, use_one_core
 from experiments.report import Report
 from jaxeda import problems
 
-SEEDS = 32
+SEEDS, ASK_SIZES = 32, (None, 32, 256)
 INSTANCES = Path(os.environ.get("JAXEDA_INSTANCES", "instances"))
 GENERATED = {
     "trap(50)": lambda seed: problems.trap(50),
@@ -39,17 +40,20 @@ GENERATED = {
 }
 
 
+def solve(problem: problems.Problem, ask_size: int | None = None, **options) -> jaxeda.Result:
+    """Run `Auto` on its optimised program, which a time limit asks for."""
+    return jaxeda.solve(problem, jaxeda.Auto(ask_size=ask_size), max_seconds=math.inf, **options)
+
+
 def build(name: str) -> problems.Problem:
     """Return ten instances, or as many orders of the variables."""
     return problems.stack(problems.shuffle(GENERATED[name](seed), seed) for seed in range(10))
 
 
-def generated(name: str) -> list[str]:
-    problem = build(name)
-    seeds = SEEDS if name.startswith("spin") else 4
-    result = jaxeda.solve(problem, seeds=seeds, max_evaluations=500_000)
-    solved = f"{result.success.sum()} of {result.success.size}"
-    return [name, solved, f"{np.median(result.evaluations):,.0f}"]
+def generated(name: str, ask_size: int | None) -> str:
+    seeds = 4 if ask_size else SEEDS
+    result = solve(build(name), ask_size, seeds=seeds, max_evaluations=500_000)
+    return f"{np.median(result.evaluations):,.0f} ({result.success.mean():.0%})"
 
 
 def time_gomea(name: str, problem: problems.Problem, seed: int) -> float:
@@ -94,17 +98,12 @@ def time_gomea(name: str, problem: problems.Problem, seed: int) -> float:
 
 def speed(name: str) -> list[str]:
     stack, ours, theirs = build(name), [], []
-    jaxeda.solve(stack, max_evaluations=1)
+    solve(stack, max_evaluations=1)
     for seed, instance in enumerate(stack):
-        ours.append(timed(lambda s=seed: jaxeda.solve(stack, seeds=[s])) / len(stack))
+        ours.append(timed(lambda s=seed: solve(stack, seeds=[s])) / len(stack))
         theirs.append(time_gomea(name, instance, seed))
     ours, theirs = statistics.mean(ours), statistics.mean(theirs)
     return [name, f"{ours * 1e3:.1f} ms", f"{theirs * 1e3:.0f} ms", f"{theirs / ours:.0f}x"]
-
-
-def first_call(name: str) -> float:
-    jax.clear_caches()
-    return timed(lambda: jaxeda.solve(problems.trap(50), getattr(jaxeda, name)()))
 
 
 def load(file: str, instance: int) -> tuple[problems.Problem, float]:
@@ -118,9 +117,7 @@ def load(file: str, instance: int) -> tuple[problems.Problem, float]:
 def public(file: str, instance: int) -> list[int]:
     """Return each run's evaluations to the best known value, or 0."""
     problem, best = load(file, instance)
-    result = jaxeda.solve(
-        problems.shuffle(problem), seeds=SEEDS, max_evaluations=300_000, target=best
-    )
+    result = solve(problems.shuffle(problem), seeds=SEEDS, max_evaluations=300_000, target=best)
     return (result.evaluations * result.success).tolist()
 
 
@@ -155,9 +152,9 @@ def gset(file: str) -> list[str]:
     problem, best = load(f"maxcut/{file}", 1)
     seconds = []
     for objective in problem, Twice.around(problem):
-        jaxeda.solve(objective, max_evaluations=1)
+        solve(objective, max_evaluations=1)
         started = time.perf_counter()
-        result = jaxeda.solve(objective, max_evaluations=5_000_000)
+        result = solve(objective, max_evaluations=5_000_000)
         seconds.append(time.perf_counter() - started)
         if file != "g1.rud":
             break
@@ -175,9 +172,7 @@ class Twice(problems.base.Wrapper):
     """Scores a cut, and its mirror image too, which has the same value."""
 
     def score(self, points: jaxeda.bits.Packed) -> jax.Array:
-        return (
-            self.inner.score(points) + self.inner.score(points.replace(words=~points.words))
-        ) // 2
+        return (self.inner.score(points) + self.inner.score(~points)) // 2
 
 
 def pbo(number: int) -> list:
@@ -185,7 +180,7 @@ def pbo(number: int) -> list:
 
     theirs = ioh.get_problem(number, 1, 100, ioh.ProblemClass.PBO)
     problem = problems.shuffle(problems.from_ioh(theirs))
-    result = jaxeda.solve(problem, seeds=SEEDS, max_evaluations=300_000)
+    result = solve(problem, seeds=SEEDS, max_evaluations=300_000)
     return [theirs.meta_data.name, int(result.success.sum()), float(np.median(result.evaluations))]
 
 
@@ -194,15 +189,16 @@ def main() -> None:
     report = Report("auto", "Auto against its targets")
     names = [(name,) for name in GENERATED][: 1 if report.quick else None]
     report.add("## Generated problems, 500,000 evaluations")
+    report.add("Median evaluations, and the share of runs solved.")
+    cells = dict(report.each(generated, [(*name, size) for name in names for size in ASK_SIZES]))
     report.add_table(
-        ["problem", "solved", "median evaluations"], [r for _, r in report.each(generated, names)]
+        ["problem", "default", *(f"`ask_size={size}`" for size in ASK_SIZES[1:])],
+        [[name, *(cells[name, size] for size in ASK_SIZES)] for (name,) in names],
     )
     report.add("## Mean time to the optimum, after compilation")
     report.add_table(
         ["problem", "Auto", "`gomea`", "ratio"], [r for _, r in report.each(speed, names[:4])]
     )
-    (_, auto), (_, ifca) = report.each(first_call, [("Auto",), ("IFCA",)])
-    report.add(f"The first call on `trap(50)` takes {auto:.1f} s, {auto / ifca:.1f} times I-FCA's.")
 
     numbers = [(n,) for n in range(1, 25) if n != 18][: 1 if report.quick else None]
     rows = [

@@ -29,7 +29,7 @@ def cost(name: str, n: int, size: int, seeds: int) -> tuple[float, int]:
     """Return the seconds after compilation, and the compiled program's bytes."""
     options = {"max_evaluations": GENERATIONS * size, "target": math.inf}
     plan = Plan.of(problems.alternated_bits(n), every_algorithm(n, size)[name], **options)
-    jobs = [Job(plan, seeds, chunk_size=1) for _ in range(2)]
+    jobs = [Job(plan, seeds, chunk_size=1, max_seconds=math.inf) for _ in range(2)]
     return min(timed(job.run) for job in jobs), jobs[0].program.device_bytes
 
 
@@ -57,7 +57,10 @@ def peak_mebibytes() -> float:
 
 
 def best_time(problem: problems.Problem, algorithm: jaxeda.Algorithm, **options) -> float:
-    return min(timed(lambda: jaxeda.solve(problem, algorithm, **options)) for _ in range(4))
+    return min(
+        timed(lambda: jaxeda.solve(problem, algorithm, max_seconds=math.inf, **options))
+        for _ in range(4)
+    )
 
 
 def batch(name: str) -> float:

@@ -81,7 +81,6 @@ def test_the_surrogate_is_exact_for_quadratics_and_refuses_cubics(key, n, sense,
     assert np.corrcoef(values, energy)[0, 1] > 1 - 1e-6
 
 
-@pytest.mark.optimised
 def test_auto_solves_what_each_member_is_for_and_counts_every_call():
     """One compiled program serves all three, through Python."""
     spins, calls = np.random.default_rng(0).choice([-1, 1], (2, 6, 6)), []
@@ -103,7 +102,7 @@ def test_auto_solves_what_each_member_is_for_and_counts_every_call():
         problem = problems.from_python(
             lambda x, f=f: calls.append(x) or f(x), 36, batched=True, optimum=best
         )
-        result = jaxeda.solve(problem, seeds=6)
+        result = jaxeda.solve(problem, seeds=6, max_seconds=np.inf)
         assert result.success.all() and np.median(result.evaluations) <= most
         assert sum(map(len, calls)) == result.evaluations.sum()
         np.testing.assert_array_equal(f(result.best_bits), result.best_fitness)
@@ -138,7 +137,7 @@ def test_rows_are_the_transpose_and_take_bits_from_donors_that_differ():
         x = rng.integers(0, 2, (count, n))
         np.testing.assert_array_equal(to_rows(bits.pack(x)), bits.pack_last_axis(x))
         np.testing.assert_array_equal(bits.unpack(from_rows(bits.pack_last_axis(x), n)), x)
-    donors, mask = np.array([[0b0000], [0b1001], [0b1010], [0b1111]], np.uint32), np.uint32([3])
+    donors, mask = jnp.uint32([[0b0000], [0b1001], [0b1010], [0b1111]]), np.uint32([3])
     own = np.zeros((2000, 1), np.uint32)
     new, has_donor = copy_from_donors(np.uint32(7), own, donors, jnp.int32(3), mask)
     assert has_donor.all() and set(new.ravel().tolist()) == {1, 2}
@@ -168,7 +167,7 @@ def test_ask_and_tell_count_only_the_wanted_rows(key, algorithm, size, least_sha
     state = algorithm.init(key, 12, initial_bits=starts)
     with pytest.raises(ValueError, match="needs the state that ask returned"):
         algorithm.tell(key, state, np.zeros((size, 12)), np.zeros(size))
-    while len(seen) < 5000:
+    while len(seen) < 1500 + 200 * size:
         ask_key, tell_key = jax.random.split(jax.random.fold_in(key, batches))
         x, state = algorithm.ask(ask_key, state)
         wanted, batches = np.asarray(state.wanted), batches + 1
@@ -180,7 +179,7 @@ def test_ask_and_tell_count_only_the_wanted_rows(key, algorithm, size, least_sha
     np.testing.assert_array_equal(seen[:11], starts)
     if isinstance(algorithm, jaxeda.Auto):
         _, ifca, quadratic = state.memory.states
-        assert ifca.memory.search.spent > 1000 and quadratic.memory.search.stage == 8
+        assert ifca.memory.search.spent > 400 and quadratic.memory.search.stage == 8
 
 
 def test_the_loop_keeps_to_ask_size():

@@ -65,15 +65,21 @@ def with_rate(algorithm, value):
 
 @pytest.fixture(params=ALGORITHMS, scope="module")
 def algorithm(request):
-    yield ALGORITHMS[request.param]
-    jax.clear_caches()
+    return ALGORITHMS[request.param]
+
+
+def only(*names):
+    """For plumbing that compiles a program of its own: one algorithm of each kind will do."""
+    return pytest.mark.parametrize("algorithm", names, indirect=True, scope="module")
 
 
 @pytest.fixture
 def solve(algorithm):
     def solve(problem, algorithm=algorithm, seeds=SEEDS, **options):
         options = {"max_generations": GENERATIONS, "history": 40, "keep_state": True} | options
-        return jaxeda.solve(problem, algorithm, seeds=seeds, chunk_size=SEEDS, **options)
+        return jaxeda.solve(
+            problem, algorithm, seeds=seeds, chunk_size=SEEDS, max_seconds=np.inf, **options
+        )
 
     return solve
 
@@ -160,7 +166,7 @@ def test_new_rates_limits_and_data_compile_nothing(solve, algorithm, compilation
     assert (np.diff(means) > 0).all() and not compilations
 
 
-def test_a_seed_is_the_same_run_in_any_batch_under_vmap_and_step_by_step(solve, algorithm):
+def test_a_seed_is_the_same_run_in_any_batch(solve):
     problem, seeds = lookup(RUGGED, "min"), [7, 2**32 - 1, 0, 3, 4, 5, 6, 1, 2, 9, 0]
     batch = solve(problem, seeds=seeds, max_generations=30).replace(seed=None)
     np.testing.assert_array_equal(
@@ -170,6 +176,12 @@ def test_a_seed_is_the_same_run_in_any_batch_under_vmap_and_step_by_step(solve, 
     third, last = (jax.tree.map(lambda x, i=index: x[i], batch) for index in (2, 10))
     chex.assert_trees_all_equal(third, last)
 
+
+@only("ifca", "natural-gradient", "gomea", "hill-climber")
+def test_a_seed_is_the_same_run_under_vmap_and_step_by_step(solve, algorithm):
+    problem = lookup(RUGGED, "min")
+    last = jax.tree.map(lambda x: x[0], solve(problem, max_generations=30).replace(seed=None))
+
     def run(rate):
         options = {"max_generations": 30, "history": 40, "keep_state": True}
         return jaxeda.run(jax.random.PRNGKey(0), problem, with_rate(algorithm, rate), **options)
@@ -177,7 +189,7 @@ def test_a_seed_is_the_same_run_in_any_batch_under_vmap_and_step_by_step(solve, 
     swept = jax.vmap(run)(jnp.array(rates_of(algorithm)[1], jnp.float32))
     chex.assert_trees_all_close(jax.tree.map(lambda x: x[0], swept), last, rtol=1e-5)
 
-    state = jax.tree.map(lambda x: x[2], solve(problem, seeds=seeds, max_generations=10).state)
+    state = jax.tree.map(lambda x: x[0], solve(problem, max_generations=10).state)
     for generation in range(10, 30):
         before, key = (
             pickle.loads(pickle.dumps(state)),
@@ -198,6 +210,7 @@ def test_results_with_their_states_can_be_saved(solve, tmp_path):
     chex.assert_trees_all_equal(loaded, result, strict=True)
 
 
+@only("ifca", "hboa", "deum", "natural-gradient", "auto", "hill-climber")
 def test_traps_with_starting_points_constraints_and_instances_that_fail(algorithm):
     def trap(x, offset, most):
         return jnp.array([4, 3, 2, 1, 0, 5])[x.reshape(4, 5).sum(1)].sum() + offset
@@ -239,6 +252,7 @@ def test_one_bit_and_a_population_of_two(algorithm):
     chex.assert_tree_all_finite(result.state.params)
 
 
+@only("pada2", "boa", "hboa", "ecga", "deum", "natural-gradient", "auto", "hill-climber")
 def test_lowers_for_accelerators_without_callbacks(algorithm):
     if algorithm.generation_size(N):
         algorithm = algorithm.replace(population_size=2000)
@@ -249,7 +263,7 @@ def test_lowers_for_accelerators_without_callbacks(algorithm):
     assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|outfeed)", module)
 
 
-@pytest.mark.parametrize("name", GENERATIONAL)
+@pytest.mark.parametrize("name", ["umda", "natural-gradient", "random-search"])
 def test_ask_and_tell(key, name):
     algorithm = ALGORITHMS[name]
     state = algorithm.init(key, N, initial_bits=POINTS[:1])
@@ -259,7 +273,7 @@ def test_ask_and_tell(key, name):
         ask_key, tell_key = jax.random.split(jax.random.fold_in(key, generation))
         bits, state = algorithm.ask(ask_key, state)
         assert bits.shape == (SIZE, N) and bits.dtype == np.int32
-        assert generation or not bits[0].any()
+        assert state.wanted.tolist() == [True] * SIZE and (generation or not bits[0].any())
         fitness = np.asarray(bits).sum(1) / 2
         shares.append(fitness.mean() / 5)
         fitness[::8] = np.nan

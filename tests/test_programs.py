@@ -1,5 +1,10 @@
 """What `solve` compiles, and when: drafts first, the optimised program for a long job."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -12,6 +17,7 @@ from jaxeda.batch import program
 from jaxeda.batch.job import Job
 from jaxeda.loop.plan import Plan
 
+ROOT = Path(__file__).parents[1]
 WEIGHTS = np.random.default_rng(0).integers(-99, 99, (14, 14))
 QUADRATIC = problems.from_function(lambda x: x @ WEIGHTS @ x, 14)
 
@@ -20,15 +26,21 @@ def job(problem=QUADRATIC, **options):
     return Job(Plan.of(problem, jaxeda.Auto(), keep_state=True, **options), 3)
 
 
-@pytest.mark.optimised
-def test_drafts_give_way_to_the_optimised_program_with_the_same_results(monkeypatch):
-    monkeypatch.setattr(program, "_PAYBACK", np.inf)
+def test_drafts_give_way_to_the_optimised_program_with_the_same_results():
+    """In a process that compiles as users' do."""
+    code = "from tests.test_programs import compare_tiers; compare_tiers()"
+    environment = os.environ | {"XLA_FLAGS": ""}
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT, env=environment)
+
+
+def compare_tiers():
+    program._PAYBACK = np.inf
     short = job(max_evaluations=40)
     assert list(short.program._compiled) == [0]
     drafted = job(max_evaluations=30_000)
     result = drafted.run()
     assert drafted.program._is_quick and set(drafted.program._compiled) == {0, 1, 2}
-    monkeypatch.setattr(program, "_PAYBACK", 0.01)
+    program._PAYBACK = 0.01
     mixed = job(max_evaluations=30_000)
     assert mixed.program.is_draft
     chex.assert_trees_all_equal(mixed.run(), result)

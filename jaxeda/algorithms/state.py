@@ -72,7 +72,7 @@ class Record(Pytree, tag="record"):
             scores = scores.replace(valid=scores.valid & counted)
         first = first_best(scores)
         best = scores.take(first)
-        spent, place = batch.points.size, first + 1
+        spent, place = jnp.int32(batch.points.size), first + 1
         if counted is not None:
             places = running_count(counted)
             spent, place = places[-1], gather(places, first)

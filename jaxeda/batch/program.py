@@ -193,7 +193,8 @@ def _family_of(plan: Plan, mesh: Mesh, per_device: int) -> _Family:
     leaves, structure = jax.tree.flatten(plan)
     key = structure, tuple(map(jax.typeof, leaves)), mesh, per_device
     with _FAMILIES_LOCK:
-        family = _FAMILIES[key] = _FAMILIES.pop(key, None) or _Family()
+        family = _FAMILIES.setdefault(key, _Family())
+        _FAMILIES.move_to_end(key)
         while sum(len(each.functions) for each in _FAMILIES.values()) >= _MOST_PROGRAMS:
             _FAMILIES.popitem(last=False)
     return family
@@ -219,7 +220,8 @@ def _is_exact(jaxpr: Jaxpr) -> bool:
             if not all(map(_is_exact, inner)):
                 return False
         elif not _EXACT.fullmatch(equation.primitive.name) and any(
-            jnp.issubdtype(result.aval.dtype, jnp.inexact) for result in equation.outvars
+            jnp.issubdtype(getattr(result.aval, "dtype", int), jnp.inexact)
+            for result in equation.outvars
         ):
             return False
     return True

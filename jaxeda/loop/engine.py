@@ -83,7 +83,7 @@ def advance(
 
 def members_of(plan: Plan) -> Sequence[Algorithm]:
     """Return the algorithms that take turns; most are their own only member."""
-    if isinstance(plan.algorithm, Portfolio) and _has_phases(plan.algorithm):
+    if isinstance(plan.algorithm, Portfolio) and not released.evaluates_itself(plan.algorithm):
         return plan.algorithm.members(plan.problem.num_bits, plan.problem.constrained)
     return [plan.algorithm]
 

@@ -99,7 +99,9 @@ def upgraded_checkpoint(saved: dict[str, Any], plan: Plan) -> dict[str, Any]:
     held = jax.tree.map(lambda rows: rows[saved["held"]], results)
     violation = held.violation if plan.problem.constrained else None
     best = Score(held.best_fitness, held.evaluations_to_best.to_int() > 0, violation, held.sense)
-    record = Record(**{name: getattr(held, name, best) for name in vars(states.record)})
+    record = states.record.replace(
+        **{name: getattr(held, name, best) for name in vars(states.record)}
+    )
     states = jax.jit(jax.vmap(lambda state: plan.resume(adopt(state))))(
         states.replace(record=record)
     )

@@ -20,11 +20,11 @@ def distances(points: Packed, count: Array) -> Array:
     Only `count` of the points are real, and the others all zeros. Entropies are sums of whole
     numbers from a table, so that no compiler rounds them differently.
     """
-    table = np.arange(points.size + 1) * np.log(np.maximum(np.arange(points.size + 1), 1))
-    table = jnp.asarray(np.round(table * 2**29 / table[-1]).astype(np.int32))
+    terms = np.arange(points.size + 1) * np.log(np.maximum(np.arange(points.size + 1), 1))
+    table = jnp.asarray(np.round(terms * 2**29 / terms[-1]).astype(np.int32))
 
     def entropy(*counts: Array) -> Array:
-        return gather(table, count) - sum(gather(table, each) for each in counts)
+        return gather(table, count) - sum((gather(table, each) for each in counts), jnp.int32(0))
 
     ones, ((n00, n01), (n10, n11)) = count_ones(points), pair_counts(points, count)
     alone, joint = materialise(entropy(ones, count - ones)), entropy(n00, n01, n10, n11)

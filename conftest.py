@@ -1,9 +1,30 @@
+"""Settings for the tests and the doctests, most of whose time goes into compiling."""
+
 import os
+from pathlib import Path
 
 import jax
 import pytest
 
+from jaxeda.batch import program
+
 os.environ["MPLBACKEND"] = "agg"
+
+
+def pytest_configure(config):
+    """Processes started from here, workers too, compile the quick way. `optimised` sets the level."""
+    options = {k: v for k, v in program._quick_options().items() if "level" not in k}
+    flags = [f"--{name}={str(value).lower()}" for name, value in options.items()]
+    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep the tests that share compiled programs in one worker."""
+    for item in items:
+        shared = item.callspec.params.get("algorithm") if hasattr(item, "callspec") else None
+        name = shared if isinstance(shared, str) else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(name))
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -18,7 +39,9 @@ def private_cache(tmp_path_factory):
 def forget_programs():
     """Each compiled kernel maps memory, and Linux allows a process only so many maps."""
     yield
-    jax.clear_caches()
+    maps = Path("/proc/self/maps")
+    if not maps.exists() or maps.read_text().count("\n") > 20_000:
+        jax.clear_caches()
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,88 @@
+"""The first answer, and throughput, beside another checkout's, in turns.
+
+    git worktree add /tmp/before COMMIT
+    python -m experiments.versions /tmp/before [first | throughput]
+
+A first answer is timed in a new process on all cores, from before the import, with no compilation
+cache. Throughput is that of the optimised program on one core, with no target. Figures are medians.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from experiments.common import hardware, print_header, print_row
+
+ROUNDS = 5
+EXAMPLE = "jaxeda.maximize(lambda x: x[0] + jnp.sum(x[1:] != x[:-1]), 20, seeds=8{})"
+FIRST = {
+    "the README's example, with `target=20`": EXAMPLE.format(", target=20"),
+    "the README's example": EXAMPLE.format(""),
+    "a Python objective of 20 bits, 200 evaluations": "jaxeda.solve(problems.from_python("
+    "lambda x: x[0] + (x[1:] != x[:-1]).sum(), 20), jaxeda.Auto(), max_evaluations=200)",
+}
+THROUGHPUT = {  # The problem, the algorithm, the seeds and each run's evaluations.
+    "I-FCA, 100 bits": ("alternated_bits(100)", "IFCA(population_size=25_119)", 64, 200_952),
+    "I-FCA, 25 bits": ("alternated_bits(25)", "IFCA(population_size=625)", 4096, 3125),
+    "`GOMEA`, `trap(20)`": ("trap(20)", "GOMEA()", 16, 20_000),
+    "`GOMEA`, `trap(100)`": ("trap(100)", "GOMEA()", 16, 15_000),
+    "`Auto`, `trap(100)`": ("trap(100)", "Auto()", 4, 200_000),
+}
+PRELUDE = """
+import math, os, sys, time
+started = time.perf_counter()
+import jax.numpy as jnp, jaxeda
+from jaxeda import problems
+"""
+SERVER = """
+os.sched_setaffinity(0, {{max(os.sched_getaffinity(0))}})
+problem, options = problems.{}, dict(target=math.inf, max_seconds=math.inf)
+for _ in sys.stdin:
+    started = time.perf_counter()
+    result = jaxeda.solve(problem, jaxeda.{}, seeds={}, max_evaluations={}, **options)
+    print(result.evaluations.sum() / (time.perf_counter() - started), flush=True)
+"""
+
+
+def start(checkout: Path, code: str) -> subprocess.Popen:
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "XLA_"))}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        [sys.executable, "-c", PRELUDE + code], cwd=checkout, env=environment, **pipes
+    )
+
+
+def first_answer(checkout: Path, call: str) -> float:
+    return float(start(checkout, f"{call}\nprint(time.perf_counter() - started)").communicate()[0])
+
+
+def rate(server: subprocess.Popen) -> float:
+    print(file=server.stdin, flush=True)
+    return float(server.stdout.readline())
+
+
+def print_pairs(name: str, pairs: list[list[float]], unit: str, scale: float = 1) -> None:
+    medians = (f"{statistics.median(each) / scale:.3g} {unit}" for each in zip(*pairs, strict=True))
+    print_row(name, *medians, f"{statistics.median(now / old for old, now in pairs):.2f}")
+
+
+def main(other: str, *parts: str) -> None:
+    checkouts = Path(other), Path(__file__).parents[1]
+    print(f"{hardware()}, {time.strftime('%Y-%m-%d')}\n")
+    print_header("", "the other", "this", "ratio")
+    for name, call in FIRST.items() if "throughput" not in parts else ():
+        pairs = [[first_answer(each, call) for each in checkouts] for _ in range(ROUNDS)]
+        print_pairs(name, pairs, "s")
+    for name, job in THROUGHPUT.items() if "first" not in parts else ():
+        servers = [start(each, SERVER.format(*job)) for each in checkouts]
+        pairs = [[rate(server) for server in servers] for _ in range(1 + 2 * ROUNDS)]
+        print_pairs(name, pairs[1:], "M/s", 1e6)
+        for server in servers:
+            server.communicate()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
