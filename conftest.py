@@ -12,7 +12,7 @@ os.environ["MPLBACKEND"] = "agg"
 
 
 def pytest_configure(config):
-    """Processes started from here, workers too, compile the quick way. `optimised` sets the level."""
+    """Workers and other child processes compile the quick way; `optimised` sets the level."""
     options = {k: v for k, v in program._quick_options().items() if "level" not in k}
     flags = [f"--{name}={str(value).lower()}" for name, value in options.items()]
     os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
