@@ -187,3 +187,27 @@ def test_the_loop_keeps_to_ask_size():
     problem = problems.from_python(lambda x: sizes.append(len(x)) or ring(x), 16, batched=True)
     jaxeda.solve(problem, jaxeda.Auto(ask_size=96), max_evaluations=20_000)
     assert max(sizes) == 96 and sum(sizes) == 20_000 and np.mean(sizes) > 0.8 * 96
+
+
+def test_long_masks_are_read_like_short_ones():
+    rng = np.random.default_rng(0)
+    donors = rng.integers(0, 2, (1, 1000))
+    own = donors ^ np.eye(1000, dtype=int)[[0, 333, 640, 999, 17]]
+    for members in [999], [0], [], range(0, 1000, 3), range(1000):
+        mask = np.isin(np.arange(1000), members)
+        _, has_donor = copy_from_donors(
+            0, *map(bits.pack_last_axis, (own, donors)), jnp.int32(1), bits.pack_last_axis(mask)
+        )
+        np.testing.assert_array_equal(has_donor, ((own != donors) & mask).any(1))
+
+
+def test_windows_find_the_copies_among_many_bits(key, monkeypatch):
+    monkeypatch.setattr(clustering, "MOST_BITS", 0)
+    monkeypatch.setattr(clustering, "WINDOW", 32)
+    rng = np.random.default_rng(0)
+    block = rng.permutation(np.arange(100) // 4)
+    data = rng.integers(0, 2, (40, 25))[:, block] ^ rng.integers(0, 2, 100)
+    points = bits.pack(np.pad(data, ((0, 24), (0, 0))))
+    clusters = jax.jit(clustering.linkage_clusters)(key, points, 40)
+    sets = set(linkage.Linkage.of(key, clusters).sets())
+    assert {tuple(np.flatnonzero(block == each).tolist()) for each in range(25)} <= sets

@@ -3,9 +3,6 @@
 import errno
 import os
 import shutil
-import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -23,19 +20,6 @@ from jaxeda._core import saved_format
 ROOT = Path(__file__).parents[1]
 UMDA = jaxeda.UMDA(population_size=40, margin=0.05)
 WEIGHTS = np.arange(1, 21, dtype=np.int32)
-SLOW_JOB = """
-import signal, sys, time, jax, jaxeda
-signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
-jax.config.update("jax_disable_most_optimizations", True)
-def f(x):
-    time.sleep(float(sys.argv[2]))
-    return x @ range(1, 21)
-jaxeda.solve(
-    jaxeda.problems.from_python(f, 20), jaxeda.UMDA(population_size=40, margin=0.05), seeds=5,
-    max_generations=30, chunk_size=2, checkpoint=sys.argv[1], checkpoint_tag="v1",
-    checkpoint_seconds=float(sys.argv[3]),
-)
-"""
 
 
 def weighted(weights=WEIGHTS, power=1):
@@ -78,33 +62,6 @@ def test_a_run_cut_short_goes_on_from_there_and_history_grows(path):
     assert len(calls) == 800
     unbroken = solve(None, problem, jaxeda.HillClimber(), max_evaluations=800, **options)
     chex.assert_trees_all_equal(resumed, unbroken)
-
-
-@pytest.mark.parametrize("stop, seconds", [(signal.SIGKILL, 0), (signal.SIGINT, 1000)])
-def test_a_stopped_process_resumes_mid_run(path, stop, seconds):
-    command = [sys.executable, "-c", SLOW_JOB, path, "0.002", str(seconds)]
-    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE) as process:
-        while not path.exists() and process.poll() is None:
-            time.sleep(0.05)
-        time.sleep(2)
-        process.send_signal(stop)
-        assert process.wait(60) == -stop
-    saved, calls = jaxeda.load(path), []
-    assert np.any((saved.status == Status.TIME) & (saved.evaluations > 0))
-    problem = problems.from_python(lambda x: calls.append(x) or x @ WEIGHTS, 20)
-    options = {"seeds": 5, "max_generations": 30, "checkpoint_tag": "v1"}
-    resumed = solve(path, problem, **options)
-    assert len(calls) == 5 * 30 * 40 - saved.evaluations.sum()
-    chex.assert_trees_all_equal(resumed, solve(path.with_name("other"), problem, **options))
-
-
-def test_an_exception_in_the_objective_loses_only_its_slice(path):
-    calls = []
-    problem = problems.from_python(lambda x: calls.append(x) or 1 / (len(calls) - 500), 20)
-    with pytest.raises(ZeroDivisionError):
-        solve(path, problem, checkpoint_tag="v1")
-    assert 0 < jaxeda.load(path).evaluations.sum() < 500
-    assert (solve(path, problem, checkpoint_tag="v1").evaluations == 240).all()
 
 
 @pytest.mark.parametrize(

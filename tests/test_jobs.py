@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import chex
@@ -13,7 +14,7 @@ import pytest
 
 import jaxeda
 from jaxeda import Status, problems
-from jaxeda.batch import lanes, sizing
+from jaxeda.batch import lanes, sizing, watch
 from jaxeda.batch.job import Job
 from jaxeda.batch.program import Program
 from jaxeda.loop.plan import Plan
@@ -85,6 +86,39 @@ def test_a_time_limit_has_its_own_status():
     assert (result.status == Status.TIME).all()
     best = result.best_run()
     assert best.best_fitness == best.best_bits.sum() and result.evaluations[-1] == 0
+
+
+def test_time_can_be_the_budget_and_is_shared():
+    problem, options = problems.onemax(64), {"seeds": 12, "target": 99, "max_seconds": 1}
+    result = jaxeda.solve(problem, UMDA, max_evaluations=np.inf, **options)
+    assert (result.status == Status.TIME).all() and result.evaluations.min() > 0
+    assert "math.inf" not in str(result)
+    assert "max_evaluations=math.inf" in str(
+        jaxeda.solve(problem, UMDA, **options | {"max_seconds": 99})
+    )
+    assert jaxeda.solve(problem, UMDA, max_evaluations=np.inf).success.all()
+    with pytest.raises(ValueError, match="needs a target or, in solve, max_seconds"):
+        jaxeda.solve(problem, UMDA, max_evaluations=np.inf, target=np.inf)
+
+
+def test_a_long_generation_is_warned_of(monkeypatch):
+    advance = Program.__call__
+    monkeypatch.setattr(Program, "__call__", lambda *args: time.sleep(0.5) or advance(*args))
+    monkeypatch.setattr(watch, "_GRACE_SECONDS", 0)
+    with pytest.warns(RuntimeWarning, match="a generation is not cut short"):
+        jaxeda.solve(problems.onemax(64), UMDA, max_seconds=0.2)
+
+
+def test_a_containers_memory_limit_is_found(tmp_path):
+    for name, text in {
+        "proc/self/cgroup": "0::/jobs/mine\n4:memory:/old\n3:cpu:/other",
+        "sys/fs/cgroup/jobs/mine/memory.max": "max\n",
+        "sys/fs/cgroup/jobs/memory.max": "2000\n",
+        "sys/fs/cgroup/memory/memory.limit_in_bytes": "3000\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert list(sizing._container_limits(tmp_path)) == [2000, 3000]
 
 
 def test_four_devices_give_one_devices_results():

@@ -1,5 +1,6 @@
 """What `solve` compiles, and when: drafts first, the optimised program for a long job."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -74,3 +75,13 @@ def test_a_new_budget_compiles_nothing_with_a_whole_history(key, algorithm, comp
         assert len(alone.history.mean_fitness) == min(generations, 1000)
         np.testing.assert_array_equal(batch.history.evaluations[0], alone.history.evaluations)
         assert bool(compilations) == (generations == 3)
+
+
+def test_old_programs_are_freed(monkeypatch):
+    monkeypatch.setattr(program, "_MOST_PROGRAMS", 2)
+    client, counts = jax.devices()[0].client, []
+    for size in range(3, 8):
+        jaxeda.solve(QUADRATIC, jaxeda.RandomSearch(population_size=size))
+        gc.collect()
+        counts.append(len(client.live_executables()))
+    assert counts[1] == counts[-1]

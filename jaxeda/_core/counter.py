@@ -19,8 +19,8 @@ class Counter(Pytree, tag="counter"):
     low: Any
 
     @classmethod
-    def of(cls, value: int) -> Self:
-        """Hold a Python int below 2^63."""
+    def of(cls, value: Any) -> Self:
+        """Hold a Python int, or NumPy's int64, below 2^63."""
         return cls(*map(np.uint32, divmod(value, 2**32)))
 
     def __add__(self, amount: Array | int) -> "Counter":

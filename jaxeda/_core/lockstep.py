@@ -56,9 +56,26 @@ def when(wanted: Array, change: Callable[[Carry], Carry], carry: Carry) -> Carry
     """Return `change(carry)` if `wanted`, else `carry`. It costs nothing if no run wants it."""
 
     def changed(carry: Carry) -> Carry:
-        return choose(own_run(wanted), change(carry), carry)
+        (new, structure), old = jax.tree.flatten(change(carry)), jax.tree.leaves(carry)
+        moved = [index for index, leaf in enumerate(new) if leaf is not old[index]]
+        held = _hold(wanted, [new[i] for i in moved], [old[i] for i in moved])
+        for index, leaf in zip(moved, held, strict=True):
+            new[index] = leaf
+        return structure.unflatten(new)
 
     return lax.cond(any_run(wanted), changed, lambda carry: carry, carry)
+
+
+@jax.custom_batching.custom_vmap
+def _hold(wanted: Array, new: list[Array], old: list[Array]) -> list[Array]:
+    """As `choose(own_run(wanted), new, old)`, with nothing to trace or compile for one run."""
+    return new
+
+
+@_hold.def_vmap
+def _hold_each(size: int, batched: Any, *args: Any) -> tuple[list[Array], list[bool]]:
+    axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
+    return jax.vmap(choose, axes, axis_size=size)(*args), [True] * len(args[1])
 
 
 def choose(condition: Array, chosen: Carry, otherwise: Carry) -> Carry:

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.jit import bounded_jit
 from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import Score, total_violation
 from jaxeda.algorithms.state import Place, Record, State
@@ -194,13 +195,13 @@ def _init(
     return state.replace(rows=algorithm.ask_rows(num_bits))
 
 
-@jax.jit
+@bounded_jit
 def _ask(algorithm: Algorithm, key: Array, state: State) -> tuple[Array, State]:
     points, after = algorithm._next_batch(key, state)
     return unpack(points), after.replace(rows=points.size)
 
 
-@jax.jit
+@bounded_jit
 def _tell(algorithm: Algorithm, key: Array, state: State, bits: Array, score: Score) -> State:
     score = score.replace(valid=score.valid & fitness_rules.is_valid(score.fitness, score.sense))
     return algorithm._take_batch(key, state, Scored(pack(bits), score)).replace(rows=len(bits))

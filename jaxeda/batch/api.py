@@ -19,7 +19,7 @@ def solve(
     *,
     seeds: int | Sequence[int] = 1,
     max_generations: int | None = None,
-    max_evaluations: int | None = None,
+    max_evaluations: float | None = None,
     target: Any = None,
     initial_bits: Any = None,
     history: int | bool = False,
@@ -40,15 +40,17 @@ def solve(
         seeds: a count, meaning `range(count)`, or a sequence of ints in [0, 2^32).
         max_generations, max_evaluations, target, initial_bits, history, keep_state: as in `run`,
             for each run. A stack may have a target for each instance.
-        max_seconds: for the whole job, after compilation. Runs stop at the end of a generation, and
-            those that have not ended get the status `TIME`.
+        max_seconds: for the whole job, after compilation. Runs stop at the end of a batch, and
+            those that have not ended get the status `TIME`. With `max_evaluations=math.inf` it is
+            the budget, and each run gets a share.
         progress: show a bar, in a terminal or a notebook.
         devices: some of `jax.devices()`, or a count. By default all cores of the CPU, or all local
             accelerators. With those of several processes, each must make the same call.
         chunk_size: how many runs go at once, on each core or over all devices; by default, fitted
             to their memory.
         checkpoint: a file to save to, and to resume from if it exists. Budgets may then grow.
-        checkpoint_seconds: between saves. It is also saved at the end, on an error and on Ctrl-C.
+        checkpoint_seconds: between saves. It is also saved at the end, on an error, on Ctrl-C
+            and on SIGTERM.
         checkpoint_tag: names the version of a Python objective, which cannot be compared.
 
     Returns:

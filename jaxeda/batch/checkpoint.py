@@ -11,6 +11,7 @@ from jaxeda.batch.ledger import Ledger, copy_rows
 from jaxeda.batch.settings import difference
 from jaxeda.loop import Result, released
 from jaxeda.loop.plan import Plan
+from jaxeda.problems.functions.journal import Journal
 
 
 class Checkpoint:
@@ -22,6 +23,7 @@ class Checkpoint:
     def __init__(self, path: saved_format.Destination, job: dict[str, Any], plan: Plan) -> None:
         self.path, self._job, self._plan = os.fspath(path), job, plan
         self._limits = [int(plan.budget.generations), int(plan.budget.evaluations.to_int())]
+        self.journals = {objective: Journal() for objective in plan.problem.host_objectives}
         self._saved = saved_format.read(path) if os.path.exists(path) else None
         if self._saved is None:
             return
@@ -29,6 +31,8 @@ class Checkpoint:
             raise ValueError(
                 f"{self.path} holds a saved result, not a checkpoint: choose another path."
             )
+        if self._saved["version"] == 1:
+            released.excuse_old_defaults(self._saved["job"], job)
         cause = difference(self._saved["job"], job)
         if cause is None and any(map(int.__lt__, self._limits, self._saved["limits"])):
             cause = "max_generations and max_evaluations may grow, but not shrink"
@@ -38,7 +42,7 @@ class Checkpoint:
             )
 
     def restore(self, ledger: Ledger) -> None:
-        """Fill a new ledger from the file, if there was one."""
+        """Fill a new ledger, the journals and the objectives' caches from the file, if any."""
         saved, self._saved = self._saved, None
         if saved is None:
             return
@@ -47,6 +51,12 @@ class Checkpoint:
         ledger.stages[:], ledger.held[:] = saved["stages"], saved["held"]
         copy_rows(ledger.results, np.s_[:], saved["results"], np.s_[:])
         copy_rows(ledger.states, ledger.held, saved["states"], np.s_[:])
+        for (objective, journal), (paid, cached) in zip(
+            self.journals.items(), saved.get("values", ()), strict=False
+        ):
+            journal.restore(_entries(*paid))
+            if objective.cache is not None:
+                objective.cache.update(_entries(*cached))
         if self._limits != saved["limits"]:
             ledger.reopen()
 
@@ -61,6 +71,13 @@ class Checkpoint:
         states = jax.tree.map(lambda rows: rows[ledger.held], ledger.states)
         return jax.tree.map(np.array, arrays) | {
             "states": states,
+            "values": [
+                (
+                    each.to_arrays(journal.entries()),
+                    each.to_arrays(list((each.cache or {}).copy().items())),
+                )
+                for each, journal in self.journals.items()
+            ],
             "job": self._job,
             "limits": self._limits,
         }
@@ -68,3 +85,7 @@ class Checkpoint:
     def write(self, snapshot: dict[str, Any]) -> None:
         """Replace the file."""
         saved_format.write(self.path, snapshot)
+
+
+def _entries(points: np.ndarray, values: np.ndarray) -> list[tuple[bytes, Any]]:
+    return [(point.tobytes(), value) for point, value in zip(points, values.tolist(), strict=True)]

@@ -1,11 +1,11 @@
 """Every seed on every instance of a plan: set up, watched over, saved and stopped."""
 
+import contextlib
+import functools
 import math
 import os
 import time
 import warnings
-from collections.abc import Callable
-from concurrent import futures
 from typing import Any
 
 import jax
@@ -18,19 +18,28 @@ from jaxeda.batch.checkpoint import Checkpoint
 from jaxeda.batch.hosts import Hosts
 from jaxeda.batch.lanes import RUNNING
 from jaxeda.batch.ledger import Ledger
+from jaxeda.batch.locks import locked
 from jaxeda.batch.settings import describe_job
 from jaxeda.batch.sizing import check_devices, fit_program
+from jaxeda.batch.watch import deferring_sigterm, watch
 from jaxeda.batch.workers import SLICE_SECONDS, Workers
-from jaxeda.loop import Result
+from jaxeda.loop import Result, Status
 from jaxeda.loop.plan import Plan, with_int_counts
 from jaxeda.problems.functions.host_objective import supervising
+from jaxeda.problems.functions.journal import Supervisor
 
 MAX_RUNS = 100_000_000
-_TICK_SECONDS = 0.05
+_DEFAULT_BUDGET = (
+    "the default budget ended runs before max_seconds; to use all the time, "
+    "give max_evaluations=math.inf"
+)
 
 
 class Job:
-    """Making one checks its arguments, which are `solve`'s, and compiles; `run` evaluates."""
+    """Making one checks its arguments, which are `solve`'s, and compiles; `run` evaluates.
+
+    Its checkpoint is locked until `run` ends.
+    """
 
     def __init__(
         self,
@@ -56,25 +65,30 @@ class Job:
         self._max_seconds = (
             math.inf if max_seconds is None else checks.rate("max_seconds", max_seconds, math.inf)
         )
-        self._between_saves, self._checkpoint = math.inf, None
-        if checkpoint is not None:
-            self._between_saves = checks.rate("checkpoint_seconds", checkpoint_seconds, math.inf)
-            description = describe_job(plan, self.seeds, history, checkpoint_tag)
-            if self.hosts.count > 1:
-                description["settings"]["the devices' processes"] = str(self.hosts.processes)
-                checkpoint = f"{os.fspath(checkpoint)}.{jax.process_index()}-of-{self.hosts.count}"
-            self._checkpoint = Checkpoint(checkpoint, description, self.plan)
+        if self._max_seconds == math.inf and checkpoint is None:
+            plan.require_an_end()
         chunk_size = checks.optional_integer("chunk_size", chunk_size)
-        self.program, self.threads = fit_program(
-            self.plan,
-            self.hosts.devices,
-            max(1, len(self.hosts.runs)),
-            chunk_size,
-            max_seconds is not None,
-        )
-        self._ledger = Ledger(self.plan, self.program.shapes, self.num_runs)
-        if self._checkpoint is not None:
-            self._checkpoint.restore(self._ledger)
+        self._between_saves, self._checkpoint = math.inf, None
+        with contextlib.ExitStack() as held:
+            if checkpoint is not None:
+                self._between_saves = checks.rate(
+                    "checkpoint_seconds", checkpoint_seconds, math.inf
+                )
+                description = describe_job(plan, self.seeds, history, checkpoint_tag)
+                path = os.fspath(checkpoint)
+                if self.hosts.count > 1:
+                    description["settings"]["the devices' processes"] = str(self.hosts.processes)
+                    path = f"{path}.{jax.process_index()}-of-{self.hosts.count}"
+                held.enter_context(locked(path))
+                self._checkpoint = Checkpoint(path, description, self.plan)
+            own_runs, is_timed = max(1, len(self.hosts.runs)), max_seconds is not None
+            self.program, self.threads = fit_program(
+                self.plan, self.hosts.devices, own_runs, chunk_size, is_timed
+            )
+            self._ledger = Ledger(self.plan, self.program.shapes, self.num_runs)
+            if self._checkpoint is not None:
+                self._checkpoint.restore(self._ledger)
+            self._held = held.pop_all()
 
     @property
     def evaluations(self) -> int:
@@ -82,50 +96,49 @@ class Job:
         return int(self._ledger.results.evaluations.to_int().sum())
 
     def run(self, progress: bool = False) -> Result:
-        """Do every run that is left, with a bar on standard error if `progress`."""
-        ledger, own = self._ledger, self.hosts.runs
+        """Do every run that is left, with a bar on standard error if `progress`.
+
+        Whatever it raises has the `result` so far.
+        """
+        ledger, own, supervisor = self._ledger, self.hosts.runs, Supervisor()
         waiting = own[ledger.stages[own] == RUNNING]
         seconds = min(SLICE_SECONDS, self._between_saves, self._max_seconds / 10)
-        workers = Workers(self.program, ledger, waiting, self._identify, seconds)
-        if len(waiting):
-            self._save(workers)  # A path that cannot be written fails before any work is done.
-            with progress_bar(len(own), progress) as bar:
-                done_before = len(own) - len(waiting)
-
-                def report() -> None:
-                    if progress and (more := done_before + workers.runs_done() - bar.n):
-                        bar.update(more)
-
-                self._watch(workers, report)
-        self.hosts.gather(ledger.results)
-        result = self._result()
+        workers = Workers(self.program, ledger, waiting, self._identify, seconds, supervisor)
+        with self._held as held:
+            if self._checkpoint is not None:
+                supervisor.journals.update(self._checkpoint.journals.items())
+                held.enter_context(deferring_sigterm(supervisor.stop))
+            try:
+                if len(waiting):
+                    self._work(workers, len(own) - len(waiting), progress)
+            except BaseException as error:
+                vars(error).setdefault("result", self._result(self._so_far(workers)))
+                raise
+        self.hosts.gather(results := self._so_far(workers))
+        result = self._result(results)
         _warn_of_empty_runs(result)
+        had_time = time.perf_counter() < workers.deadline < math.inf
+        if had_time and self.plan.budget_source == "default" and Status.BUDGET in result.status:
+            result = result.replace(_remark=_DEFAULT_BUDGET)
         return result
 
-    def _watch(self, workers: Workers, report: Callable[[], Any]) -> None:
-        """Run the workers in threads, so that this one can save, and take Ctrl-C, at any moment."""
-        objectives, supervisor = self.plan.problem.host_objectives, workers.supervisor
-        last_save = time.perf_counter()
-        workers.deadline = last_save + self._max_seconds
-        with supervising(objectives, supervisor), futures.ThreadPoolExecutor(self.threads) as pool:
-            try:
-                tasks = {
-                    pool.submit(workers.work, worker, self.threads)
-                    for worker in range(self.threads)
-                }
-                while tasks:
-                    done, tasks = futures.wait(tasks, _TICK_SECONDS, futures.FIRST_EXCEPTION)
-                    for task in done:
-                        task.result()
-                    if supervisor.error is not None:
-                        raise supervisor.error
-                    report()
-                    if tasks and time.perf_counter() - last_save >= self._between_saves:
-                        self._save(workers)
-                        last_save = time.perf_counter()
-            finally:
-                supervisor.stop()
-                self._save(workers)
+    def _work(self, workers: Workers, done_before: int, progress: bool) -> None:
+        save = functools.partial(self._save, workers)
+        save()  # A path that cannot be written fails before any work is done.
+        with (
+            progress_bar(len(self.hosts.runs), progress) as bar,
+            supervising(self.plan.problem.host_objectives, workers.supervisor),
+        ):
+
+            def report() -> None:
+                if progress and (more := done_before + workers.runs_done() - bar.n):
+                    bar.update(more)
+
+            workers.deadline = time.perf_counter() + self._max_seconds
+            workers.shares_time = (
+                self.plan.budget_source == "endless" and workers.deadline < math.inf
+            )
+            watch(workers, self.threads, save, self._between_saves, report)
 
     def _save(self, workers: Workers) -> None:
         """Bring the ledger up to date, and write the checkpoint, if there is one."""
@@ -133,19 +146,19 @@ class Job:
             workers.enter_unfinished()
             if self._checkpoint is None:
                 return
-            snapshot = self._checkpoint.snapshot(self._ledger, self._result())
-        try:
-            self._checkpoint.write(snapshot)
-        except OSError as error:
-            vars(error)["result"] = snapshot["result"]
-            raise
+            snapshot = self._checkpoint.snapshot(self._ledger, self._result(self._so_far(workers)))
+        self._checkpoint.write(snapshot)
+
+    def _so_far(self, workers: Workers) -> Result:
+        aborted = workers.aborted
+        return self._ledger.results if aborted is None else self._ledger.with_aborted(*aborted)
 
     def _identify(self, runs: np.ndarray) -> np.ndarray:
         instances, positions = np.divmod(runs, len(self.seeds))
         return np.stack([self.seeds[positions], instances], 1)
 
-    def _result(self) -> Result:
-        result = jax.tree.map(lambda x: x.reshape(*self.shape, *x.shape[1:]), self._ledger.results)
+    def _result(self, rows: Result) -> Result:
+        result = jax.tree.map(lambda x: x.reshape(*self.shape, *x.shape[1:]), rows)
         return with_int_counts(result).replace(
             generations=result.generations.astype(np.int64),
             generation_of_best=result.generation_of_best.astype(np.int64),

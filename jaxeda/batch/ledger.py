@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from jaxeda._core import fitness_rules
+from jaxeda._core.counter import Counter
 from jaxeda.batch.lanes import ENDED, RUNNING, SPENT, Slice
 from jaxeda.loop import Result, Status
 from jaxeda.loop.plan import Plan, Progress
@@ -47,6 +48,28 @@ class Ledger:
             return
         self.held[runs] = open_ = stages != ENDED
         copy_rows(self.states, runs[open_], chunk.progress.replace(history=None), lanes[open_])
+
+    def with_aborted(self, runs: np.ndarray, chunk: Slice) -> Result:
+        """Return the results, with the best points and the valid evaluations of a stopped slice.
+
+        Its later points came back as missing, so nothing else of it holds.
+        """
+        lanes, results = np.flatnonzero(runs >= 0), jax.tree.map(np.array, self.results)
+        old = jax.tree.map(lambda x: x[runs[lanes]], results.replace(history=None, state=None))
+        new = jax.tree.map(
+            lambda x: np.asarray(x)[lanes], chunk.result.replace(history=None, state=None)
+        )
+        valid = new.evaluations.to_int() - new.invalid_evaluations.to_int()
+        spent = valid + old.invalid_evaluations.to_int()
+        new = new.replace(
+            evaluations=Counter.of(spent),
+            evaluations_to_best=Counter.of(np.minimum(new.evaluations_to_best.to_int(), spent)),
+            invalid_evaluations=old.invalid_evaluations,
+            generations=np.maximum(old.generations, (new.generation_of_best + 1) * (valid > 0)),
+            status=np.where(new.success, Status.TARGET, Status.TIME),
+        )
+        copy_rows(results.replace(history=None, state=None), runs[lanes], new, np.s_[:])
+        return results
 
     def reopen(self) -> None:
         """Let the runs that spent their budget go on, under a larger one."""

@@ -11,14 +11,14 @@ import math
 import re
 import threading
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent import futures
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Jaxpr, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 from jax.sharding import Mesh, NamedSharding
 
 from jaxeda.algorithms.search.portfolio import Portfolio
@@ -33,7 +33,6 @@ from jaxeda.batch.lanes import (
     instance,
 )
 from jaxeda.bits import pack
-from jaxeda.loop.engine import members_of
 from jaxeda.loop.plan import Plan, Progress
 
 # Not every version of JAX knows each of these.
@@ -46,10 +45,10 @@ _QUICK_OPTIONS = {
 _PAYBACK = 3  # The optimised program takes about this many times as long to compile as its drafts.
 _PATIENCE_SECONDS = 0.5  # On drafts, before a job's progress says anything about its length.
 _SMALL_JOB = 2e7  # Evaluations times bits.
-_MOST_PROGRAMS = 64
+_MOST_PROGRAMS, _MOST_OPERATIONS = 32, 40_000  # That a process keeps; `Auto` has about 4,000.
 # What these do to floats is the same however it is compiled.
 _EXACT = re.compile(
-    "broadcast_in_dim|concatenate|convert_element_type|copy.*|dynamic_(update_)?slice|gather|max|min"
+    "bitcast_convert_type|broadcast_in_dim|concatenate|convert_element_type|copy.*|dynamic_(update_)?slice|gather|max|min"
     "|neg|optimization_barrier|pad|pure_callback|reshape|select_n|slice|squeeze|transpose"
 )
 
@@ -59,6 +58,7 @@ class _Family:
 
     def __init__(self) -> None:
         self.functions: dict[int | None, Any] = {}
+        self.sizes: dict[int | None, int] = {}  # In operations.
         self.runs_alone: bool | None = None
         self.compiling = self.running = 0.0
 
@@ -91,9 +91,11 @@ class Program:
         )
         self._family = _family_of(self._plan, self._mesh, per_device)
         self._compiled: dict[int | None, Any] = {}
-        self._lock, self.compile_seconds, self._drafting = threading.Lock(), 0.0, 0.0
+        self._wanted: set[int | None] = set()
+        self.compile_seconds = self._drafting = 0.0
+        self.calls_python = bool(plan.problem.host_objectives)
         self._is_quick = may_draft and _rounds_alike(plan)
-        gains = self._is_quick or (may_draft and len(members_of(plan)) > 1)
+        gains = self._is_quick or (may_draft and len(plan.members()) > 1)
         self.is_draft = gains and None not in self._family.functions
         needed = _likely_members(plan) if self.is_draft else [None]
         self._compile(needed)
@@ -109,15 +111,22 @@ class Program:
         return jax.device_put(progress, self._each)
 
     def choose(self, orders: np.ndarray, last: Slice | None, previous: int | None) -> int | None:
-        """Compile what the lanes need next, and return it: a member's draft, or None for all."""
-        only = None
-        if self.is_draft:
-            only = 0
-            if last is not None and (orders[:, 2] == KEEP).all():
-                due = np.unique(np.asarray(last.turn)[np.asarray(last.stage) == RUNNING]).tolist()
-                only = next((each for each in due if each > (previous or 0)), min(due, default=0))
-        self._compile([only])
-        return only
+        """Return what the lanes need next: a member's draft, or None for the optimised program."""
+        if None in self._compiled:
+            return None
+        if last is None or (orders[:, 2] != KEEP).any():
+            return 0
+        due = np.unique(np.asarray(last.turn)[np.asarray(last.stage) == RUNNING]).tolist()
+        return next((each for each in due if each > (previous or 0)), min(due, default=0))
+
+    def has(self, only: int | None) -> bool:
+        """Whether that is compiled. If not, the next `compile_wanted` will see to it."""
+        self._wanted.add(only)
+        return only in self._compiled
+
+    def compile_wanted(self) -> None:
+        """Call this in the thread that made the job, whose JAX settings may be its own."""
+        self._compile([None] if None in self._wanted else list(self._wanted))
 
     def __call__(
         self, only: int | None, orders: np.ndarray, progress: Progress, work: int, refill: bool
@@ -136,22 +145,21 @@ class Program:
         family.running, self._drafting = family.running + seconds, self._drafting + seconds
         to_come = self._drafting * (1 / max(share_done, 1e-9) - 1)
         # Optimised drafts, and those that wait for Python, are hardly slower than the real thing.
-        is_slow = self._is_quick and not self._plan.problem.host_objectives
+        is_slow = self._is_quick and not self.calls_python
         foreseen = is_slow * (self._drafting > _PATIENCE_SECONDS) * to_come
         if family.running + foreseen > _PAYBACK * family.compiling * (1 if is_slow else 5):
-            self.is_draft = False
+            self._wanted.add(None)
 
     def _compile(self, needed: Sequence[int | None]) -> None:
         """Compile those that are missing. XLA works on each while Python traces the next."""
-        with self._lock:
-            if missing := [only for only in needed if only not in self._compiled]:
-                started, known = time.perf_counter(), len(self._family.functions)
-                with futures.ThreadPoolExecutor() as pool:
-                    tasks = [pool.submit(self._lower(only).compile) for only in missing[:-1]]
-                    last = self._lower(missing[-1]).compile()
-                self._compiled |= zip(missing, [*(t.result() for t in tasks), last], strict=True)
-                self.compile_seconds += (seconds := time.perf_counter() - started)
-                self._family.compiling += seconds * (len(self._family.functions) > known)
+        if missing := [only for only in needed if only not in self._compiled]:
+            started, known = time.perf_counter(), len(self._family.functions)
+            with futures.ThreadPoolExecutor() as pool:
+                tasks = [pool.submit(self._lower(only).compile) for only in missing[:-1]]
+                last = self._lower(missing[-1]).compile()
+            self._compiled |= zip(missing, [*(t.result() for t in tasks), last], strict=True)
+            self.compile_seconds += (seconds := time.perf_counter() - started)
+            self._family.compiling += seconds * (len(self._family.functions) > known)
 
     def _lower(self, only: int | None) -> Any:
         family, orders = self._family, np.zeros((self.size, 5), np.uint32)
@@ -159,7 +167,11 @@ class Program:
             options = _quick_options() if self._is_quick and only is not None else None
             function = functools.partial(advance_lanes, self._mesh, only)
             family.functions[only] = jax.jit(function, compiler_options=options)
-        lowered = family.functions[only].lower(self._plan, orders, self._progress)
+        traced = family.functions[only].trace(self._plan, orders, self._progress)
+        if only not in family.sizes:
+            family.sizes[only] = sum(1 for _ in _equations(traced.jaxpr.jaxpr, set()))
+            _forget_old_programs()
+        lowered = traced.lower()
         if family.runs_alone is None:
             calls_out = re.search(r"custom_call @\w*(lapack|callback)", lowered.as_text())
             family.runs_alone = bool(calls_out)
@@ -184,27 +196,40 @@ def _likely_members(plan: Plan) -> list[int | None]:
     """Return the members that a run will probably reach."""
     if not isinstance(plan.algorithm, Portfolio):
         return [0]
-    starts = plan.algorithm.first_due(plan.problem.num_bits)[: len(members_of(plan))]
+    starts = plan.algorithm.first_due(plan.problem.num_bits)[: len(plan.members())]
     return [index for index, start in enumerate(starts) if start < _likely_evaluations(plan)]
 
 
 def _family_of(plan: Plan, mesh: Mesh, per_device: int) -> _Family:
-    """Look it up, and forget the least recently used. JAX frees a program with its function."""
     leaves, structure = jax.tree.flatten(plan)
     key = structure, tuple(map(jax.typeof, leaves)), mesh, per_device
     with _FAMILIES_LOCK:
         family = _FAMILIES.setdefault(key, _Family())
         _FAMILIES.move_to_end(key)
-        while sum(len(each.functions) for each in _FAMILIES.values()) >= _MOST_PROGRAMS:
-            _FAMILIES.popitem(last=False)
     return family
+
+
+def _forget_old_programs() -> None:
+    """Drop the least recently used. JAX frees a program with its function."""
+    with _FAMILIES_LOCK:
+        while len(_FAMILIES) > 1:
+            sizes = [size for family in _FAMILIES.values() for size in family.sizes.values()]
+            if len(sizes) <= _MOST_PROGRAMS and sum(sizes) <= _MOST_OPERATIONS:
+                return
+            for function in _FAMILIES.popitem(last=False)[1].functions.values():
+                function.clear_cache()
 
 
 def _rounds_alike(plan: Plan) -> bool:
     """Whether no result can depend on how floats are added up, or on fused multiplications."""
     if plan.history_room or not vars(type(plan.algorithm)).get("_is_exact"):
         return False
-    return _is_exact(_assess.trace(plan).jaxpr.jaxpr)
+    return not any(
+        jnp.issubdtype(getattr(result.aval, "dtype", int), jnp.inexact)
+        for equation in _equations(_assess.trace(plan).jaxpr.jaxpr, set())
+        if not _EXACT.fullmatch(equation.primitive.name)
+        for result in equation.outvars
+    )
 
 
 @jax.jit
@@ -214,17 +239,16 @@ def _assess(plan: Plan) -> Any:
     return problem.assess(jax.random.key(0), points, jnp.ones(points.size, bool))
 
 
-def _is_exact(jaxpr: Jaxpr) -> bool:
+def _equations(jaxpr: Jaxpr, seen: set[int]) -> Iterator[JaxprEqn]:
+    """Yield the operations, with those inside loops, branches and calls in place of these."""
+    seen.add(id(jaxpr))
     for equation in jaxpr.eqns:
-        if inner := list(jaxprs_in_params(equation.params)):
-            if not all(map(_is_exact, inner)):
-                return False
-        elif not _EXACT.fullmatch(equation.primitive.name) and any(
-            jnp.issubdtype(getattr(result.aval, "dtype", int), jnp.inexact)
-            for result in equation.outvars
-        ):
-            return False
-    return True
+        held = jax.tree.leaves(list(equation.params.values()))
+        inner = [getattr(x, "jaxpr", x) for x in held if isinstance(x, Jaxpr | ClosedJaxpr)]
+        if not inner:
+            yield equation
+        for each in inner:
+            yield from _equations(each, seen) if id(each) not in seen else ()
 
 
 @functools.cache

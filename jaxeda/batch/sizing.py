@@ -1,7 +1,9 @@
 """Where runs go: on which devices, in how many threads, and how many at once."""
 
+import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -110,5 +112,18 @@ def _require_room(plan: Plan, needed: int, memory: int, lanes: int = 1) -> None:
 
 def _memory_bytes(device: Any) -> int:
     if device.platform == "cpu" and hasattr(os, "sysconf"):
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_container_limits()])
     return (device.memory_stats() or {}).get("bytes_limit", 2**34)
+
+
+def _container_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Yield the memory limits of this process's control groups, and of those around them."""
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        for folder in (Path(group), *Path(group).parents):
+            with contextlib.suppress(OSError, ValueError):  # No such file, or "max".
+                yield int((root / f"sys/fs/cgroup/{controllers}{folder}" / name).read_text())

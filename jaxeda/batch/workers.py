@@ -8,13 +8,16 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
+import jax
+import jax.experimental
 import numpy as np
 
 from jaxeda.batch.lanes import BEGIN, IDLE, KEEP, RESUME, RUNNING, Slice
 from jaxeda.batch.ledger import Ledger
 from jaxeda.batch.program import Program
-from jaxeda.problems.functions.host_objective import Supervisor
+from jaxeda.problems.functions.journal import Supervisor
 
 SLICE_SECONDS = 0.2
 
@@ -23,6 +26,11 @@ class Workers:
     """Shares the waiting runs of a `ledger` among threads, each of which calls `work`.
 
     `identify` gives runs' seeds and instances `[runs, 2]`. Hold the `lock` to read the ledger.
+
+    Attributes:
+        deadline: on `time.perf_counter`.
+        shares_time: whether a run gives up its lane after its share of the time.
+        aborted: the runs and the slice that the supervisor stopped, if it has.
     """
 
     def __init__(
@@ -32,51 +40,83 @@ class Workers:
         waiting: np.ndarray,
         identify: Callable[[np.ndarray], np.ndarray],
         slice_seconds: float,
+        supervisor: Supervisor,
     ) -> None:
-        self.lock, self.deadline = threading.Lock(), math.inf
-        self.supervisor = Supervisor()
-        self._program, self._ledger, self._identify = program, ledger, identify
-        self._waiting, self._slice_seconds, self._finished = waiting, slice_seconds, 0
-        self._total = len(waiting)
+        self.lock, self.deadline, self.shares_time = threading.Lock(), math.inf, False
+        self.program, self.supervisor = program, supervisor
+        self.aborted: tuple[np.ndarray, Slice] | None = None
+        self._ledger, self._identify, self._slice_seconds = ledger, identify, slice_seconds
+        self._waiting, self._total, self._finished = waiting, len(waiting), 0
         self._chunks: dict[int, tuple[np.ndarray, Slice]] = {}
+        self._x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
     def work(self, worker: int, threads: int) -> None:
         """Advance one of `threads` chunks until no run is left, time is up or the job stops."""
-        program, ledger = self._program, self._ledger
-        runs, progress, work = np.full(program.size, -1), program.place(), 1
-        chunk, only = None, None
+        home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental  # Before JAX 0.8.
+        with home.enable_x64(self._x64):
+            self._work(worker, threads)
+
+    def _work(self, worker: int, threads: int) -> None:
+        program, ledger = self.program, self._ledger
+        runs, until = np.full(program.size, -1), np.zeros(program.size)
         orders = np.full((program.size, 3), [0, 0, IDLE], np.uint32)
-        while time.perf_counter() < self.deadline:
+        progress, chunk, only, work, rate = program.place(), None, None, 1, 0.0
+        while time.perf_counter() < self.deadline and not self.supervisor.is_stopped:
             with self.lock:
                 free = np.flatnonzero(runs < 0)[: len(self._waiting)]
                 runs[free], self._waiting = self._waiting[: len(free)], self._waiting[len(free) :]
+                until[free] = self._end_of_share(threads * program.size)
             if (runs < 0).all():
                 return
             resumed = ledger.held[runs[free]]
-            orders[free, :2], orders[free, 2] = (
-                self._identify(runs[free]),
-                np.where(resumed, RESUME, BEGIN),
-            )
+            orders[free, :2] = self._identify(runs[free])
+            orders[free, 2] = np.where(resumed, RESUME, BEGIN)
             if resumed.any():
                 progress = program.place(ledger.load(runs[free[resumed]], free[resumed], progress))
 
-            only, started = program.choose(orders, chunk, only), time.perf_counter()
-            chunk = program(only, orders, progress, work, len(self._waiting) > 0)
-            done = np.flatnonzero((np.asarray(chunk.stage) != RUNNING) & (runs >= 0))
-            pace = self._slice_seconds / (seconds := time.perf_counter() - started)
-            worked = int(np.asarray(chunk.work).max())
-            if worked >= work or pace < 1:  # A slice that ended early does not show what fits.
-                work = max(1, min(int(worked * min(pace, 4)), 2**30))
-            with self.lock:
+            only = program.choose(orders, chunk, only)
+            while not program.has(only):
                 if self.supervisor.is_stopped:
                     return
-                if len(done):
-                    ledger.enter(runs[done], done, chunk)
-                runs[done], self._finished = -1, self._finished + len(done)
-                self._chunks[worker] = runs.copy(), chunk
-            progress, orders[:, 2] = chunk.progress, KEEP
+                time.sleep(0.005)
+            started = time.perf_counter()
+            seconds = min(self._slice_seconds, until[runs >= 0].min() - started)
+            order = max(1, min(int(rate * seconds), work, 2**30))
+            chunk = program(only, orders, progress, order, len(self._waiting) > 0)
+            worked, now = int(np.asarray(chunk.work).max()), time.perf_counter()
+            if worked >= order or now - started > seconds:  # One that ended early shows nothing.
+                rate, work = max(1, worked) / (now - started), max(work, 4 * worked)
+
+            is_over = np.asarray(chunk.stage) != RUNNING
+            expired = (until <= now) & (runs >= 0) & ~is_over
+            if not self._commit(
+                worker, runs, np.flatnonzero(is_over & (runs >= 0) | expired), chunk
+            ):
+                return
+            progress, orders[:, 2] = chunk.progress, np.where(expired, IDLE, KEEP)
             if only is not None:
-                program.review(seconds / threads, self.runs_done() / self._total)
+                program.review((now - started) / threads, self.runs_done() / self._total)
+
+    def _end_of_share(self, lanes: int) -> float:
+        """Return when runs that begin now must leave their lanes to those still waiting."""
+        if not self.shares_time:
+            return self.deadline
+        now, rounds = time.perf_counter(), 1 + math.ceil(len(self._waiting) / lanes)
+        return now + (self.deadline - now) / rounds
+
+    def _commit(self, worker: int, runs: np.ndarray, done: np.ndarray, chunk: Slice) -> bool:
+        """Accept a slice and free its `done` lanes, unless an objective was stopped in it."""
+        with self.lock:
+            if self.supervisor.is_stopped and self.program.calls_python:
+                self.aborted = runs, chunk
+                return False
+            if len(done):
+                self._ledger.enter(runs[done], done, chunk)
+            runs[done], self._finished = -1, self._finished + len(done)
+            self._chunks[worker] = runs.copy(), chunk
+            for journal in self.supervisor.journals.values():
+                journal.commit()
+            return True
 
     def enter_unfinished(self) -> None:
         """Copy the runs that are under way into the ledger, as of their last slice."""

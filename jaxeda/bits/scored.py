@@ -2,9 +2,10 @@
 
 from jax import Array
 
+from jaxeda._core.lockstep import choose
 from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import Score
-from jaxeda.bits.packed import Packed, take
+from jaxeda.bits.packed import Packed, pack_last_axis, take
 
 
 class Scored(Pytree, tag="scored"):
@@ -16,3 +17,9 @@ class Scored(Pytree, tag="scored"):
     def take(self, indices: Array) -> "Scored":
         """Return the individuals at `indices`."""
         return Scored(take(self.points, indices), self.score.take(indices))
+
+    def where(self, kept: Array, other: "Scored") -> "Scored":
+        """Return these individuals where `kept` `[size]`, and elsewhere the `other`'s."""
+        mask = pack_last_axis(kept)
+        words = (self.points.words & mask) | (other.points.words & ~mask)
+        return Scored(self.points.replace(words=words), choose(kept, self.score, other.score))

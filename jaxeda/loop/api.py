@@ -9,11 +9,12 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks
-from jaxeda._core.counter import Counter, to_ints
+from jaxeda._core.counter import to_ints
+from jaxeda._core.jit import bounded_jit
 from jaxeda.algorithms import Algorithm, Info, State
 from jaxeda.algorithms.base import check_algorithm, check_state
 from jaxeda.loop import engine
-from jaxeda.loop.limits import ENDLESS
+from jaxeda.loop.limits import ENDLESS, Budget, is_infinite
 from jaxeda.loop.plan import Plan, with_int_counts
 from jaxeda.loop.result import Result
 from jaxeda.problems.base import Problem, check_problem
@@ -50,7 +51,7 @@ def run(
     algorithm: Algorithm,
     *,
     max_generations: int | None = None,
-    max_evaluations: int | None = None,
+    max_evaluations: float | None = None,
     target: Any = None,
     initial_bits: Any = None,
     history: int | bool = False,
@@ -91,9 +92,11 @@ def run(
         history=history,
         keep_state=keep_state,
     )
+    plan.require_an_end()
     most, countable = plan.budget.evaluations.to_int(), int(jnp.iinfo(jnp.result_type(int)).max)
-    if most == ENDLESS and max_evaluations is None:
-        plan = plan.replace(budget=plan.budget.replace(evaluations=Counter.of(countable)))
+    if (most == ENDLESS and max_evaluations is None) or is_infinite(max_evaluations):
+        budget = Budget.of(max_generations, countable, algorithm, problem.num_bits)
+        plan = plan.replace(budget=budget)
     elif most > countable:
         raise ValueError(
             f"A budget of {most:,} evaluations is more than run can count in int32. Lower it, use "
@@ -121,13 +124,13 @@ def _check_one_instance(problem: Any) -> None:
         )
 
 
-@jax.jit
+@bounded_jit
 def _step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tuple[State, Info]:
     state, info = engine.one_generation(key, state, problem, algorithm)
     return state, to_ints(info)
 
 
-@jax.jit
+@bounded_jit
 def _run(key: Array, plan: Plan) -> Result:
     progress, _ = engine.advance(functools.partial(jax.random.fold_in, key), plan, plan.begin(key))
     return with_int_counts(plan.conclude(progress))

@@ -5,7 +5,7 @@ that are not `active` stay as they are. Randomness depends only on a run's own c
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeGuard
 
 import jax
@@ -15,7 +15,6 @@ from jax import Array, lax
 from jaxeda._core.counter import Counter
 from jaxeda._core.lockstep import any_run, choose, own_run, when, while_any
 from jaxeda.algorithms import Algorithm, Info, State
-from jaxeda.algorithms.search.portfolio import Portfolio
 from jaxeda.algorithms.search.sequential import Sequential
 from jaxeda.bits import split_key
 from jaxeda.bits.counting import running_count
@@ -47,7 +46,7 @@ def advance(
     With `only`, the program holds just that member of a portfolio, and pauses at another's turn.
     """
     algorithm: Any = plan.algorithm
-    members = members_of(plan)
+    members = [algorithm] if released.evaluates_itself(algorithm) else plan.members()
     indices = range(len(members)) if only is None else [only]
 
     def has_time(work: Array) -> Array | bool:
@@ -79,13 +78,6 @@ def advance(
         return is_due(carry[0], only) & is_busy(carry[0].running) & has_time(carry[1])
 
     return while_any(goes_on, take_turns, (progress, jnp.uint32(0)))
-
-
-def members_of(plan: Plan) -> Sequence[Algorithm]:
-    """Return the algorithms that take turns; most are their own only member."""
-    if isinstance(plan.algorithm, Portfolio) and not released.evaluates_itself(plan.algorithm):
-        return plan.algorithm.members(plan.problem.num_bits, plan.problem.constrained)
-    return [plan.algorithm]
 
 
 def one_generation(
@@ -185,11 +177,15 @@ def _batch(
     wanted = active & state.memory.wanted(points.size)
     places, left = running_count(wanted) - recorded, plan.budget.remaining(record)
     allowed, is_whole = wanted & (places <= left), places[-1] <= left
-    scored = plan.problem.assess(key, points, allowed)
+    new = allowed if progress.recorded is None else allowed & (places > 0)
+    if progress.paid is None:
+        scored = plan.problem.assess(key, points, allowed)
+    else:
+        scored = plan.problem.assess(key, points, new).where(new, progress.paid[points.size])
+        paid = when(active & ~is_whole, lambda _: scored, progress.paid[points.size])
+        progress = progress.replace(paid=progress.paid | {points.size: paid})
     scored = scored.replace(score=scored.score.only(allowed))
-    record = record.with_batch(
-        scored, allowed if progress.recorded is None else allowed & (places > 0)
-    )
+    record = record.with_batch(scored, new)
     told = algorithm.learn(key, state.replace(record=record), scored)
     if progress.recorded is not None:
         recorded = jnp.where(active, jnp.where(is_whole, 0, recorded + left), recorded)

@@ -23,6 +23,11 @@ DEFAULT_HISTORY = 1000
 """The most generations that `history=True` keeps."""
 
 
+def is_infinite(limit: Any) -> bool:
+    """Whether a user's limit is `math.inf`."""
+    return isinstance(limit, float | np.floating) and limit == math.inf
+
+
 class Budget(Pytree):
     """The most generations (int32) and evaluations that a run may spend."""
 
@@ -35,6 +40,7 @@ class Budget(Pytree):
     ) -> Self:
         """Validate a user's limits, and let each tighten the other."""
         generations = checks.optional_integer("max_generations", max_generations)
+        max_evaluations = ENDLESS if is_infinite(max_evaluations) else max_evaluations
         evaluations = checks.optional_integer("max_evaluations", max_evaluations)
         if generations is None and evaluations is None:
             evaluations = algorithm.default_evaluations(num_bits)

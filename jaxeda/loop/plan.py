@@ -1,5 +1,6 @@
 """What defines a run, how it begins, and how its result is read off."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
@@ -13,8 +14,11 @@ from jaxeda._core.pytree import Pytree, host_only, static
 from jaxeda._core.score import Score
 from jaxeda.algorithms import Algorithm, Info, State
 from jaxeda.algorithms.base import check_algorithm, check_initial_bits
+from jaxeda.algorithms.search.portfolio import Portfolio
 from jaxeda.algorithms.state import Place, mean_dtype
-from jaxeda.loop.limits import DEFAULT_HISTORY, Budget, Target
+from jaxeda.bits.packed import copies
+from jaxeda.bits.scored import Scored
+from jaxeda.loop.limits import DEFAULT_HISTORY, Budget, Target, is_infinite
 from jaxeda.loop.result import Result, Status
 from jaxeda.problems.base import Problem, check_problem
 
@@ -53,6 +57,7 @@ class Progress(Pytree, tag="progress"):
         tally: for the history.
         recorded: in a resumable plan, how many rows of the next batch are in the record already,
             because a smaller budget ended within it.
+        paid: with a Python objective, the last such batch of each width.
         before: only in files of format version 1.
     """
 
@@ -61,6 +66,7 @@ class Progress(Pytree, tag="progress"):
     running: Array
     tally: Tally | None = None
     recorded: Array | None = None
+    paid: dict[int, Scored] | None = None
     before: Any = None
 
 
@@ -70,6 +76,7 @@ class Plan(Pytree):
     Attributes:
         history_room: the generations that the program can log, whatever the budget.
         history_length: how many of them the user gets.
+        budget_source: "default", "endless" for `max_evaluations=math.inf` alone, or else None.
     """
 
     problem: Problem
@@ -81,6 +88,7 @@ class Plan(Pytree):
     keep_state: bool = static(default=False)
     resumable: bool = static(default=False)
     history_length: Any = host_only()
+    budget_source: Any = host_only()
 
     @classmethod
     def of(
@@ -99,6 +107,9 @@ class Plan(Pytree):
         num_bits = check_problem(problem).num_bits
         budget = Budget.of(max_generations, max_evaluations, check_algorithm(algorithm), num_bits)
         length = budget.history_length(history)
+        source = (
+            "endless" if is_infinite(max_evaluations) else None if max_evaluations else "default"
+        )
         return cls(
             problem,
             algorithm,
@@ -108,7 +119,14 @@ class Plan(Pytree):
             DEFAULT_HISTORY if length and isinstance(history, bool | np.bool_) else length,
             checks.switch("keep_state", keep_state),
             history_length=length,
+            budget_source=None if max_generations else source,
         )
+
+    def require_an_end(self) -> None:
+        """Refuse a run that nothing would stop."""
+        enabled = self.target.enabled
+        if self.budget_source == "endless" and not (checks.is_traced(enabled) or np.all(enabled)):
+            raise ValueError("max_evaluations=math.inf needs a target or, in solve, max_seconds.")
 
     def begin(self, key: Array) -> Progress:
         """Return a run that has evaluated nothing."""
@@ -123,10 +141,20 @@ class Plan(Pytree):
         if room := self.history_room:
             history = jax.tree.map(lambda x: jnp.zeros(room, x.dtype), state.record.info())
             tally = Tally.empty(self.problem.dtype)
-        can_be_cut = self.resumable and isinstance(state.memory, Place)
-        return Progress(
-            state, history, jnp.bool_(True), tally, jnp.int32(0) if can_be_cut else None
-        )
+        progress = Progress(state, history, jnp.bool_(True), tally)
+        if not (self.resumable and isinstance(state.memory, Place)):
+            return progress
+        paid, zeros = None, jnp.zeros(self.problem.num_bits, bool)
+        if self.problem.host_objectives:
+            widths = {member.ask_rows(len(zeros)) for member in self.members()}
+            paid = {w: Scored(copies(zeros, w), state.record.no_scores(w)) for w in widths}
+        return progress.replace(recorded=jnp.int32(0), paid=paid)
+
+    def members(self) -> Sequence[Algorithm]:
+        """Return the algorithms that take turns; most are their own only member."""
+        if isinstance(self.algorithm, Portfolio):
+            return self.algorithm.members(self.problem.num_bits, self.problem.constrained)
+        return [self.algorithm]
 
     def has_budget(self, state: State) -> Array:
         """Whether a run may evaluate more: in the generation under way, or in another."""

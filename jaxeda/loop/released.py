@@ -89,6 +89,12 @@ def _extended(
 # The states of `Auto`, `GOMEA` and `HillClimber` in files of format version 1.
 
 
+def excuse_old_defaults(saved: dict[str, Any], now: dict[str, Any]) -> None:
+    """Only a user's function could be given a tolerance. The others' default has been corrected."""
+    if saved["settings"]["problem"] not in ("'JaxFunction'", "'PythonFunction'"):
+        saved["settings"]["tolerance"] = now["settings"]["tolerance"]
+
+
 def upgraded_checkpoint(saved: dict[str, Any], plan: Plan) -> dict[str, Any]:
     """Return a checkpoint's content in today's form.
 

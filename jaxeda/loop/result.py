@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxeda._core import extras, fitness_rules, saved_format
 from jaxeda._core.fitness_rules import Sense
-from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.pytree import Pytree, host_only, static
 from jaxeda.algorithms import Info, State
 from jaxeda.loop.summary import Summary, summarise
 
@@ -81,6 +81,7 @@ class Result(Pytree, tag="result"):
     history: Info | None = None
     state: State | None = None
     seed: Any = None
+    _remark: str | None = host_only()
 
     def best_run(self) -> Self:
         """Drop the seed axis, keeping each instance's best run; of equals, the quickest."""
@@ -131,13 +132,13 @@ class Result(Pytree, tag="result"):
     def __repr__(self) -> str:
         if not self._has_values():
             return super().__repr__()
-        title, rows = _describe(jax.device_get(self))
+        title, rows = _describe(self)
         return "\n".join([title, *(f"  {name:<14}{text}" for name, text in rows.items())])
 
     def _repr_html_(self) -> str | None:
         if not self._has_values():
             return None
-        title, rows = _describe(jax.device_get(self))
+        title, rows = _describe(self)
         cell = '<{0} style="text-align: left; overflow-wrap: anywhere">{1}</{0}>'.format
         body = "".join(
             f"<tr>{cell('th', name)}{cell('td', text)}</tr>" for name, text in rows.items()
@@ -162,6 +163,7 @@ def bit_string(bits: Any) -> str:
 
 def _describe(result: Result) -> tuple[str, dict[str, str]]:
     """Return a title, and a few named lines."""
+    remark, result = result._remark, jax.device_get(result)
     shape, best = result.best_fitness.shape, result.best_run()
     runs = " x ".join(map(str, shape)) + " runs" if result.best_fitness.size > 1 else "1 run"
     rows = {
@@ -181,4 +183,6 @@ def _describe(result: Result) -> tuple[str, dict[str, str]]:
     rows["evaluations"] = f"{result.evaluations.mean():,.0f} a run"
     counts = [(np.sum(result.status == status), status.name) for status in Status]
     rows["status"] = ", ".join(f"{n} {name}" for n, name in counts if n)
+    if remark:
+        rows["note"] = remark
     return f"Result of {runs}, {result.sense}imising {result.best_bits.shape[-1]} bits", rows

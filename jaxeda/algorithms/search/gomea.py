@@ -17,7 +17,7 @@ from jaxeda.bits.packed import gather
 from jaxeda.bits.rows import copy_from_donors, empty_rows, from_rows, to_rows
 from jaxeda.bits.sampling import salts_of
 from jaxeda.bits.scored import Scored
-from jaxeda.models.learning.clustering import cluster, distances
+from jaxeda.models.learning.clustering import MOST_BITS, linkage_clusters
 from jaxeda.models.linkage import Linkage
 
 ARRIVING, FLIPPING, MIXING = range(STARTS + 1, STARTS + 4)
@@ -96,7 +96,8 @@ class GOMEA(Phased):
 
     def working_bytes(self, num_bits: int) -> int:
         room = self.num_levels * max(self.level_size, self.ask_rows(num_bits))
-        return 24 * num_bits**2 + room * (num_bits // 2 + 16)
+        tree = 24 * min(num_bits, MOST_BITS) ** 2 + 2 * num_bits**2
+        return tree + room * (num_bits // 2 + 16)
 
     def start(self, key: Array, record: Record, starts: Packed | None) -> State:
         n, count = len(record.best_bits), self.ask_rows(len(record.best_bits))
@@ -124,7 +125,7 @@ class GOMEA(Phased):
         donors, num_donors = gather(pyramid.rows, level), mixes * gather(pyramid.sizes, level)
         clusters = when(
             mixes,
-            lambda _: cluster(key, distances(from_rows(donors, n), num_donors)),
+            lambda _: linkage_clusters(key, from_rows(donors, n), num_donors),
             empty_rows(n, n),
         )
         tree, arrives = Linkage.of(key, clusters), ended <= STARTS

@@ -2,16 +2,35 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxeda._core.lockstep import while_any
 from jaxeda.bits import Packed, count_ones, materialise
 from jaxeda.bits.counting import pair_counts
 from jaxeda.bits.packed import gather
-from jaxeda.bits.rows import single_rows
+from jaxeda.bits.rows import order_by_likeness, single_rows, spread
 from jaxeda.bits.sampling import symmetric_words
 
 _FAR = np.int32(2**31 - 1)
+
+
+WINDOW, MOST_BITS = 512, 2048
+"""Beyond `MOST_BITS`, bits are clustered in windows, so that time and memory stay linear."""
+
+
+def linkage_clusters(key: Array, points: Packed, count: Array) -> Array:
+    """Return the clusters `[n, words]` of the bits of the first `count` points; some are empty."""
+    n = points.num_bits
+    if n <= MOST_BITS:
+        return cluster(key, distances(points, count))
+
+    def of_window(variables: Array) -> Array:
+        clusters = cluster(key, distances(points.padded(0, 1)[variables], count))
+        return spread(clusters, variables, n)
+
+    order = jnp.pad(order_by_likeness(key, points, count), (0, -n % WINDOW), constant_values=n)
+    clusters = lax.map(of_window, order.reshape(-1, WINDOW))
+    return clusters.reshape(len(order), -1)[:n]
 
 
 def distances(points: Packed, count: Array) -> Array:

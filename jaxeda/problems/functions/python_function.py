@@ -9,7 +9,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxeda._core import checks
 from jaxeda._core.fitness_rules import Sense
@@ -48,18 +48,26 @@ class PythonFunction(Problem, tag="PythonFunction"):
         def call(handles: Any, bits: Any, counted: Any) -> tuple[np.ndarray, ...]:
             handles, bits, counted = np.asarray(handles), np.array(bits), np.asarray(counted)
             fitness, violation = np.zeros(counted.shape, dtype), np.zeros(counted.shape, np.float32)
+            known = np.zeros(counted.shape, bool)
             for handle in np.unique(handles):
                 if (own := counted & (handles == handle)[..., None]).any():
-                    bits[own], fitness[own], violation[own] = _OBJECTIVES[handle](bits[own])
-            return (fitness, violation, bits) if repairs else (fitness, violation)
+                    answer = _OBJECTIVES[handle](bits[own])
+                    bits[own], fitness[own], violation[own], known[own] = answer
+            # As bytes, 64 bits get past a thread in which x64 is off.
+            return (fitness[..., None].view(np.uint8), violation, known, bits)[: 3 + repairs]
 
-        bits = unpack(points)
-        results = [jax.ShapeDtypeStruct(size, dtype), jax.ShapeDtypeStruct(size, np.float32), bits]
-        arguments = self.handle, bits, jnp.broadcast_to(counted, size)
-        fitness, violation, *repaired = jax.pure_callback(
-            call, tuple(results[: 2 + repairs]), *arguments, vmap_method="broadcast_all"
+        bits, shape = unpack(points), jax.ShapeDtypeStruct
+        results = (
+            shape((*size, dtype.itemsize), np.uint8),
+            shape(size, np.float32),
+            shape(size, bool),
         )
-        score = Score.of(fitness, self.sense, violation if self.measures else None)
+        arguments = self.handle, bits, jnp.broadcast_to(counted, size)
+        raw, violation, known, *repaired = jax.pure_callback(
+            call, (*results, bits)[: 3 + repairs], *arguments, vmap_method="broadcast_all"
+        )
+        fitness = lax.bitcast_convert_type(raw, dtype).reshape(size)
+        score = Score.of(fitness, self.sense, violation if self.measures else None).only(known)
         return Scored(pack(repaired[0]) if repairs else points, score)
 
     def working_bytes(self, size: int) -> int:
@@ -94,11 +102,12 @@ def from_python(
             with the number of rows varying.
         num_bits, sense, optimum, tolerance: as in `from_function`.
         batched: whether `f`, `violation` and `repair` take many points at once.
-        dtype: holds the fitness. Floats round to it; integers must fit exactly.
+        dtype: holds the fitness. Floats round to it, with a warning if the best then ties with
+            another; integers must fit exactly.
         violation, repair: as in `constrain`, but in Python.
         executor: from `concurrent.futures`, to spread the calls of `f` over threads or processes.
         cache: remember every value for as long as the problem lives, so that `f` sees no point
-            twice. A remembered value still counts as an evaluation.
+            twice. A remembered value still counts as an evaluation. A checkpoint saves them too.
 
     >>> from_python(lambda x: 2.5 if x[0] else -1, 2).evaluate([[1, 0], [0, 1]]).tolist()
     [2.5, -1.0]

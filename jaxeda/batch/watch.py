@@ -1,0 +1,86 @@
+"""The calling thread's part in a job: it compiles, saves, keeps time and takes signals."""
+
+import contextlib
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent import futures
+
+from jaxeda.batch.workers import Workers
+
+_TICK_SECONDS = 0.02
+_GRACE_SECONDS = 1  # Past the deadline, for a batch to end.
+
+
+def watch(
+    workers: Workers,
+    threads: int,
+    save: Callable[[], None],
+    between_saves: float,
+    report: Callable[[], None],
+) -> None:
+    """Run the workers in threads until they end. `save` is called at times, and at any end."""
+    supervisor, last_save, is_late = workers.supervisor, time.perf_counter(), False
+    with futures.ThreadPoolExecutor(threads) as pool:
+        tasks = {pool.submit(workers.work, worker, threads) for worker in range(threads)}
+        try:
+            while tasks and not supervisor.is_stopped:
+                done, tasks = futures.wait(tasks, _TICK_SECONDS, futures.FIRST_EXCEPTION)
+                for task in done:
+                    task.result()
+                workers.program.compile_wanted()
+                report()
+                if tasks and time.perf_counter() - last_save >= between_saves:
+                    save()
+                    last_save = time.perf_counter()
+                if (
+                    tasks
+                    and not is_late
+                    and time.perf_counter() > workers.deadline + _GRACE_SECONDS
+                ):
+                    is_late = True
+                    _overrun(workers)
+        finally:
+            supervisor.stop()
+            if futures.wait(tasks, _TICK_SECONDS).not_done:
+                save()  # A call under way may take long, and a kill may follow.
+                futures.wait(tasks)
+            save()
+    if supervisor.error is not None:
+        raise supervisor.error
+
+
+def _overrun(workers: Workers) -> None:
+    """Cut a Python objective's batch short. Nothing can cut compiled code."""
+    if workers.program.calls_python:
+        workers.supervisor.stop()
+    else:
+        warnings.warn(
+            "max_seconds has passed, but a generation is not cut short, and this one is long. "
+            "A smaller population_size, chunk_size or model makes shorter ones.",
+            RuntimeWarning,
+            stacklevel=6,
+        )
+
+
+@contextlib.contextmanager
+def deferring_sigterm(stop: Callable[[], None]) -> Iterator[None]:
+    """Have SIGTERM call `stop`, and pass it on to the caller's handler after the block."""
+    previous, received = signal.getsignal(signal.SIGTERM), []
+    if previous in (None, signal.SIG_IGN) or threading.current_thread() != threading.main_thread():
+        yield
+        return
+
+    def take(number: int, frame: object) -> None:
+        received.append(number)
+        stop()
+
+    signal.signal(signal.SIGTERM, take)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        if received:
+            signal.raise_signal(signal.SIGTERM)
