@@ -43,8 +43,8 @@ def test_finished_runs_give_their_lanes_away(monkeypatch, compilations):
     targets, held, advance = np.where(np.arange(500) % 10, 0, 99), [], Program.__call__
 
     def counting(self, only, orders, progress, *limits):
-        chunk = advance(self, only, orders, progress, *limits)
         before = np.where(orders[:, 2] == lanes.KEEP, progress.state.generations, 0)
+        chunk = advance(self, only, orders, progress, *limits)
         held.append(self.size * np.max(np.asarray(chunk.progress.state.generations) - before))
         return chunk
 

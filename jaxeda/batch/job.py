@@ -29,6 +29,7 @@ from jaxeda.problems.functions.host_objective import supervising
 from jaxeda.problems.functions.journal import Supervisor
 
 MAX_RUNS = 100_000_000
+_BYTES_A_SECOND = 2e9  # A slice must outlast the copying of its state.
 _DEFAULT_BUDGET = (
     "the default budget ended runs before max_seconds; to use all the time, "
     "give max_evaluations=math.inf"
@@ -103,6 +104,8 @@ class Job:
         ledger, own, supervisor = self._ledger, self.hosts.runs, Supervisor()
         waiting = own[ledger.stages[own] == RUNNING]
         seconds = min(SLICE_SECONDS, self._between_saves, self._max_seconds / 10)
+        if self.hosts.devices[0].platform == "cpu":
+            seconds = max(seconds, self.program.device_bytes / _BYTES_A_SECOND)
         workers = Workers(self.program, ledger, waiting, self._identify, seconds, supervisor)
         with self._held as held:
             if self._checkpoint is not None:

@@ -103,6 +103,7 @@ class Program:
         self.runs_alone, self.shapes = bool(self._family.runs_alone), first.out_info
         memory, kinds = first.memory_analysis(), ("argument", "output", "temp")
         self.device_bytes = sum(getattr(memory, f"{kind}_size_in_bytes", 0) for kind in kinds)
+        self.device_bytes -= getattr(memory, "alias_size_in_bytes", 0)
 
     def place(self, progress: Progress | None = None) -> Progress:
         """Put the lanes' progress on the devices; by default zeros, for lanes yet to begin."""
@@ -166,7 +167,10 @@ class Program:
         if only not in family.functions:
             options = _quick_options() if self._is_quick and only is not None else None
             function = functools.partial(advance_lanes, self._mesh, only)
-            family.functions[only] = jax.jit(function, compiler_options=options)
+            spent = () if self._plan.resumable else 2  # Only a checkpoint reads the last progress.
+            family.functions[only] = jax.jit(
+                function, donate_argnums=spent, compiler_options=options
+            )
         traced = family.functions[only].trace(self._plan, orders, self._progress)
         if only not in family.sizes:
             family.sizes[only] = sum(1 for _ in _equations(traced.jaxpr.jaxpr, set()))

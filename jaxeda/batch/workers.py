@@ -22,6 +22,21 @@ from jaxeda.problems.functions.journal import Supervisor
 SLICE_SECONDS = 0.2
 
 
+class _Pace:
+    """Sizes slices, in rows of batches, to last about `seconds`."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._rate, self._most = seconds, 0.0, 1
+
+    def next_work(self, seconds_left: float) -> int:
+        return max(1, min(int(self._rate * min(self._seconds, seconds_left)), self._most))
+
+    def note(self, ordered: int, worked: int, seconds: float) -> None:
+        if worked >= ordered or seconds > self._seconds:  # One that ended early shows nothing.
+            self._rate = max(1, worked) / seconds
+            self._most = min(max(self._most, 4 * worked), 2**30)
+
+
 class Workers:
     """Shares the waiting runs of a `ledger` among threads, each of which calls `work`.
 
@@ -60,7 +75,7 @@ class Workers:
         program, ledger = self.program, self._ledger
         runs, until = np.full(program.size, -1), np.zeros(program.size)
         orders = np.full((program.size, 3), [0, 0, IDLE], np.uint32)
-        progress, chunk, only, work, rate = program.place(), None, None, 1, 0.0
+        progress, chunk, only, pace = program.place(), None, None, _Pace(self._slice_seconds)
         while time.perf_counter() < self.deadline and not self.supervisor.is_stopped:
             with self.lock:
                 free = np.flatnonzero(runs < 0)[: len(self._waiting)]
@@ -80,12 +95,10 @@ class Workers:
                     return
                 time.sleep(0.005)
             started = time.perf_counter()
-            seconds = min(self._slice_seconds, until[runs >= 0].min() - started)
-            order = max(1, min(int(rate * seconds), work, 2**30))
-            chunk = program(only, orders, progress, order, len(self._waiting) > 0)
+            work = pace.next_work(until[runs >= 0].min() - started)
+            chunk = program(only, orders, progress, work, len(self._waiting) > 0)
             worked, now = int(np.asarray(chunk.work).max()), time.perf_counter()
-            if worked >= order or now - started > seconds:  # One that ended early shows nothing.
-                rate, work = max(1, worked) / (now - started), max(work, 4 * worked)
+            pace.note(work, worked, now - started)
 
             is_over = np.asarray(chunk.stage) != RUNNING
             expired = (until <= now) & (runs >= 0) & ~is_over

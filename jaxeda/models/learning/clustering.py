@@ -60,14 +60,19 @@ def cluster(key: Array, distances: Array) -> Array:
     n = len(distances)
     variables, shift = jnp.arange(n, dtype=jnp.int32), n.bit_length()
     scale = max(1, min(2**16, 2**32 // n**2))  # Whole sums stay exactly symmetric.
-    noise = materialise((symmetric_words(key, n) >> 28).astype(jnp.int32))
+    spare = min(max(4, shift - 3), 8)  # With too little noise, many copies take many rounds.
+    noise = materialise((symmetric_words(key, n) >> (32 - spare)).astype(jnp.int32))
 
     def merge(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         sums, sizes, members, nodes, clusters = carry
         # A key holds a mean distance, noise to break its ties, and whose it is.
         shares = materialise(1 / jnp.maximum(sizes, 1).astype(jnp.float32))
-        means = sums.astype(jnp.float32) * (shares[:, None] * shares) * (2 ** (26 - shift) / scale)
-        keys = (((means.astype(jnp.int32) << 4) + noise) << shift) | variables[:, None]
+        means = (
+            sums.astype(jnp.float32)
+            * (shares[:, None] * shares)
+            * (2 ** (30 - spare - shift) / scale)
+        )
+        keys = (((means.astype(jnp.int32) << spare) + noise) << shift) | variables[:, None]
         keys = jnp.where((sizes[:, None] > 0) & (variables[:, None] != variables), keys, _FAR).min(
             0
         )
@@ -80,7 +85,7 @@ def cluster(key: Array, distances: Array) -> Array:
 
         merged, size = members | gather(members, partner), sizes + gather(sizes, partner)
         # A cluster is stored in the row of the partner that went, and `nodes` remembers which.
-        dropped = jnp.where((grows | goes) & (keys >> (shift + 4) == 0), nodes, n)
+        dropped = jnp.where((grows | goes) & (keys >> (shift + spare) == 0), nodes, n)
         clusters = jnp.where(
             (goes & (size < n))[:, None], merged, clusters.at[dropped].set(0, mode="drop")
         )
