@@ -1,7 +1,6 @@
 """Users' JAX functions, traced once into a static program and the arrays that it reads."""
 
 import dataclasses
-import hashlib
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -13,6 +12,8 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 
 from jaxeda._core import fitness_rules
 from jaxeda._core.pytree import Pytree, static
+from jaxeda.problems.functions.fingerprints import fingerprint
+from jaxeda.problems.functions.wide_integers import refuse_wrapped
 
 _UNTRACEABLE = (
     jax.errors.ConcretizationTypeError,
@@ -46,12 +47,13 @@ class Traced(Pytree):
                 f"JAX cannot trace {name} ({type(error).__name__}). Write it with jax.numpy "
                 "and without Python branches on x, or wrap it with jaxeda.problems.from_python."
             ) from error
-        return cls(
-            list(map(_snapshot, traced.consts)), _Program(_fingerprint(traced), traced.jaxpr)
-        )
+        refuse_wrapped(name, traced, function, inputs)
+        program = _Program(fingerprint(traced.jaxpr), traced.jaxpr)
+        return cls(list(map(_snapshot, traced.consts)), program)
 
     def __call__(self, *inputs: Any) -> Array:
-        return jax.core.eval_jaxpr(self.program.jaxpr, self.captured, *jax.tree.leaves(inputs))[0]
+        function = jaxpr_as_fun(ClosedJaxpr(self.program.jaxpr, self.captured))
+        return function(*jax.tree.leaves(inputs))[0]
 
     @property
     def dtype(self) -> np.dtype:
@@ -94,17 +96,3 @@ def check_args(args: Any) -> tuple[Any, ...]:
 def _snapshot(value: Any) -> Array:
     """Return `value` as a JAX array that later writes to a NumPy array cannot change."""
     return value if isinstance(value, Array) else jnp.array(value, copy=True)
-
-
-def _fingerprint(traced: ClosedJaxpr) -> object:
-    """Digest the lowered program, which spells out every constant that is not a leaf."""
-    inputs = [var.aval for var in (*traced.jaxpr.constvars, *traced.jaxpr.invars)]
-    count = len(traced.consts)
-
-    def objective(*values: Array) -> Any:
-        return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, values[:count]))(*values[count:])
-
-    text = jax.jit(objective, keep_unused=True).trace(*inputs).lower().as_text()
-    if "callback" in text:  # The text does not say which Python function is called.
-        return object()
-    return hashlib.sha256(text.encode()).digest()
