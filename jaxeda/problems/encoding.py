@@ -4,10 +4,11 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeda._core import checks
+from jaxeda._core import checks, fitness_rules
 
 MAX_VALUES = 2**30
 
@@ -44,17 +45,15 @@ class Encoding:
             raise ValueError(f"Expected values for {list(self.variables)}, got {list(values)}.")
         bits: list[int] = []
         for (name, options), width in zip(self.variables.items(), self._widths, strict=True):
-            value = values[name].item() if hasattr(values[name], "item") else values[name]
-            if value not in options:
-                raise ValueError(f"{name} must be one of {options}, got {value!r}.")
-            position = options.index(value)
+            position = _position(name, options, values[name])
             bits += [(position ^ position >> 1) >> place & 1 for place in reversed(range(width))]
         return np.array(bits, np.int32)
 
     def decode(self, bits: Any) -> dict[str, Any]:
         """Return the values of one point `[num_bits]`: Python objects, or arrays if it is traced.
 
-        Inside a JAX function, categories must be numbers; for others, use `positions`.
+        Inside a JAX function, categories must be numbers that one dtype holds, and come in that
+        dtype; for others, use `positions`.
         """
         positions = self.positions(bits)
         return {name: _pick(name, self.variables[name], at) for name, at in positions.items()}
@@ -87,11 +86,48 @@ def _values(name: str, kind: Any) -> Sequence[Any]:
     return tuple(kind.tolist() if isinstance(kind, np.ndarray) else kind)
 
 
+def _position(name: str, options: Sequence[Any], value: Any) -> int:
+    """Find a value among categories that may be equal but of different types, as 1 and True are."""
+    plain = value.item() if hasattr(value, "item") and np.size(value) == 1 else value
+    if isinstance(options, range):
+        if plain in options:
+            return options.index(plain)
+    else:
+        same = (at for at, option in enumerate(options) if option is value)
+        if (position := next(same, None)) is not None:
+            return position
+        if equal := [at for at, option in enumerate(options) if _equal(option, plain)]:
+            likeness = [_types(value), _types(plain)]
+            alike = (at for types in likeness for at in equal if _types(options[at]) == types)
+            return next(alike, equal[0])
+    raise ValueError(f"{name} must be one of {options}, got {plain!r}.")
+
+
+def _equal(first: Any, second: Any) -> bool:
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+        return np.array_equal(first, second)
+    return bool(np.all(first == second))
+
+
+def _types(value: Any) -> Any:
+    return (type(value), *map(_types, value)) if isinstance(value, tuple | list) else type(value)
+
+
 def _pick(name: str, values: Sequence[Any], position: Any) -> Any:
     if not checks.is_traced(position):
         return values[position]
     if isinstance(values, range):
-        return values.start + values.step * position
-    if not all(isinstance(value, numbers.Real) for value in values):
+        dtype = jax.dtypes.canonicalize_dtype(int)
+        fitness_rules.convert(name, np.array([values[0], values[-1]], object), dtype, "max")
+        # Both ends fit, so the result does, even if the step or a product wraps on the way.
+        step = np.array(values.step % 2**64, np.uint64).astype(dtype)
+        return values.start + step * position.astype(dtype)
+    if not all(isinstance(value, numbers.Real | np.bool_) for value in values):
         raise TypeError(f"JAX cannot hold the categories of {name}: use encoding.positions(x).")
+    whole = [int(value) for value in values if isinstance(value, numbers.Integral)]
+    dtype = jnp.result_type(*dict(zip(map(type, values), values, strict=True)).values())
+    if dtype.kind != "b":
+        fitness_rules.convert(name, np.array(whole, object), dtype, "max")
+    if fitness_rules.is_float(dtype):
+        fitness_rules.convert(name, np.array(values, float), dtype, "max")
     return jnp.asarray(values)[position]
