@@ -141,7 +141,8 @@ class Plan(Pytree):
 
     def is_reached(self, best: Score) -> Array:
         """Whether a point is a success."""
-        return self.target.is_reached(best, self.problem.tolerance)
+        tolerance = self.problem._tolerance_at(self.target.value, self.problem.tolerance)
+        return self.target.is_reached(best, tolerance)
 
     @jax.jit
     def conclude(self, progress: Progress) -> Result:

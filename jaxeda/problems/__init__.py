@@ -19,6 +19,7 @@ from jaxeda.problems.functions.constraints import constrain
 from jaxeda.problems.functions.jax_function import from_function
 from jaxeda.problems.functions.python_function import from_ioh, from_python
 from jaxeda.problems.structured.clauses import maxsat
+from jaxeda.problems.structured.dimod_models import from_dimod
 from jaxeda.problems.structured.knapsacks import knapsack
 from jaxeda.problems.structured.quadratic import ising, maxcut, qubo
 
@@ -29,6 +30,7 @@ __all__ = [
     "constrain",
     "deceptive3",
     "first_polytree5",
+    "from_dimod",
     "from_function",
     "from_ioh",
     "from_python",

@@ -28,7 +28,8 @@ class Problem(Pytree):
         sense: "max" or "min".
         optimum: the best value if `has_optimum`, else zero. Its dtype is that of the fitness.
         has_optimum: whether the best value is known.
-        tolerance: how far short of a target still counts as reaching it.
+        tolerance: how far short of a target still counts as reaching it. Where weights are summed
+            in floats, the default is the rounding of a good point's sum, and follows the target.
         labels: the name of each bit, if the problem came with names; else None.
     """
 
@@ -128,6 +129,17 @@ class Problem(Pytree):
         """Estimate the memory that scoring `size` points takes, beyond the points themselves."""
         return 64 * size
 
+    def _tolerance_at(self, target: Array, tolerance: Array) -> Array:
+        """Return what holds at `target`, given the `tolerance` of this problem or its wrapper."""
+        return tolerance
+
+    def _in_order(self, labels: tuple[Hashable, ...]) -> Self:
+        """Return one instance for a stack whose bits have its `labels` in another order."""
+        raise ValueError(
+            "These problems have the same labels in different orders, so a bit of their stack "
+            "would have several meanings. Build them all with one list in labels=."
+        )
+
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
         """Pad instances of this kind to common shapes, for `stack`."""
@@ -180,7 +192,13 @@ class Wrapper(Problem):
         return self.inner.host_objectives
 
     def with_sense(self, sense: Sense | None) -> Self:
-        return super().with_sense(sense).replace(inner=self.inner.with_sense(sense))
+        inner, tolerance = self.inner.with_sense(sense), self.tolerance
+        if inner.tolerance is not self.inner.tolerance:
+            tolerance = jnp.where(tolerance == self.inner.tolerance, inner.tolerance, tolerance)
+        return super().with_sense(sense).replace(inner=inner, tolerance=tolerance)
+
+    def _tolerance_at(self, target: Array, tolerance: Array) -> Array:
+        return self.inner._tolerance_at(target, tolerance)
 
     def working_bytes(self, size: int) -> int:
         return self.inner.working_bytes(size) + self.num_bits * size // 4

@@ -1,6 +1,6 @@
 """Problems made from other problems: `scramble`, `shuffle` and `stack`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Self
 
 import jax
@@ -55,6 +55,9 @@ class Shuffled(Wrapper, tag="Shuffled"):
             points = points.with_rows(self.order, scored.points)
         return scored.replace(points=points)
 
+    def _in_order(self, labels: tuple[Hashable, ...]) -> Self:
+        return self  # An order of its own is the purpose of a shuffle.
+
 
 def scramble(problem: Problem, num_maps: int, seed: int = 0) -> Problem:
     """Hide `problem` behind `num_maps` random XOR maps and random bit flips, drawn from `seed`.
@@ -75,18 +78,20 @@ def scramble(problem: Problem, num_maps: int, seed: int = 0) -> Problem:
 
 
 def shuffle(problem: Problem, seed: int = 0) -> Problem:
-    """Put the variables of `problem` in a random order, drawn from `seed`."""
+    """Put the variables of `problem` in a random order, drawn from `seed`. Labels move along."""
     if check_problem(problem).batch_shape:
         return stack([shuffle(instance, seed) for instance in problem])
     rng = np.random.default_rng(checks.integer("seed", seed, minimum=0))
     order = rng.permutation(problem.num_bits).astype(np.int32)
-    return Shuffled.around(problem, jnp.asarray(order)).replace(labels=None)
+    labels = problem.labels and tuple(problem.labels[bit] for bit in np.argsort(order))
+    return Shuffled.around(problem, jnp.asarray(order)).replace(labels=labels)
 
 
 def stack(problems: Iterable[Problem]) -> Problem:
     """Join instances of one kind, sense and `num_bits` along a new leading axis.
 
     Edges, clauses and maps are padded to the longest, and labels are kept if all have the same.
+    Graphs with the same nodes in different orders are put in the order of the first.
     The stack can be indexed, iterated and vmapped over.
     """
     instances = [check_problem(problem) for problem in problems]
@@ -94,6 +99,21 @@ def stack(problems: Iterable[Problem]) -> Problem:
         raise ValueError("stack needs at least one problem.")
     if any(problem.batch_shape for problem in instances):
         raise ValueError("stack takes single instances; join stacks with stack([*first, *second]).")
+    instances = _in_one_order(instances)
     labels = {problem.labels for problem in instances}
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *aligned(instances))
     return stacked.replace(labels=labels.pop() if len(labels) == 1 else None)
+
+
+def _in_one_order(instances: list[Problem]) -> list[Problem]:
+    """Give instances with the same labels one order. Bits without labels go by their numbers."""
+    if all(problem.labels is None for problem in instances):
+        return instances
+    orders = [problem.labels or tuple(range(problem.num_bits)) for problem in instances]
+    if len(set(map(frozenset, orders))) > 1 or len(set(orders[0])) < len(orders[0]):
+        return instances
+    first = next((i for i, problem in enumerate(instances) if problem.labels is None), 0)
+    return [
+        problem if order == orders[first] else problem._in_order(orders[first])
+        for problem, order in zip(instances, orders, strict=True)
+    ]

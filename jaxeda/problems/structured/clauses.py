@@ -12,13 +12,14 @@ from jaxeda._core import checks, fitness_rules
 from jaxeda.bits.packed import Packed, join_rows
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.problems.structured.graphs import MAX_NODES
-from jaxeda.problems.structured.terms import Terms, rounding, summable
+from jaxeda.problems.structured.rounding import Rounding, Summed
+from jaxeda.problems.structured.terms import Terms, summable
 
 Clauses = dict[int, Terms]
 """Clauses by their class of length: class c has those of up to `4 ** c` literals."""
 
 
-class MaxSat(Problem, tag="MaxSat"):
+class MaxSat(Summed, tag="MaxSat"):
     """See `maxsat`. Terms read from n rows of bits, n of their negations, and one of ones."""
 
     soft: Clauses
@@ -44,7 +45,12 @@ class MaxSat(Problem, tag="MaxSat"):
 
 
 def maxsat(
-    clauses: Any, weights: Any = None, *, num_bits: int | None = None, optimum: float | None = None
+    clauses: Any,
+    weights: Any = None,
+    *,
+    num_bits: int | None = None,
+    optimum: float | None = None,
+    tolerance: float | None = None,
 ) -> Problem:
     """Minimise the weight of the clauses that have no true literal.
 
@@ -56,6 +62,7 @@ def maxsat(
             violation is then the number of hard clauses that it falsifies.
         num_bits: by default the largest variable named.
         optimum: the least weight, if known.
+        tolerance: as in `qubo`.
 
     >>> problem = maxsat([[1, 2], [-1], [-2]], weights=[float("inf"), 3, 5])
     >>> points = [[0, 0], [1, 0], [0, 1]]
@@ -69,11 +76,16 @@ def maxsat(
         num_bits = num_bits or matrix.shape[1]
     else:
         literals, lengths = _flatten(clauses)
-    return from_literals(literals, lengths, weights, num_bits, optimum)
+    return from_literals(literals, lengths, weights, num_bits, optimum, tolerance)
 
 
 def from_literals(
-    literals: np.ndarray, lengths: np.ndarray, weights: Any, num_bits: Any, optimum: Any = None
+    literals: np.ndarray,
+    lengths: np.ndarray,
+    weights: Any,
+    num_bits: Any,
+    optimum: Any = None,
+    tolerance: Any = None,
 ) -> MaxSat:
     """As `maxsat`, given all `literals` in a row, and how many of them each clause has."""
     largest = int(np.abs(literals).max(initial=1))
@@ -93,11 +105,12 @@ def from_literals(
     rows = np.append(np.where(literals > 0, literals - 1 + n, -literals - 1), 2 * n)
     starts = np.where(lengths > 0, np.cumsum(lengths) - lengths, len(literals))
     ones = np.ones(is_hard.sum(), jax.dtypes.canonicalize_dtype(int))
-    return MaxSat(
+    problem = MaxSat(
         _by_length(rows, starts[~is_hard], lengths[~is_hard], costs),
         _by_length(rows, starts[is_hard], lengths[is_hard], ones),
-        **common_fields(n, "min", costs.dtype, optimum, rounding(costs)),
+        **common_fields(n, "min", costs.dtype, optimum),
     )
+    return problem._rounded(Rounding.of_weights(costs, optimum), tolerance)
 
 
 def _flatten(clauses: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """Matrices, graphs and dictionaries, all read as lists of weighted pairs."""
 
 import numbers
+import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -21,24 +22,64 @@ class Graph(NamedTuple):
     labels: tuple[Hashable, ...] | None = None
 
 
-def as_graph(source: Any, undirected: bool, nodes: Iterable[Hashable] = ()) -> Graph:
-    """Read what a user has. A `Graph` is returned as it is.
+def as_graph(
+    source: Any, undirected: bool, nodes: Iterable[Hashable] = (), labels: Any = None
+) -> Graph:
+    """Read what a user has. A `Graph` keeps its edges as they are.
 
     Args:
         source: a square matrix, dense or SciPy sparse; a NetworkX graph; or `{(i, j): weight}`.
         undirected: whether (i, j) and (j, i) in a matrix or a dictionary name one edge.
         nodes: further nodes that a dictionary need not name.
+        labels: as in `qubo`.
     """
     if isinstance(source, Graph):
-        return source
+        return with_labels(source, labels)
     if hasattr(source, "is_directed"):
         if undirected and source.is_directed():
             raise ValueError("The graph must be undirected: use graph.to_undirected().")
         edges = list(source.edges(data="weight", default=1))
-        return _labelled(source, [edge[:2] for edge in edges], [edge[2] for edge in edges])
-    is_dictionary = isinstance(source, Mapping) and not hasattr(source, "tocoo")
-    graph = _from_dictionary(source, nodes) if is_dictionary else _from_matrix(source)
-    return once_each(graph) if undirected else graph
+        graph = _labelled(source, [edge[:2] for edge in edges], [edge[2] for edge in edges])
+        return with_labels(graph, labels)
+    graph = (
+        _from_dictionary(source, nodes, labels) if is_dictionary(source) else _from_matrix(source)
+    )
+    return with_labels(once_each(graph) if undirected else graph, labels)
+
+
+def is_dictionary(source: Any) -> bool:
+    """Whether it is a mapping, but not one of SciPy's matrices."""
+    return isinstance(source, Mapping) and not hasattr(source, "tocoo")
+
+
+def is_pair(key: Any) -> bool:
+    """Whether it could name an edge."""
+    return isinstance(key, tuple) and len(key) == 2
+
+
+def lists_nodes(labels: Any) -> bool:
+    """Whether the keyword `labels` gives the nodes themselves."""
+    return labels is not None and not isinstance(labels, bool | np.bool_)
+
+
+def with_labels(graph: Graph, labels: Any) -> Graph:
+    """Put named nodes in the order that `labels` lists, or give its names to a matrix's rows."""
+    if not lists_nodes(labels):
+        return graph
+    if isinstance(labels, str | set | frozenset) or not isinstance(labels, Iterable):
+        raise TypeError(f"labels must be True, False or a list of the nodes, got {labels!r}.")
+    names = tuple(labels.tolist() if hasattr(labels, "tolist") else labels)
+    bit = {name: index for index, name in enumerate(names)}
+    if twice := [name for index, name in enumerate(names) if bit[name] != index]:
+        raise ValueError(f"labels lists {twice[0]!r} twice.")
+    if graph.labels is None:
+        if len(names) != graph.num_nodes:
+            raise ValueError(f"Expected {graph.num_nodes:,} labels, got {len(names):,}.")
+        return graph._replace(labels=names)
+    if missing := [name for name in graph.labels if name not in bit]:
+        raise ValueError(f"labels must list every node, but {missing[0]!r} is missing.")
+    places = np.array([bit[name] for name in graph.labels], np.int64)
+    return Graph(len(names), places[graph.pairs], graph.weights, names)
 
 
 def added_up(graph: Graph) -> Graph:
@@ -87,19 +128,34 @@ def _from_matrix(matrix: Any) -> Graph:
     return Graph(check_square(values), np.argwhere(values), values[values != 0], labels)
 
 
-def _from_dictionary(weights: Mapping[Any, Any], nodes: Iterable[Hashable]) -> Graph:
+def _from_dictionary(weights: Mapping[Any, Any], nodes: Iterable[Hashable], labels: Any) -> Graph:
     for key in weights:
-        if not isinstance(key, tuple) or len(key) != 2:
+        if not is_pair(key):
             raise TypeError(f"Each key must be a pair (i, j), got {key!r}.")
-    labels: dict[Any, None] = dict.fromkeys([*(node for pair in weights for node in pair), *nodes])
-    if not all(isinstance(label, numbers.Integral) and int(label) >= 0 for label in labels):
-        graph = _labelled(labels, list(weights), list(weights.values()))
+    names: dict[Any, None] = dict.fromkeys([*(node for pair in weights for node in pair), *nodes])
+    numbered = all(isinstance(name, numbers.Integral) and int(name) >= 0 for name in names)
+    if not numbered or lists_nodes(labels) or labels:
+        graph = _labelled(names, list(weights), list(weights.values()))
     else:
-        count = checks.integer("The number of nodes", max(labels, default=-1) + 1, 1, MAX_NODES)
+        count = _count_numbered(names, is_settled=labels is not None)
         pairs = np.array(list(weights), np.int64).reshape(-1, 2)
         graph = Graph(count, pairs, finite("Weights", list(weights.values())))
     nonzero = graph.weights != 0
     return graph._replace(pairs=graph.pairs[nonzero], weights=graph.weights[nonzero])
+
+
+def _count_numbered(nodes: Mapping[Any, None], is_settled: bool) -> int:
+    """Return how many bits there are if each node's number is its bit."""
+    count = checks.integer("The number of nodes", int(max(nodes, default=-1)) + 1)
+    cause = f"The {len(nodes):,} nodes' numbers are taken as positions, which makes {count:,} bits"
+    if count > MAX_NODES:
+        raise ValueError(
+            f"{cause}, but there can be at most {MAX_NODES:,}. With labels=True they are names."
+        )
+    if not is_settled and count > max(2 * len(nodes), len(nodes) + 32):
+        cure = "Say labels=True if they are names, or labels=False if this is meant."
+        warnings.warn(f"{cause}. {cure}", stacklevel=6)
+    return count
 
 
 def _labelled(labels: Iterable[Hashable], pairs: list[Any], weights: list[Any]) -> Graph:

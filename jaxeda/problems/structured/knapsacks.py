@@ -6,30 +6,63 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxeda._core import checks
+from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import total_violation
 from jaxeda.bits import Packed
 from jaxeda.bits.counting import sum_bits
+from jaxeda.bits.packed import in_groups
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields
-from jaxeda.problems.structured.terms import finite, for_products, product, rounding, summable
+from jaxeda.problems.structured.rounding import Rounding, Summed
+from jaxeda.problems.structured.terms import finite, for_products, product, summable
 
-MAX_ENTRIES = 100_000_000
 _MOST_DECIMALS = 9
+_DENSE_SHARE = 1 / 16  # Of the entries of a sparse matrix, above which a product is faster.
 
 
-class Knapsack(Problem, tag="Knapsack"):
+class Entries(Pytree):
+    """A sparse matrix: the int32 `rows` and `columns` `[k]` of its `values` `[k]`."""
+
+    rows: Array
+    columns: Array
+    values: Array
+
+    @classmethod
+    def of(cls, matrix: Any) -> Self:
+        """List the entries of a dense matrix."""
+        rows, columns = np.argwhere(matrix := np.asarray(matrix)).T.astype(np.int32)
+        return cls(*map(jnp.asarray, (rows, columns, matrix[rows, columns])))
+
+    def padded(self, length: int, dtype: Any) -> Self:
+        """Return it with `length` entries, and values in `dtype`."""
+        host = jax.device_get(self)
+        host = host.replace(values=host.values.astype(dtype))
+        return jax.tree.map(lambda leaf: jnp.asarray(np.pad(leaf, (0, length - len(leaf)))), host)
+
+    def times(self, bits: Array, num_rows: int) -> Array:
+        """Return the product `[num_rows, size]` with `bits` `[n, size]`, a block at a time."""
+
+        def add(loads: Array, block: Entries) -> tuple[Array, None]:
+            terms = block.values[:, None] * bits[block.columns].astype(loads.dtype)
+            return loads.at[block.rows].add(terms), None
+
+        length = max(1, min(len(self.values), num_rows + len(bits)))
+        blocks = jax.tree.map(lambda leaf: in_groups(leaf, length), self)
+        return lax.scan(add, jnp.zeros((num_rows, bits.shape[1]), self.values.dtype), blocks)[0]
+
+
+class Knapsack(Summed, tag="Knapsack"):
     """See `knapsack`.
 
     Attributes:
         profits: `[n]`.
-        weights, capacities: `[m, n]` and `[m]`, as multiples of `unit`.
+        weights, capacities: `[m, n]`, dense or sparse, and `[m]`, as multiples of `unit`.
     """
 
     profits: Array
-    weights: Array
+    weights: Array | Entries
     capacities: Array
     unit: Array
 
@@ -42,32 +75,48 @@ class Knapsack(Problem, tag="Knapsack"):
 
     def score_violation(self, points: Packed) -> Array:
         def excess(bits: Array, _: Array) -> Array:
-            loads = product(self.weights, bits, self.capacities.dtype)
+            if isinstance(self.weights, Entries):
+                loads = self.weights.times(bits, len(self.capacities))
+            else:
+                loads = product(self.weights, bits, self.capacities.dtype)
             return total_violation(jnp.maximum(loads.T, self.capacities) - self.capacities)
 
         return self.unit * map_tiles(excess, points)
 
     def working_bytes(self, size: int) -> int:
-        return 64 * size + 4 * sum(self.weights.shape[-2:]) * tile_size(size)
+        copies = 3 if isinstance(self.weights, Entries) else 1
+        return 64 * size + 4 * copies * (self.capacities.shape[-1] + self.num_bits) * tile_size(
+            size
+        )
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
         most = max(len(problem.capacities) for problem in problems)
         dtype = jnp.result_type(*(problem.capacities for problem in problems))
-        all_fast = all(problem.weights.dtype == np.float32 for problem in problems)
+        forms = [problem.weights for problem in problems]
+        if any(isinstance(form, Entries) for form in forms):
+            lists = [form if isinstance(form, Entries) else Entries.of(form) for form in forms]
+            longest = max(len(entries.values) for entries in lists)
+            forms = [entries.padded(longest, dtype) for entries in lists]
+        all_fast = all(getattr(form, "dtype", None) == np.float32 for form in forms)
 
-        def padded(problem: Self) -> Self:
+        def padded(problem: Self, weights: Array | Entries) -> Self:
             padding = 0, most - len(problem.capacities)
-            weights = problem.weights if all_fast else problem.weights.astype(dtype)
+            if not isinstance(weights, Entries):
+                weights = jnp.pad(weights if all_fast else weights.astype(dtype), (padding, (0, 0)))
             capacities = jnp.pad(problem.capacities.astype(dtype), padding)
-            weights = jnp.pad(weights, (padding, (0, 0)))
             return problem.replace(weights=weights, capacities=capacities)
 
-        return [padded(problem) for problem in problems]
+        return [padded(problem, form) for problem, form in zip(problems, forms, strict=True)]
 
 
 def knapsack(
-    profits: Any, weights: Any, capacities: Any, *, optimum: float | None = None
+    profits: Any,
+    weights: Any,
+    capacities: Any,
+    *,
+    optimum: float | None = None,
+    tolerance: float | None = None,
 ) -> Problem:
     """Maximise `profits @ x` subject to `weights @ x <= capacities`.
 
@@ -76,19 +125,21 @@ def knapsack(
 
     Args:
         profits: `[n]`.
-        weights: `[n]`, or `[m, n]` for m constraints, dense or SciPy sparse.
+        weights: `[n]`, or `[m, n]` for m constraints, dense or SciPy sparse. Sparse ones cost
+            time and memory by their entries.
         capacities: a number, or `[m]`.
         optimum: the best profit, if known.
+        tolerance: as in `qubo`.
 
     >>> problem = knapsack([3, 4, 5], [0.1, 0.2, 0.25], 0.3)
     >>> problem.evaluate([1, 1, 0]).item(), problem.violation([1, 1, 0]).item()
     (7, 0.0)
     """
     profits = finite("Profits", profits)
-    if hasattr(weights, "toarray"):
-        checks.integer("The number of weights", np.prod(weights.shape), maximum=MAX_ENTRIES)
-        weights = weights.toarray()
-    weights = np.atleast_2d(finite("Weights", weights))
+    if is_sparse := hasattr(weights, "tocoo"):
+        weights = weights.tocoo().reshape(-1, weights.shape[-1])
+    else:
+        weights = np.atleast_2d(finite("Weights", weights))
     capacities = np.atleast_1d(finite("Capacities", capacities))
     are_vectors = profits.ndim == capacities.ndim == 1
     if not are_vectors or weights.shape != (len(capacities), len(profits)):
@@ -97,25 +148,47 @@ def knapsack(
             f"{profits.shape}, {weights.shape} and {capacities.shape}."
         )
     profits = summable("Profits", profits)
+    held, limits, unit = (_sparse if is_sparse else _dense)(weights, capacities)
+    fields = common_fields(len(profits), "max", profits.dtype, optimum)
+    problem = Knapsack(jnp.asarray(profits), held, jnp.asarray(limits), jnp.float32(unit), **fields)
+    return problem._rounded(Rounding.of_weights(profits, optimum), tolerance)
+
+
+def _dense(weights: np.ndarray, capacities: np.ndarray) -> tuple[Array, np.ndarray, float]:
+    """Return the weights `[m, n]` and the capacities `[m]` in one dtype, and their unit."""
     table, unit = _in_whole_units(np.column_stack([weights, -1 * capacities.astype(object)]))
     table = summable("Weights", table)
-    return Knapsack(
-        jnp.asarray(profits),
-        for_products(table[:, :-1]),
-        jnp.asarray(-table[:, -1]),
-        jnp.float32(unit),
-        **common_fields(len(profits), "max", profits.dtype, optimum, rounding(profits)),
-    )
+    return for_products(table[:, :-1]), -table[:, -1], unit
 
 
-def _in_whole_units(table: np.ndarray) -> tuple[np.ndarray, float]:
-    """Scale decimals to whole numbers, if their sums then fit an integer. Returns the unit too."""
+def _sparse(weights: Any, capacities: np.ndarray) -> tuple[Array | Entries, np.ndarray, float]:
+    """As `_dense`, for SciPy's COO matrix. Repeated entries add up."""
+    data, count = finite("Weights", weights.data), weights.nnz
+    is_wide = max(np.abs(x.astype(float)).max(initial=0) for x in (data, capacities)) >= 2**53
+    kind = object if is_wide else float
+    rows = np.append(weights.row, np.arange(len(capacities)))
+    table, unit = _in_whole_units(np.append(data.astype(kind), -capacities.astype(kind)), rows)
+    table = summable("Weights", table, rows=rows)
+    if count <= _DENSE_SHARE * weights.shape[0] * weights.shape[1]:
+        parts = weights.row.astype(np.int32), weights.col.astype(np.int32), table[:count]
+        return Entries(*map(jnp.asarray, parts)), -table[count:], unit
+    matrix = np.zeros(weights.shape, table.dtype)
+    np.add.at(matrix, (weights.row, weights.col), table[:count])
+    return for_products(matrix), -table[count:], unit
+
+
+def _in_whole_units(table: np.ndarray, rows: np.ndarray | None = None) -> tuple[np.ndarray, float]:
+    """Scale decimals to whole numbers, if their sums then fit an integer. Returns the unit too.
+
+    The `table` is a matrix, or a list of entries with their `rows`.
+    """
     wide, limit = table.astype(np.float64), np.iinfo(jax.dtypes.canonicalize_dtype(int)).max
     if np.all(wide == np.round(wide)):
         return table, 1
     for decimals in range(1, _MOST_DECIMALS + 1):
         whole = np.round(wide * 10**decimals)
-        if np.abs(whole).sum(-1).max() > limit:
+        loads = np.abs(whole).sum(-1) if rows is None else np.bincount(rows, np.abs(whole))
+        if loads.max() > limit:
             break
         # Decimals that passed through float32 are still decimals.
         nearest = whole / 10**decimals

@@ -1,33 +1,36 @@
 """Problems that weigh pairs of bits: QUBO, Max-Cut and the Ising model."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
 from jaxeda.bits import Packed
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields
-from jaxeda.problems.structured.graphs import Graph, as_graph, check_square
-from jaxeda.problems.structured.terms import (
-    Terms,
-    finite,
-    for_products,
-    product,
-    rounding,
-    summable,
+from jaxeda.problems.structured import spins
+from jaxeda.problems.structured.descent import good_sums
+from jaxeda.problems.structured.graphs import (
+    Graph,
+    as_graph,
+    check_square,
+    lists_nodes,
+    with_labels,
 )
+from jaxeda.problems.structured.rounding import Rounding, Summed
+from jaxeda.problems.structured.terms import Terms, finite, for_products, product, summable
 
 # The share of a matrix's entries above which a product beats a list: counting is the faster list.
 _DENSE_SHARE = {"unit": 1 / 2, "weighted": 1 / 8}
 
 
-class Quadratic(Problem):
+class Quadratic(Summed):
     """Weights on pairs: `Terms` if they are sparse, else a matrix, symmetric for a graph."""
 
     pairs: Terms | Array
@@ -55,6 +58,69 @@ class Quadratic(Problem):
         lists = Terms.align([problem._as_terms() for problem in problems])
         return [p.replace(pairs=terms) for p, terms in zip(problems, lists, strict=True)]
 
+    def with_sense(self, sense: Sense | None) -> Self:
+        turned = super().with_sense(sense)
+        if turned is self or (old := self.rounding) is None:
+            return turned
+        if self.batch_shape:
+            instances = [problem.with_sense(sense) for problem in self]
+            return jax.tree.map(lambda *x: jnp.stack(x), *instances).replace(labels=self.labels)
+        new, is_default = turned._measure_rounding(None), self.tolerance == old.stated
+        return turned.replace(
+            rounding=new.replace(stated=jnp.where(is_default, new.stated, old.stated)),
+            tolerance=jnp.where(is_default, new.stated, self.tolerance),
+        )
+
+    def _with_tolerance(self, tolerance: Any, optimum: Any) -> Self:
+        is_exact = not fitness_rules.is_float(self.dtype)
+        return self._rounded(None if is_exact else self._measure_rounding(optimum), tolerance)
+
+    def _measure_rounding(self, optimum: Any) -> Rounding:
+        """Find the rounding of the sums that good points take."""
+        scale, constant = self._affine()
+        constant = constant if checks.is_traced(constant) else float(constant)
+        sign, cut = 1 if self.sense == "min" else -1, not isinstance(self, Qubo)
+        value, magnitude, count = good_sums(sign * self._as_matrix(), cut)
+        best = constant + scale * sign * value if optimum is None else optimum
+        return Rounding.of(self.dtype, scale * (magnitude + value), count, best, constant)
+
+    def _affine(self) -> tuple[int, Any]:
+        """Return what the pairs' weight is multiplied by, and what is added then."""
+        return 1, 0
+
+    def _as_matrix(self) -> Any:
+        """Return the dense form's matrix: in NumPy or SciPy, unless it is traced."""
+        pairs, side = self.pairs, self.num_bits + isinstance(self, Ising)
+        if not isinstance(pairs, Terms):
+            if not checks.is_traced(pairs):
+                return np.asarray(pairs, np.float64)
+            pairs = lax.stop_gradient(pairs)
+            return pairs if isinstance(self, Qubo) else pairs - jnp.diag(pairs.diagonal())
+        if checks.is_traced(pairs.weights):
+            return self.replace(pairs=self._scattered(pairs, side))._as_matrix()
+        from scipy import sparse  # Slow to import.
+
+        rows, columns = np.asarray(pairs.rows).T
+        weights = np.asarray(pairs.weights, np.float64)
+        if isinstance(self, Qubo):
+            return sparse.csr_array((weights, (rows, columns)), (side, side))
+        half = sparse.csr_array((weights * (rows != columns), (rows, columns)), (side, side))
+        return half + half.T
+
+    def _scattered(self, terms: Terms, side: int) -> Array:
+        half = jnp.zeros((side, side), self.dtype).at[*terms.rows.T].add(terms.weights)
+        return half if isinstance(self, Qubo) else half + half.T
+
+    def _in_order(self, labels: tuple[Hashable, ...]) -> Self:
+        bit = {label: index for index, label in enumerate(labels)}
+        # An Ising model's further spin stays last.
+        places = [bit[label] for label in self.labels or ()] + [len(bit)] * isinstance(self, Ising)
+        if isinstance(pairs := self.pairs, Terms):
+            moved = pairs.replace(rows=jnp.asarray(np.array(places, np.int32))[pairs.rows])
+            return self.replace(pairs=moved, labels=labels)
+        order = np.argsort(places)
+        return self.replace(pairs=pairs[order][:, order], labels=labels)
+
     def _as_terms(self) -> Terms:
         if isinstance(self.pairs, Terms):
             return self.pairs
@@ -64,10 +130,26 @@ class Quadratic(Problem):
 
 
 class Qubo(Quadratic, tag="Qubo"):
-    """See `qubo`."""
+    """See `qubo`.
+
+    Attributes:
+        offset: a constant that is added, or None.
+    """
+
+    offset: Array | None = None
 
     def score(self, points: Packed) -> Array:
-        return self.weigh(points, unequal=False)
+        total = self.weigh(points, unequal=False)
+        return total if self.offset is None else self.offset + total
+
+    def _affine(self) -> tuple[int, Any]:
+        return 1, 0 if self.offset is None else self.offset
+
+    @classmethod
+    def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
+        if any(problem.offset is not None for problem in problems):
+            problems = [p.replace(offset=jnp.asarray(p._affine()[1], p.dtype)) for p in problems]
+        return super().align(problems)
 
 
 class MaxCut(Quadratic, tag="MaxCut"):
@@ -89,9 +171,20 @@ class Ising(Quadratic, tag="Ising"):
     def score(self, points: Packed) -> Array:
         return self.aligned_energy + 2 * self.weigh(points.padded(0, 1), unequal=True)
 
+    def _affine(self) -> tuple[int, Any]:
+        return 2, self.aligned_energy
 
-def qubo(matrix: Any, sense: Sense = "min", *, optimum: float | None = None) -> Problem:
-    """Optimise `x' Q x`, in which every entry of Q counts once.
+
+def qubo(
+    matrix: Any,
+    sense: Sense = "min",
+    *,
+    optimum: float | None = None,
+    offset: float = 0,
+    tolerance: float | None = None,
+    labels: Any = None,
+) -> Problem:
+    """Optimise `x' Q x + offset`, in which every entry of Q counts once.
 
     So the diagonal is linear, and a symmetric Q counts each pair twice. Whole weights are summed
     exactly, as integers; others in JAX's default float.
@@ -102,98 +195,135 @@ def qubo(matrix: Any, sense: Sense = "min", *, optimum: float | None = None) -> 
             names become bits in the order in which they appear, and `problem.labels` lists them.
         sense: "min" or "max".
         optimum: the best value, if known.
+        offset: a constant, such as the one that expanding a squared penalty leaves.
+        tolerance: how far short of a target still counts as reaching it. By default, the rounding
+            of the terms that a good point sums, which is 0 for whole weights.
+        labels: True if a dictionary's numbers are names, and False if they are positions, as they
+            are by default. Or all the nodes, in the order of the bits; these name a matrix's rows.
 
     >>> qubo({(0, 0): -1, (1, 1): -1, (0, 1): 3}).evaluate([[0, 1], [1, 1]]).tolist()
     [-1, 1]
     """
-    graph = _read(matrix, undirected=False)
-    pairs, weights = _pairs(graph, undirected=False)
-    return Qubo(pairs, **_fields(graph, sense, weights, optimum))
+    graph = _read(matrix, False, labels)
+    weights, constant = _summable(graph.weights, offset)
+    pairs = _pairs(graph._replace(weights=weights), undirected=False)
+    added = jnp.asarray(constant) if checks.is_traced(offset) or offset != 0 else None
+    problem = Qubo(pairs, added, **_fields(graph, sense, weights.dtype, optimum))
+    return problem._with_tolerance(tolerance, optimum)
 
 
-def maxcut(graph: Any, *, optimum: float | None = None) -> Problem:
+def maxcut(
+    graph: Any, *, optimum: float | None = None, tolerance: float | None = None, labels: Any = None
+) -> Problem:
     """Maximise the weight of the edges between the nodes set to 0 and those set to 1.
 
     Args:
         graph: in any of `qubo`'s forms. Each edge counts once, whether a matrix or a dictionary
             has it on one side or on both.
         optimum: the best cut, if known.
+        tolerance, labels: as in `qubo`.
 
     >>> int(maxcut([[0, 2, 0], [2, 0, 3], [0, 3, 0]]).evaluate([0, 1, 0]))
     5
     """
-    graph = _read(graph, undirected=True)
-    pairs, weights = _pairs(graph, undirected=True)
-    return MaxCut(pairs, **_fields(graph, "max", weights, optimum))
+    graph = _read(graph, True, labels)
+    weights, _ = _summable(graph.weights, 0)
+    pairs = _pairs(graph._replace(weights=weights), undirected=True)
+    problem = MaxCut(pairs, **_fields(graph, "max", weights.dtype, optimum))
+    return problem._with_tolerance(tolerance, optimum)
 
 
-def ising(couplings: Any, fields: Any = None, *, optimum: float | None = None) -> Problem:
-    """Minimise `-sum J s s' - sum h s`, where `s = 2 x - 1` and each bond counts once.
+def ising(
+    couplings: Any,
+    fields: Any = None,
+    *,
+    optimum: float | None = None,
+    offset: float = 0,
+    tolerance: float | None = None,
+    labels: Any = None,
+) -> Problem:
+    """Minimise `offset - sum J s s' - sum h s`, where `s = 2 x - 1` and each bond counts once.
+
+    dimod has the opposite signs, and the fields first: give its models to `from_dimod`.
 
     Args:
         couplings: J, as `maxcut` takes a graph.
-        fields: h, as a vector or `{node: field}`.
+        fields: h, as `{node: field}`, a pandas Series over the nodes, or a vector. A vector's entry
+            i belongs to node i if the nodes are 0 to n - 1 and `labels` does not list them;
+            otherwise it belongs to bit i.
         optimum: the ground-state energy, if known.
+        offset, tolerance, labels: as in `qubo`.
 
     >>> ising({(0, 1): 2}, fields=[1, 0]).evaluate([[1, 1], [0, 0], [0, 1]]).tolist()
     [-3, -1, 3]
     """
-    graph = _read(couplings, undirected=True, nodes=fields if isinstance(fields, Mapping) else ())
+    spins.refuse_dimod_order(couplings, fields, labels)
+    nodes = spins.further_spins(couplings, fields)
+    if isinstance(couplings, Mapping) and labels is None and np.ndim(fields) == 1 and not nodes:
+        labels = False  # A vector of fields shows that numbers are positions.
+    graph = _read(couplings, True, labels, nodes)
+    spins.warn_of_loops(graph)
     if isinstance(couplings, Mapping) and graph.labels is None:  # The last spins may lack bonds.
         graph = graph._replace(num_nodes=max(graph.num_nodes, np.size(fields)))
-    pairs, weights = _pairs(_with_fields(graph, fields), undirected=True, both_signs=True)
-    energy = jnp.asarray(-weights.sum(dtype=weights.dtype))
-    return Ising(pairs, energy, **_fields(graph, "min", weights, optimum))
+    if fields is not None:
+        is_ordered = lists_nodes(labels) or isinstance(couplings, Graph)
+        fields = spins.field_vector(graph, fields, couplings, is_ordered)
+    bonds = spins.with_fields(graph, fields)
+    weights, constant = _summable(bonds.weights, offset, both_signs=True)
+    if checks.is_traced(weights) or not fitness_rules.is_float(weights.dtype):
+        energy = constant - weights.sum(dtype=weights.dtype)
+    else:  # The offset may cancel most of the sum, so it is rounded last.
+        energy = np.asarray(float(offset) - bonds.weights.astype(float).sum(), weights.dtype)
+    pairs = _pairs(bonds._replace(weights=weights), undirected=True)
+    problem = Ising(pairs, jnp.asarray(energy), **_fields(graph, "min", weights.dtype, optimum))
+    return problem._with_tolerance(tolerance, optimum)
 
 
-def _read(source: Any, undirected: bool, nodes: Any = ()) -> Graph:
+def _read(source: Any, undirected: bool, labels: Any, nodes: Any = ()) -> Graph:
     """As `as_graph`. Which entries of a traced matrix are zero is unknown, so all are listed."""
     if not checks.is_traced(source):
-        return as_graph(source, undirected, nodes)
+        return as_graph(source, undirected, nodes, labels)
     side = check_square(source)
     if undirected:
         source = jnp.where(source != 0, source, source.T)
     pairs = np.argwhere(np.tri(side).T if undirected else np.ones((side, side)))
-    return Graph(side, pairs, source[pairs[:, 0], pairs[:, 1]])
+    return with_labels(Graph(side, pairs, source[pairs[:, 0], pairs[:, 1]]), labels)
 
 
-def _with_fields(graph: Graph, fields: Any) -> Graph:
-    """Add the further spin, coupled to each of the others by minus its field."""
-    n = graph.num_nodes
-    if fields is None:
-        return graph._replace(num_nodes=n + 1)
-    if isinstance(fields, Mapping):
-        nodes = dict.fromkeys(graph.labels or range(n), 0)
-        if unknown := [node for node in fields if node not in nodes]:
-            raise ValueError(f"There is a field for {unknown[0]!r}, which is not a node.")
-        fields = list((nodes | dict(fields)).values())
-    fields = fields if checks.is_traced(fields) else finite("Fields", fields)
-    if fields.shape != (n,):
-        raise ValueError(f"Expected a field for each of {n} spins, got shape {fields.shape}.")
-    xp: Any = jnp if checks.is_traced(fields) or checks.is_traced(graph.weights) else np
-    fields = fields.astype(int) if fields.dtype.kind in "bu" else fields
-    bonds = np.stack([np.arange(n), np.full(n, n)], 1)
-    return Graph(n + 1, np.concatenate([graph.pairs, bonds]), xp.append(graph.weights, -fields))
+def _summable(weights: Any, offset: Any, both_signs: bool = False) -> tuple[Any, Any]:
+    """Return the weights `[m]` and the offset in the fitness dtype."""
+    offset = offset if checks.is_traced(offset) else finite("offset", offset)
+    if offset.ndim:
+        raise ValueError(f"offset must be a single number, got shape {offset.shape}.")
+    if checks.is_traced(weights) or checks.is_traced(offset):
+        weights, offset = (
+            x if checks.is_traced(x) else summable("Weights", x) for x in (weights, offset[None])
+        )
+        kind = float if any(fitness_rules.is_float(x.dtype) for x in (weights, offset)) else int
+        return jnp.asarray(weights, kind), jnp.asarray(offset, kind)[0]
+    if offset == 0:
+        weights = summable("Weights", weights, both_signs)
+        return weights, weights.dtype.type(0)
+    both = summable("Weights and offset", np.append(weights, offset), both_signs)
+    return both[:-1], both[-1]
 
 
-def _pairs(graph: Graph, undirected: bool, both_signs: bool = False) -> tuple[Terms | Array, Any]:
-    """Return the pairs in the form that scores faster, and their weights in the fitness dtype."""
+def _pairs(graph: Graph, undirected: bool) -> Terms | Array:
+    """Return the pairs, whose weights are in the fitness dtype, in the form that scores faster."""
     n, (rows, columns), weights = graph.num_nodes, graph.pairs.T, graph.weights
     if checks.is_traced(weights):
-        weights = weights.astype(float if fitness_rules.is_float(weights.dtype) else int)
         traced = jnp.zeros((n, n), weights.dtype).at[rows, columns].add(weights)
-        return traced + traced.T if undirected else traced, weights
-    weights = summable("Weights", weights, both_signs)
-    terms = Terms.of(graph.pairs, weights)
-    if len(weights) <= n * n * _DENSE_SHARE["unit" if terms.unit else "weighted"]:
-        return terms, weights
-    matrix = np.zeros((n, n), weights.dtype)
-    np.add.at(matrix, (rows, columns), weights)
-    if undirected:
-        np.fill_diagonal(matrix, 0)
-    return for_products(matrix + matrix.T if undirected else matrix), weights
+        return traced + traced.T if undirected else traced
+    with jax.ensure_compile_time_eval():  # Under jit too, the host can then read them.
+        terms = Terms.of(graph.pairs, weights)
+        if len(weights) <= n * n * _DENSE_SHARE["unit" if terms.unit else "weighted"]:
+            return terms
+        matrix = np.zeros((n, n), weights.dtype)
+        np.add.at(matrix, (rows, columns), weights)
+        if undirected:
+            np.fill_diagonal(matrix, 0)
+        return for_products(matrix + matrix.T if undirected else matrix)
 
 
-def _fields(graph: Graph, sense: Sense, weights: Any, optimum: Any) -> dict[str, Any]:
-    fields = common_fields(graph.num_nodes, sense, weights.dtype, optimum, rounding(weights))
-    return fields | {"labels": graph.labels}
+def _fields(graph: Graph, sense: Sense, dtype: Any, optimum: Any) -> dict[str, Any]:
+    return common_fields(graph.num_nodes, sense, dtype, optimum) | {"labels": graph.labels}

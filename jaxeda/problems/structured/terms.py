@@ -71,17 +71,22 @@ def finite(name: str, values: Any) -> np.ndarray:
     return values
 
 
-def summable(name: str, weights: Any, both_signs: bool = False) -> np.ndarray:
+def summable(
+    name: str, weights: Any, both_signs: bool = False, rows: np.ndarray | None = None
+) -> np.ndarray:
     """Return weights in a dtype that holds every sum along their last axis.
 
     Whole numbers become integers, and others JAX's default float. With `both_signs`, a weight may
-    also be subtracted.
+    also be subtracted. With `rows` `[m]`, only those of the `[m]` weights in one row are summed.
     """
     weights = finite(name, weights)
     wide = weights.astype(np.float64, copy=False)
     whole = np.all(wide == np.round(wide))
     dtype = jax.dtypes.canonicalize_dtype(np.int64 if whole else np.float64)
-    gains, losses = wide.sum(-1, where=wide > 0), -wide.sum(-1, where=wide < 0)
+    if rows is None:
+        gains, losses = wide.sum(-1, where=wide > 0), -wide.sum(-1, where=wide < 0)
+    else:
+        gains, losses = (np.bincount(rows, np.maximum(sign * wide, 0)) for sign in (1, -1))
     reach = np.max(gains + losses if both_signs else np.maximum(gains, losses), initial=0)
     if reach >= float((np.iinfo if whole else np.finfo)(dtype).max) + 1:
         cure = "" if dtype.itemsize == 8 else ", or turn on x64 (JAX_ENABLE_X64=1)"
@@ -92,7 +97,7 @@ def summable(name: str, weights: Any, both_signs: bool = False) -> np.ndarray:
 
 
 def rounding(weights: Any) -> Any:
-    """Return the tolerance for sums of `weights`: 0 for integers."""
+    """Return the tolerance for a sum that takes all the `weights`: 0 for integers."""
     if not fitness_rules.is_float(weights.dtype):
         return 0
     return 4 * jnp.finfo(weights.dtype).eps * abs(weights).sum()
