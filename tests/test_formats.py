@@ -1,5 +1,6 @@
 """Every file format: written, read back, saved as people save it, and damaged."""
 
+import bz2
 import gzip
 import lzma
 import re
@@ -70,7 +71,7 @@ def test_files_as_people_save_them(read, format, monkeypatch):
         monkeypatch.setattr(lines, "_BLOCK_LENGTH", block_length)
         for content in saved:
             chex.assert_trees_all_equal(read(content, inferred), clean)
-    for suffix, module in (".gz", gzip), (".XZ", lzma):
+    for suffix, module in (".gz", gzip), (".XZ", lzma), (".bz2", bz2):
         packed = module.compress(text.encode())
         chex.assert_trees_all_equal(read(packed, inferred, "data" + suffix), clean)
         for damaged in packed[:-9], packed[:30] + bytes(9) + packed[39:], text:
@@ -122,17 +123,11 @@ def test_random_damage_is_traced_to_its_line(read, format, monkeypatch):
         ("cnf", "p cnf 99999999999 1\n1 0\n", "line 1: .* to 10,000,000"),
         ("cnf", CLEAN, "line 1: expected 'p cnf"),
         ("wcnf2022", "h 1 0\n3 1 2", "line 2: the file ends within a clause"),
-        ("wcnf2022", "h 1 0\n-3 1 0", "line 2: a clause's weight must be"),
         ("nk", "2 0 1\n1 2 3 4\n6\n1 1\n", "line 4: the permutation repeats"),
         ("nk", "50 40 1\n", "line 1: k must be .* to 15"),
         ("qubo_matrix", "1,2\n3\n", "line 2: expected 2 cells, found 1"),
         ("qubo_matrix", "1,2\n3,4\n5,6\n", "must be square, but there are 3 rows of 2"),
         ("maxcut_edges", "a,b,1\nb,a,2\n", "between 'a' and 'b' has both 1.0 and 2.0"),
-        (
-            "maxcut_edges",
-            "weight,source,target\n5,1,2\n",
-            "expected the columns node, node, weight",
-        ),
         ("qubo_matrix", ",b,c\na,1,2\nb,3,4\n", "rows and columns must have the same names"),
         ("maxcut_edges", "a;b;1,5\nb;c;1.200\n", "line 2: .* may mark thousands or decimals"),
         ("maxcut_edges", "from,to,cost\na,b,n/a\n", "line 2: a weight must be"),
@@ -163,6 +158,20 @@ def test_clauses_end_at_their_zero_and_the_file_at_a_percent_sign(read):
     assert problem.evaluate(reference.all_points(2)).tolist() == [2, 2, 2, 1]
     problem = read("p wcnf 1 4\n0 1 0\n7 0\n0 0\n3 -1 0\n", None)
     assert problem.evaluate([[0], [1]]).tolist() == [7, 10] and not problem.constrained
+
+
+def test_a_negative_weight_rewards_a_false_clause(read):
+    for text, format in (
+        ("p wcnf 2 2 9\n-3 1 0\n4 -1 2 0\n", None),
+        ("-3 1 0\n4 -1 2 0\n", "wcnf2022"),
+    ):
+        assert read(text, format).evaluate([[0, 0], [1, 0], [1, 1]]).tolist() == [-3, 4, 0]
+
+
+@pytest.mark.parametrize("text", ["-3 1 0\n4 -1 2 0\n", "3 1 0\n4 2 0\n5 -1 0\n"])
+def test_clauses_that_may_be_something_else(read, text):
+    with pytest.warns(UserWarning, match="read as wcnf2022, but may be .*--format"):
+        chex.assert_trees_all_equal(read(text, None), read(text, "wcnf2022"))
 
 
 def test_headers_and_repeats_in_an_edge_list(read):

@@ -1,23 +1,18 @@
 """Reading problems from files."""
 
-import functools
 import os
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
 from jaxeda.problems.base import Problem
 from jaxeda.problems.formats import dimacs, streams, triples
-from jaxeda.problems.formats.inference import CSV_OBJECTIVES, csv_formats, text_formats
+from jaxeda.problems.formats.arrays import open_array
+from jaxeda.problems.formats.inference import doubt_clauses, is_table, text_formats
 from jaxeda.problems.formats.lines import Lines, open_lines
-from jaxeda.problems.formats.spreadsheets import Sheet, is_csv
-from jaxeda.problems.structured import quadratic
-
-
-def _read_csv(objective: str, layout: str, lines: Lines) -> Problem:
-    graph = getattr(Sheet(lines), layout)(undirected=objective != "qubo")
-    return getattr(quadratic, objective)(graph)
-
+from jaxeda.problems.formats.objectives import LAYOUTS, OBJECTIVES, read_coefficients
+from jaxeda.problems.formats.tables import Options, Table
 
 _ONE_INSTANCE: dict[str, Callable[[Lines], Problem]] = {
     "maxcut": triples.read_maxcut,
@@ -29,16 +24,17 @@ _ONE_INSTANCE: dict[str, Callable[[Lines], Problem]] = {
     "ising_dsmga": triples.read_ising_dsmga,
     "ising_p3": triples.read_ising_p3,
     "nk": streams.read_nk,
-} | {
-    f"{objective}_{layout}": functools.partial(_read_csv, objective, layout)
-    for objective in CSV_OBJECTIVES
-    for layout in ("matrix", "edges")
 }
 _MANY_INSTANCES: dict[str, Callable[[Lines, int], Problem]] = {
     "orlib_bqp": triples.read_orlib_bqp,
     "mknap": streams.read_mknap,
 }
-FORMATS = sorted({*_ONE_INSTANCE, *_MANY_INSTANCES, *CSV_OBJECTIVES})
+_LAID_OUT = [f"{objective}_{layout}" for objective in OBJECTIVES for layout in LAYOUTS]
+_FAMILIES = {
+    "qubo": ("qbsolv", "orlib_bqp", "biqmac_sparse"),
+    "ising": ("ising_dsmga", "ising_p3"),
+}
+FORMATS = sorted({*_ONE_INSTANCE, *_MANY_INSTANCES, *OBJECTIVES, *_LAID_OUT})
 
 
 def read(
@@ -46,18 +42,34 @@ def read(
     format: str | None = None,
     instance: int = 1,
     sense: Sense | None = None,
+    *,
+    header: bool | None = None,
+    columns: Sequence[str | int] | None = None,
+    comments: bool | None = None,
+    labels: bool | None = None,
+    fields: bool | None = None,
 ) -> Problem:
-    """Read a problem from a UTF-8 text file, which may be compressed as `.gz` or `.xz`.
+    """Read a problem from UTF-8 text or `.npy`, which may be compressed as `.gz`, `.xz` or `.bz2`.
+
+    The keywords from `header` on are for tables. Left at None, the content decides, and a warning
+    names the keyword where it leaves a doubt.
 
     Args:
         path: the file.
         format: "maxcut", "orlib_bqp", "biqmac_sparse", "qbsolv", "cnf", "wcnf", "wcnf2022",
-            "ising_dsmga", "ising_p3", "nk" or "mknap". For CSV, "qubo", "maxcut" or "ising", with
-            "_matrix" or "_edges" added where both would fit. Needed only where the content does
-            not settle it.
+            "ising_dsmga", "ising_p3", "nk" or "mknap". For a table, Matrix Market or `.npy`:
+            "qubo", "maxcut" or "ising", with "_matrix" or "_edges" added where both would fit.
+            Needed only where the content does not settle it.
         instance: which problem to take from a file of several, from 1.
-        sense: "max" or "min", in place of the format's own. A qbsolv file, and a QUBO in CSV,
+        sense: "max" or "min", in place of the format's own. A qbsolv file, and a QUBO in a table,
             state none and are minimised. `problem.sense` says which holds.
+        header: whether the first row names the columns.
+        columns: those of an edge list's two nodes and, optionally, its weight: by name, or by
+            position from 0.
+        comments: whether lines that start with `#` are comments.
+        labels: whether an edge list's nodes stay text, in the order in which they appear. If
+            False, they are whole numbers, however they are spelled.
+        fields: whether an Ising model's entries (i, i) are its fields, and not constants.
 
     Raises:
         ValueError: if the file is damaged, naming the line and the cause.
@@ -66,28 +78,56 @@ def read(
     sense = None if sense is None else fitness_rules.check_sense(sense)
     if format is not None and format not in FORMATS:
         raise ValueError(f"Unknown format {format!r}: choose from {', '.join(FORMATS)}.")
+    switches = {"header": header, "comments": comments, "labels": labels, "fields": fields}
+    for name, value in switches.items():
+        if value is not None and not isinstance(value, bool):
+            raise TypeError(f"{name} must be True, False or None, got {value!r}.")
+    if columns is not None and (isinstance(columns, str | int) or len(columns) not in (2, 3)):
+        raise ValueError(f"columns must be two nodes and, optionally, a weight, got {columns!r}.")
+    options = Options(header, None if columns is None else tuple(columns), comments, labels)
     with open_lines(path) as lines:
-        format = _settle(lines, format)
-        if format in _MANY_INSTANCES:
-            return _MANY_INSTANCES[format](lines, instance).with_sense(sense)
-        if instance != 1:
-            raise lines.error(
-                f"a {format} file holds one instance, so there is no instance {instance}"
-            )
-        return _ONE_INSTANCE[format](lines).with_sense(sense)
+        problem = _read(lines, format, instance, options, fields)
+    for doubt in lines.doubts.values():
+        warnings.warn(doubt, stacklevel=2)
+    return problem.with_sense(sense)
+
+
+def _read(
+    lines: Lines, format: str | None, instance: int, options: Options, fields: bool | None
+) -> Problem:
+    given = [name for name, value in options._asdict().items() if value is not None]
+    if format in (None, *OBJECTIVES, *_LAID_OUT):
+        if (array := open_array(lines)) and given:
+            raise lines.error(f"{given[0]}= (--{given[0]}) is for tables of text, not arrays")
+        is_said = format in _LAID_OUT or (given and not text_formats(lines))
+        if array or is_said or is_table(lines, format):
+            _check_single(lines, "table", instance)
+            return read_coefficients(lines, array or Table(lines, options), format, fields)
+    format = _settle(lines, format)
+    if given := given + ["fields"] * (fields is not None):
+        raise lines.error(f"{given[0]}= (--{given[0]}) is for tables, not a {format} file")
+    if format in _MANY_INSTANCES:
+        return _MANY_INSTANCES[format](lines, instance)
+    _check_single(lines, f"{format} file", instance)
+    return _ONE_INSTANCE[format](lines)
+
+
+def _check_single(lines: Lines, kind: str, instance: int) -> None:
+    if instance != 1:
+        raise lines.error(f"a {kind} holds one instance, so there is no instance {instance}")
 
 
 def _settle(lines: Lines, format: str | None) -> str:
-    """Return the one format that the file and the user's word leave."""
-    if format in (None, *CSV_OBJECTIVES) and is_csv(lines):
-        choices = csv_formats(Sheet(lines), format)
-    elif format in ("qubo", "ising"):
-        family = "qbsolv", "orlib_bqp", "biqmac_sparse"
-        names = family if format == "qubo" else ("ising_dsmga", "ising_p3")
-        choices = [name for name in text_formats(lines) if name in names]
-    else:
-        choices = [format] if format else text_formats(lines)
-    if len(choices) == 1:
-        return choices[0]
-    cause = "its content does not settle its format" if choices else "its format is not recognised"
-    raise lines.error(f"{cause}. Give the format, one of: {', '.join(choices or FORMATS)}")
+    """Return the one format, other than a table's, that the file and the user's word leave."""
+    if format is not None and format not in _FAMILIES:
+        return format
+    lines.head(1)  # Refuses a file that is empty, or not text.
+    choices = [name for name in text_formats(lines) if not format or name in _FAMILIES[format]]
+    if not choices:
+        cause = "its format is not recognised"
+        raise lines.error(f"{cause}. Give the format, one of: {', '.join(FORMATS)}")
+    if len(choices) > 1:
+        raise lines.unsettled(choices)
+    if choices == ["wcnf2022"]:
+        doubt_clauses(lines)
+    return choices[0]

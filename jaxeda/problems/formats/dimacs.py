@@ -46,8 +46,6 @@ def _weighted(body: Numbers, n: int | None, m: int | None, top: float) -> Proble
     run = index - np.maximum.accumulate(np.where(zero, -2, index))
     starts, ends = _bounds(body, zero & (run % 2 == 1), m)
     weights = body.values[starts]
-    cause = "a clause's weight must be a number of at least 0, found {:g}".format
-    body.require(~(weights >= 0), starts.item, lambda i: cause(weights[i]))
     literals = _literals(body, n or MAX_NODES, np.concatenate([starts, ends]))
     return from_literals(literals, ends - starts - 1, np.where(weights >= top, np.inf, weights), n)
 

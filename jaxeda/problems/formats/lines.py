@@ -1,5 +1,6 @@
 """A text file, compressed or not, as numbered lines, with errors that name file and line."""
 
+import bz2
 import contextlib
 import gzip
 import itertools
@@ -7,9 +8,9 @@ import lzma
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 MAX_BYTES = 2**30
 """The most text that a file may hold, once unpacked."""
@@ -17,16 +18,28 @@ MAX_BYTES = 2**30
 MAX_LINE_LENGTH = 50_000_000
 
 COMMENT = re.compile(r"[#%].*|^[ \t]*c.*", re.MULTILINE)
+REMARK = re.compile(r"\s[#%]\s.*")
+"""A comment at the end of a line whose words may contain these marks."""
 
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open}
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _BLOCK_LENGTH = 2**20
 
 
 class Lines:
-    """Reads a file from its start, any number of times."""
+    """Reads a file from its start, any number of times.
+
+    Attributes:
+        doubts: the warnings that the user is owed, one for each way to settle them.
+    """
 
     def __init__(self, name: str, file: TextIO) -> None:
         self.name, self._file = name, file
+        self.doubts: dict[str, str] = {}
+
+    def binary(self) -> BinaryIO:
+        """Return the unpacked bytes, from their start."""
+        self._file.seek(0)
+        return self._file.buffer
 
     def blocks(self) -> Iterator[tuple[int, str]]:
         """Yield whole lines, many at a time, each time with the number of the first."""
@@ -57,13 +70,24 @@ class Lines:
     def check_text(self, text: str, number: int) -> None:
         """Refuse data that did not decode. Comments may be in any encoding."""
         if "\0" in text or "\ufffd" in text:
-            cause = "not UTF-8 text; save it as UTF-8, or name a compressed file .gz or .xz"
+            cause = "not UTF-8 text; save it as UTF-8, or name a compressed file .bz2, .gz or .xz"
             raise self.error(cause, number)
 
     def error(self, cause: str, number: int | None = None) -> "FileError":
         """Return the exception for a fault on the line with this `number`."""
         place = "" if number is None else f", line {number}"
         return FileError(f"{self.name}{place}: {cause.removesuffix('.')}.")
+
+    def unsettled(self, choices: Sequence[str]) -> "FileError":
+        """Return the exception for a file that may be in any of these formats."""
+        cause = "its content does not settle its format"
+        return self.error(f"{cause}. Give the format, one of: {', '.join(choices)}")
+
+    def doubt(self, cause: str, cure: str, number: int | None = None) -> None:
+        """Note a reading that may be wrong. The `cure` is a sentence, or a Boolean keyword."""
+        if cure.isidentifier():
+            cure = f"Give {cure}=True or {cure}=False (--{cure} or --no-{cure})"
+        self.doubts.setdefault(cure, str(self.error(f"{cause}. {cure}", number)))
 
 
 class FileError(ValueError):
@@ -81,12 +105,13 @@ def open_lines(path: str | os.PathLike[str]) -> Iterator[Lines]:
             if file.buffer.read(1):
                 raise lines.error(f"more than the limit of {MAX_BYTES / 2**30:g} GiB of text")
             yield lines
-        except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            if opener is open or getattr(error, "errno", None):  # bz2 raises a bare OSError.
+                raise
             raise lines.error(f"the archive is damaged or cut short ({error})") from None
-        except FileError:
-            raise
         except ValueError as error:
-            raise lines.error(str(error)) from None
+            fault = error if isinstance(error, FileError) else lines.error(str(error))
+            raise FileError(" ".join([str(fault), *lines.doubts.values()])) from None
 
 
 def plain_suffix(name: str) -> str:

@@ -1,131 +1,84 @@
-"""A dense matrix or an edge list, saved as CSV by a spreadsheet, pandas or NumPy."""
+"""A table's cells as text, whether commas, semicolons, tabs or spaces separate them."""
 
-import array
 import csv
 import itertools
 import re
-from collections.abc import Hashable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from jaxeda.problems.formats.lines import Lines, plain_suffix
+from jaxeda.problems.formats.lines import REMARK, Lines
 from jaxeda.problems.formats.numbers import Field, is_number, parse
-from jaxeda.problems.structured.graphs import MAX_NODES, Graph, added_up, as_graph, once_each
 
 Row = tuple[int, list[str]]
 
-_NODE_COLUMN = re.compile(
-    r"(source|target|src|dst|from|to|node|vertex|row|col|column)([ _]\w+|\d|id)?|[uvij]", re.I
-)
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+"""Narrower than `float`, which would take the names `1_11` and `Nan`."""
+
+_QUOTED = re.compile(r'(?<![^\s,;])"[^"]*"')
+_ATTRIBUTES = re.compile(r"(?<=[\s,;])\{(?:.*'weight': (?:np\.\w+\()?([^,)}]+).*|'.*)?\}\s*$")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _CHUNK_CELLS = 2**16
-
-
-def is_csv(lines: Lines) -> bool:
-    """Whether the file's name or its first line says so."""
-    if plain_suffix(lines.name) in (".csv", ".tsv"):
-        return True
-    return any(mark in field for field in lines.head(1)[0][1] for mark in ",;")
+_HEAD_ROWS = 20
 
 
 class Sheet:
-    """The cells of a CSV file, without its empty rows, its header, or a first column of names.
+    """Rows of equal width. It takes no view of what they mean.
 
     Attributes:
-        width: the cells in a row.
-        names: the header's, if it certainly is one.
+        delimiter: a space stands for any run of blanks.
+        width: the cells in a row, without an empty first column or empty last ones.
+        head: the first few rows.
+        first_column: its cells, for enough rows to tell whether the table is square.
+        preamble: the comments above the first row.
     """
 
-    def __init__(self, lines: Lines) -> None:
-        self.lines = lines
-        sample = list(itertools.islice((text for _, text in self._texts()), 5))
-        self._delimiter = next((d for d in "\t;," if all(d in text for text in sample)), ",")
-        self._first_row, self._first_column, self._end = 0, 0, None
-        head = list(itertools.islice(self._rows(), 2))
-        if not head:
-            raise lines.error("the file has no data")
-        self._end = max(index for _, row in head for index, cell in enumerate(row, 1) if cell)
-        self._first_column = int(len(head) > 1 and not head[0][1][0])
-        first, *second = (row[self._first_column : self._end] for _, row in head)
-        self.width, self.names = self._end - self._first_column, None
-        if self._first_column or (second and self._is_header(first, second[0])):
-            self._first_row, self.names = 1, tuple(first)
+    def __init__(self, lines: Lines, comments: bool | None = None) -> None:
+        self.lines, self._comments = lines, comments
+        self._marks: tuple[str, ...] = () if comments is False else ("#",)
+        self.delimiter = _delimiter(self._sample(("#", "%")) or self._sample(self._marks))
+        if self.delimiter == " " and self._marks:
+            self._marks = "#", "%"
+        skipped: list[tuple[str, int]] = []
+        rows = self._records(lambda *comment: skipped.append(comment))
+        self.head = list(itertools.islice(rows, _HEAD_ROWS))
+        if not self.head:
+            cure = " but comments; see comments= (--no-comments)" if self._sample(()) else ""
+            raise lines.error(f"the file has no data{cure}")
+        top, first = self.head[0]
+        rest = itertools.islice(rows, max(len(first) + 2 - _HEAD_ROWS, 0))
+        sides = [(*row[:2], row[-1]) for _, row in itertools.chain(self.head, rest)]
+        # An empty first column is a margin, unless it is part of an empty triangle.
+        is_margin = len(sides) > 1 and not any(cells[0] for cells in sides)
+        self._start = int(is_margin and all(cells[1] for cells in sides[1:]))
+        self.first_column = [cells[self._start] for cells in sides]
+        filled = max(i for _, row in self.head[:2] for i, cell in enumerate(row, 1) if cell)
+        # A triangle fills its last column only in its last row.
+        self._end = max(filled, len(first) * any(cells[-1] for cells in sides))
+        self.width = self._end - self._start
+        self.preamble = [text.strip() for text, number in skipped if number < top]
+        self._first_rows = [row[self._start :] for _, row in self.head[1:4] or self.head]
+        for comment in skipped:
+            self._check_comment(*comment)
+        self.head = [self._fitted(row) for row in self.head]
 
-    def layouts(self) -> list[str]:
-        """Return which of "matrix" and "edges" the shape allows."""
-        if self.width not in (2, 3):
-            return ["matrix"]
-        rows = [cells for _, cells in itertools.islice(self._rows(), self.width + 2)]
-        square = len(self._without_numbering(rows)) == self.width
-        return ["matrix", "edges"] if square and all(map(is_number, rows[-1])) else ["edges"]
-
-    def matrix(self, undirected: bool) -> Graph:
-        """Read a square table of numbers."""
-        values = np.concatenate([self._numbers(chunk, 0) for chunk in self._chunks()])
-        values = self._without_numbering(values.reshape(-1, self.width))
-        if len(values) != self.width:
-            shape = f"{len(values):,} rows of {self.width:,} numbers"
-            raise self.lines.error(f"a matrix must be square, but there are {shape}")
-        if self._first_column and self.names != tuple(row[0] for _, row in self._rows(0)):
-            raise self.lines.error("a matrix's rows and columns must have the same names, in order")
-        return as_graph(values, undirected)._replace(labels=self.names)
-
-    def edges(self, undirected: bool) -> Graph:
-        """Read rows of two nodes and, optionally, a weight. Numbered nodes become bits in order."""
-        if self.width not in (2, 3):
-            raise self.lines.error(f"an edge list has 2 or 3 columns, but this has {self.width:,}")
-        if self.names and self.width == 3 and _NODE_COLUMN.fullmatch(self.names[2]):
-            raise self.lines.error(f"expected the columns node, node, weight, found {self.names}")
-        bits: dict[str, int] = {}
-        ends, weights = array.array("i"), []
-        for chunk in self._chunks():
-            ends.extend(bits.setdefault(node, len(bits)) for _, row in chunk for node in row[:2])
-            if "" in bits:
-                number = next(number for number, row in chunk if "" in row[:2])
-                raise self.lines.error("a node's name is missing", number)
-            if len(bits) > MAX_NODES:
-                raise self.lines.error(f"more than {MAX_NODES:,} nodes", chunk[-1][0])
-            weights.append(self._numbers(chunk, 2) if self.width == 3 else np.ones(len(chunk)))
-        labels, places = _in_order(list(bits))
-        graph = Graph(len(labels), places[ends].reshape(-1, 2), np.concatenate(weights), labels)
-        return once_each(added_up(graph)) if undirected else graph
-
-    def _texts(self) -> Iterator[tuple[int, str]]:
-        return ((n, text) for n, text in self.lines if text.strip() and text.lstrip()[0] != "#")
-
-    def _rows(self, first_column: int | None = None) -> Iterator[Row]:
-        number, start = 0, self._first_column if first_column is None else first_column
-
-        def texts() -> Iterator[str]:
-            nonlocal number
-            for number, text in self._texts():
-                self.lines.check_text(text, number)
-                yield text
-
-        reader = csv.reader(texts(), delimiter=self._delimiter, skipinitialspace=True)
-        filled = (row for row in ([cell.strip() for cell in row] for row in reader) if any(row))
-        try:
-            for row in itertools.islice(filled, self._first_row, None):
-                if self._end is not None and (len(row) < self._end or any(row[self._end :])):
-                    raise self.lines.error(
-                        f"expected {self._end:,} cells, found {len(row):,}", number
-                    )
-                yield number, row[start : self._end]
-        except csv.Error as error:
-            raise self.lines.error(str(error), number) from None
-
-    def _chunks(self) -> Iterator[list[Row]]:
-        rows = self._rows()
+    def chunks(self, skip: int) -> Iterator[list[Row]]:
+        """Yield the rows after the first `skip`, many at a time."""
+        rows = itertools.islice(map(self._fitted, self._records(self._check_comment)), skip, None)
         while chunk := list(itertools.islice(rows, 1 + _CHUNK_CELLS // self.width)):
             yield chunk
 
-    def _numbers(self, chunk: list[Row], first_column: int) -> np.ndarray:
-        for number, row in chunk if self._delimiter == ";" else ():
-            if cell := next(filter(_THOUSANDS.fullmatch, row[first_column:]), None):
+    def is_number(self, cell: str) -> bool:
+        """Whether a cell plainly holds a number."""
+        return bool(NUMBER.fullmatch(self._with_point(cell)))
+
+    def numbers(self, chunk: list[Row], columns: slice) -> np.ndarray:
+        """Return the weights in these `columns`, row after row."""
+        for number, row in chunk if self.delimiter == ";" else ():
+            if cell := next(filter(_THOUSANDS.fullmatch, row[columns]), None):
                 cause = f"between semicolons, the point in {cell} may mark thousands or decimals"
                 raise self.lines.error(f"{cause}: leave it out, or write a comma", number)
-        cells = [self._with_point(cell) for _, row in chunk for cell in row[first_column:]]
+        cells = [self._with_point(cell) for _, row in chunk for cell in row[columns]]
         weight = Field("a weight")
         try:
             faults = weight.faults(values := parse(cells))
@@ -133,30 +86,90 @@ class Sheet:
             faults = ~np.array(list(map(is_number, cells)))
         if faults.any():
             index = int(faults.argmax())
-            number, _ = chunk[index // (self.width - first_column)]
+            number, _ = chunk[index // (len(cells) // len(chunk))]
             raise self.lines.error(weight.complaint(repr(cells[index][:60])), number)
         return values
 
+    def split(self, comment: str) -> list[str]:
+        """Return the cells that a comment would have, without its mark."""
+        text = self._plain(comment.lstrip()[1:])[: csv.field_size_limit()]
+        return [cell.strip() for row in self._reader(iter([text])) for cell in row]
+
+    def _sample(self, marks: tuple[str, ...]) -> list[str]:
+        texts = (t for _, t in self.lines if t.strip() and not t.lstrip().startswith(marks))
+        sample = "\n".join(map(_with_weight, itertools.islice(texts, 20)))
+        return _QUOTED.sub("q", sample).split("\n")[:5] if sample else []
+
+    def _reader(self, texts: Iterator[str]) -> Iterator[list[str]]:
+        return csv.reader(texts, delimiter=self.delimiter, skipinitialspace=True)
+
+    def _plain(self, text: str) -> str:
+        text = _with_weight(text)
+        if self.delimiter != " ":
+            return text
+        return (REMARK.sub("", text) if self._marks else text).replace("\t", " ").strip()
+
+    def _records(self, on_comment: Callable[[str, int], None]) -> Iterator[Row]:
+        """Yield the rows that are not empty. A quoted cell may span lines."""
+        start = 0  # The line on which the unfinished row began.
+
+        def texts() -> Iterator[str]:
+            nonlocal start
+            for number, text in self.lines:
+                if not start and text.lstrip().startswith(self._marks):
+                    on_comment(text, number)
+                    continue
+                self.lines.check_text(text, number)
+                start = start or number
+                yield self._plain(text) + "\n"
+            if start:
+                raise self.lines.error("a quotation mark is never closed", start)
+
+        try:
+            for row in self._reader(texts()):
+                number, start = start, 0
+                if any(row := [cell.strip() for cell in row]):
+                    yield number, row
+        except csv.Error as error:
+            raise self.lines.error(str(error), start) from None
+
+    def _fitted(self, line: Row) -> Row:
+        number, row = line
+        if len(row) < self._end or any(row[self._end :]):
+            raise self.lines.error(f"expected {self._end:,} cells, found {len(row):,}", number)
+        if self._start and row[0]:
+            raise self.lines.error("the first cell should be empty, as in the rows above", number)
+        return number, row[self._start : self._end]
+
+    def _check_comment(self, text: str, number: int) -> None:
+        """Doubt a comment that has a row's width, and numbers wherever the rows have them."""
+        if self._comments or len(cells := self.split(text)) != self.width:
+            return
+        rows = [row for row in self._first_rows if len(row) >= self.width]
+        numeric = [i for i in range(1, self.width) if all(self.is_number(r[i]) for r in rows)]
+        is_name = bool(text.lstrip()[1:2].strip())  # As in #jax, and unlike "# a remark".
+        if self.width > 2 and numeric:
+            is_row = self.is_number(cells[numeric[-1]])
+        else:
+            is_row = is_name or all(map(self.is_number, cells))
+        if is_row:
+            cause = f"{text.strip()[:60]!r} was skipped as a comment, but looks like a row"
+            self.lines.doubt(cause, "comments", number)
+
     def _with_point(self, cell: str) -> str:
         """Spreadsheets separate cells by semicolons where the decimal mark is a comma."""
-        return cell.replace(",", ".") if self._delimiter == ";" else cell
-
-    def _is_header(self, first: list[str], second: list[str]) -> bool:
-        above, below = ([is_number(self._with_point(c)) for c in row] for row in (first, second))
-        names_nodes = all(map(_NODE_COLUMN.fullmatch, first[:2])) and not above[-1]
-        return names_nodes or (any(below) and not any(above))
-
-    def _without_numbering(self, rows: Any) -> Any:
-        """Drop a row too many that counts the columns from 0, as pandas writes it."""
-        counts = [float(cell) for cell in rows[0] if is_number(cell)] == list(range(self.width))
-        return rows[1:] if counts and len(rows) == self.width + 1 else rows
+        return cell.replace(",", ".") if self.delimiter == ";" else cell
 
 
-def _in_order(names: list[str]) -> tuple[tuple[Hashable, ...], np.ndarray]:
-    """Return the nodes' labels, and the bit of each of the `names`."""
-    if all(map(is_number, names)):
-        values = parse(names)
-        if not Field("a node", (-(2**62), 2**62)).faults(values).any():
-            labels, places = np.unique(values.astype(np.int64), return_inverse=True)
-            return tuple(labels.tolist()), places.astype(np.int32)
-    return tuple(names), np.arange(len(names), dtype=np.int32)
+def _delimiter(sample: Sequence[str]) -> str:
+    """Take the mark that every line has or, so that the error is about the odd line, most do."""
+    for marks, least in ("\t;,", len(sample)), (";,", len(sample) / 2):
+        for mark in marks:
+            if sum(mark in text for text in sample) >= least:
+                return mark
+    return " "
+
+
+def _with_weight(text: str) -> str:
+    """Put the weight in place of the attributes that `networkx.write_edgelist` ends a line with."""
+    return _ATTRIBUTES.sub(lambda found: found[1] or "1", text, 1) if "}" in text else text
