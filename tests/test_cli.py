@@ -58,6 +58,7 @@ def test_benchmark_arguments_and_sense():
         (". --format maxcut", ".: Is a directory"),
         ("trap:60 --format maxcut", "--format is for files"),
         ("trap:60 --instance 2", "--instance is for files"),
+        ("trap:60 --no-header", "--header is for files"),
         ("trap:60 --output runs.txt", "must end in .csv or .json"),
         ("trap:60 --plot runs.txt", "must end in .png or"),
         ("trap:60 --output no/such/runs.csv", "No such file or directory"),
@@ -91,6 +92,18 @@ def test_an_instance_with_constraints_and_a_row_for_each_run(capsys, tmp_path):
 
     path.write_text("2\n1 1 0\n5\n1\n1\n3 1 0\n1 6 5\n2 2 2\n-4\n")
     assert "NO: no run found a feasible point" in solve(capsys, *words[:-1])[1]
+
+
+def test_a_doubt_about_a_file_gets_a_line_and_a_flag_settles_it(capsys, tmp_path):
+    path = tmp_path / "tags.csv"
+    path.write_text("r,p,q\n5,1,2\n#7,2,3\n")
+    words = path, "--format", "maxcut", "--algorithm", "umda", "--json"
+    status, text, errors = solve(capsys, *words)
+    assert (status, json.loads(text)["labels"]) == (0, [1, 5])
+    assert errors.count("jaxeda: warning: ") == errors.count("\n") == 2
+    assert "--columns" in errors and "line 3" in errors and "--no-comments" in errors
+    status, text, errors = solve(capsys, *words, "--columns", "p,q,0", "--comments")
+    assert (status, errors, json.loads(text)["best_fitness"]) == (0, "", 5)
 
 
 def test_the_output_never_replaces_the_problem(capsys, tmp_path):

@@ -47,8 +47,9 @@ def _solve(argv: Sequence[str] | None) -> None:
         if path:
             output.check_destination(flag, path, [options.problem, options.checkpoint])
     history = bool(options.plot or options.checkpoint)  # A later call may add --plot.
+    keywords = arguments.table_keywords(options)
     problem = arguments.load_problem(
-        options.problem, options.format, options.sense, options.instance
+        options.problem, options.format, options.sense, options.instance, **keywords
     )
     algorithm = arguments.ALGORITHMS[options.algorithm](problem.num_bits, options.population_size)
     plan = Plan.of(

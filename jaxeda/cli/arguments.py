@@ -4,6 +4,8 @@ import argparse
 import inspect
 import os
 import re
+import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -44,6 +46,13 @@ BENCHMARKS: dict[str, Callable[..., problems.Problem]] = {
     "nk": problems.nk,
     "hiff": problems.hiff,
     "htrap": problems.htrap,
+}
+
+_TABLE_SWITCHES = {
+    "header": "whether a table's first row names its columns",
+    "comments": "whether a table's lines that start with # are comments",
+    "labels": "whether an edge list's nodes stay text, even if all are numbers",
+    "fields": "whether an Ising model's diagonal holds its fields",
 }
 
 
@@ -88,6 +97,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         help="where the content does not settle it: %(choices)s",
     )
     add("--instance", type=_count, default=1, metavar="N", help="in a file of several (default: 1)")
+    for keyword, meaning in _TABLE_SWITCHES.items():
+        add(f"--{keyword}", action=argparse.BooleanOptionalAction, help=meaning)
+    add(
+        "--columns",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        metavar="A,B[,W]",
+        help="an edge list's nodes and weight, by name or by position from 0",
+    )
     add("--sense", choices=("max", "min"), help="default: the problem's own")
     add("--json", action="store_true", help="print one JSON object")
     add("--output", type=Path, metavar="FILE", help="write a row for each run, as .csv or .json")
@@ -97,10 +114,19 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
+def table_keywords(options: argparse.Namespace) -> dict[str, Any]:
+    """Return those of `problems.read`'s keywords for tables that flags have given."""
+    given = {keyword: getattr(options, keyword) for keyword in (*_TABLE_SWITCHES, "columns")}
+    return {keyword: value for keyword, value in given.items() if value is not None}
+
+
 def load_problem(
-    text: str, format: str | None, sense: Sense | None, instance: int = 1
+    text: str, format: str | None, sense: Sense | None, instance: int = 1, **keywords: Any
 ) -> problems.Problem:
-    """Read the file that `text` names or, failing that, build the benchmark."""
+    """Read the file that `text` names or, failing that, build the benchmark.
+
+    Each doubt about the file gets a line on the standard error.
+    """
     name, _, values = text.partition(":")
     name = name.lower().replace("-", "_")
     if os.path.isfile(text) or name not in BENCHMARKS:
@@ -108,10 +134,13 @@ def load_problem(
             raise ValueError(
                 f"{text}: no such file, nor one of the benchmarks {', '.join(BENCHMARKS)}."
             )
-        return problems.read(text, format, instance, sense)
-    if format is not None or instance != 1:
-        flag = "--instance" if format is None else "--format"
-        raise ValueError(f"{flag} is for files, and {text} is a benchmark.")
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
+            problem = problems.read(text, format, instance, sense, **keywords)
+        for doubt in doubts:
+            print("jaxeda: warning:", doubt.message, file=sys.stderr)
+        return problem
+    if flags := ["format"] * (format is not None) + ["instance"] * (instance != 1) + [*keywords]:
+        raise ValueError(f"--{flags[0]} is for files, and {text} is a benchmark.")
     return _benchmark(name, values).with_sense(sense)
 
 
