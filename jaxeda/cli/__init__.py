@@ -71,7 +71,8 @@ def _solve(argv: Sequence[str] | None) -> None:
     )
     compiled, resumed = time.perf_counter(), job.evaluations
     compiled_first = job.program.compile_seconds
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The report says it.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ of \d+ runs|No run found")  # The report says it.
         result = job.run(progress=sys.stderr.isatty())
     compiling = compiled - started + job.program.compile_seconds - compiled_first
     seconds = time.perf_counter() - started - compiling

@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import math
 import os
 import re
 import sys
@@ -81,7 +82,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     add("--seeds", type=_count, default=1, metavar="N", help="independent runs (default: 1)")
     add("--population-size", type=_count, metavar="N", help="default: from the number of bits")
-    add("--max-evaluations", type=_count, metavar="N", help="the budget of each run")
+    add("--max-evaluations", type=_budget, metavar="N", help="the budget of each run, or inf")
     add("--max-generations", type=_count, metavar="N", help="likewise; with neither, a default")
     add("--max-seconds", type=_number, metavar="S", help="for the whole job, after compilation")
     add(
@@ -96,6 +97,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="NAME",
         help="where the content does not settle it: %(choices)s",
     )
+    # Abbreviations that later flags would have made ambiguous.
+    add("--f", dest="format", choices=FORMATS, help=argparse.SUPPRESS)
+    add("--h", "--he", action="help", help=argparse.SUPPRESS)
     add("--instance", type=_count, default=1, metavar="N", help="in a file of several (default: 1)")
     for keyword, meaning in _TABLE_SWITCHES.items():
         add(f"--{keyword}", action=argparse.BooleanOptionalAction, help=meaning)
@@ -190,3 +194,7 @@ def _count(text: str) -> int:
     if not (value >= 1 and value % 1 == 0):
         raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, got {text!r}")
     return int(value)
+
+
+def _budget(text: str) -> float:
+    return math.inf if _number(text) == math.inf else _count(text)

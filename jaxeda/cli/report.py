@@ -11,6 +11,8 @@ from jaxeda.batch.job import Job
 from jaxeda.loop.result import bit_string
 from jaxeda.problems import Problem
 
+_DEFAULT_BUDGET = "the default budget ended runs early; --max-evaluations inf uses all the time"
+
 
 def collect(
     options: argparse.Namespace,
@@ -49,6 +51,7 @@ def collect(
         ),
         "device": job.hosts.devices[0].device_kind,
         "unfinished": int(np.sum(result.status == Status.TIME)),
+        "note": result._remark and _DEFAULT_BUDGET,
         "evaluations": evaluations,
         "seconds": seconds,
         "compile_seconds": compile_seconds,
@@ -72,6 +75,7 @@ def as_text(facts: dict[str, Any]) -> str:
         "feasible": _feasibility(facts),
         "success rate": f"{share:.1%}: {round(share * runs):,} of {runs:,} runs reached {goal}",
         "unfinished": facts["unfinished"] and f"{facts['unfinished']:,} runs, at --max-seconds",
+        "note": facts["note"],
         "device": facts["device"],
         "speed": "{evaluations_per_second:,.0f} evaluations a second ({evaluations:,} in all; "
         "{seconds:.2f} s after compiling for {compile_seconds:.1f} s)".format_map(facts),

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxeda._core import extras, fitness_rules, saved_format
+from jaxeda._core import checks, extras, fitness_rules, saved_format
 from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.pytree import Pytree, host_only, static
 from jaxeda.algorithms import Info, State
@@ -148,7 +148,7 @@ class Result(Pytree, tag="result"):
     def _has_values(self) -> bool:
         leaves = jax.tree.leaves(self)
         arrays = all(isinstance(leaf, np.ndarray | np.generic | jax.Array) for leaf in leaves)
-        return arrays and not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+        return arrays and not any(map(checks.is_traced, leaves))
 
 
 def load(path: saved_format.Destination) -> Result:
