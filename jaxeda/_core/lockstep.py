@@ -61,7 +61,7 @@ def when(wanted: Array, change: Callable[[Carry], Carry], carry: Carry) -> Carry
         held = _hold(wanted, [new[i] for i in moved], [old[i] for i in moved])
         for index, leaf in zip(moved, held, strict=True):
             new[index] = leaf
-        return structure.unflatten(new)
+        return jax.tree.unflatten(structure, new)
 
     return lax.cond(any_run(wanted), changed, lambda carry: carry, carry)
 

@@ -248,7 +248,9 @@ def _equations(jaxpr: Jaxpr, seen: set[int]) -> Iterator[JaxprEqn]:
     seen.add(id(jaxpr))
     for equation in jaxpr.eqns:
         held = jax.tree.leaves(list(equation.params.values()))
-        inner = [getattr(x, "jaxpr", x) for x in held if isinstance(x, Jaxpr | ClosedJaxpr)]
+        inner: list[Any] = [
+            getattr(x, "jaxpr", x) for x in held if isinstance(x, Jaxpr | ClosedJaxpr)
+        ]
         if not inner:
             yield equation
         for each in inner:

@@ -99,7 +99,8 @@ class HostObjective:
 
     def _fill(self, values: list[Any], rows: np.ndarray) -> None:
         """Put each row's value in `values` as it comes: from the cache, the journal or a call."""
-        cache, journal = self.cache, self.supervisor and self.supervisor.journals.get(self)
+        cache = self.cache
+        journal = None if self.supervisor is None else self.supervisor.journals.get(self)
         keeps = cache is not None or journal is not None
         points = [row.tobytes() for row in np.packbits(rows, 1)] if keeps else []
         new = self._look_up(values, points, journal) if keeps else list(range(len(rows)))
