@@ -10,7 +10,15 @@ import jaxeda
 # Users call these. The other methods are how the package's layers talk to each other.
 METHODS = {
     jaxeda.Algorithm: ["init", "ask", "tell"],
-    jaxeda.Result: ["best_run", "summary", "pooled", "to_dataframe", "to_columns", "save"],
+    jaxeda.Result: [
+        "best_point",
+        "best_run",
+        "summary",
+        "pooled",
+        "to_dataframe",
+        "to_columns",
+        "save",
+    ],
     jaxeda.State: ["wanted", "best_bits", "best_fitness", "feasible", "generations", "evaluations"],
     jaxeda.Encoding: ["encode", "decode", "positions"],
     jaxeda.problems.Problem: ["evaluate", "violation", "dtype", "batch_shape", "with_sense"],
@@ -54,7 +62,7 @@ def page() -> str:
         ["# API reference\n", "`make reference` writes this page from the docstrings.\n"],
         set(),
     )
-    for module in jaxeda, jaxeda.problems, jaxeda.models, jaxeda.plots:
+    for module in jaxeda, jaxeda.problems, jaxeda.models, jaxeda.plots, jaxeda.integrations:
         lines.append(f"## {module.__name__}\n")
         for name in sorted(module.__all__, key=lambda name: (name[0].isupper(), name.lower())):
             if not inspect.ismodule(thing := getattr(module, name)) and thing not in seen:

@@ -1,6 +1,6 @@
 """Estimation of Distribution Algorithms for black-box binary optimisation, in JAX."""
 
-from jaxeda import _core, models, plots, problems
+from jaxeda import _core, integrations, models, plots, problems
 from jaxeda.algorithms import (
     BOA,
     DEUM,
@@ -14,6 +14,7 @@ from jaxeda.algorithms import (
     PBIL,
     UMDA,
     Algorithm,
+    Annealer,
     Auto,
     Boltzmann,
     Elitist,
@@ -56,6 +57,7 @@ __all__ = [
     "PBIL",
     "UMDA",
     "Algorithm",
+    "Annealer",
     "Auto",
     "Bisection",
     "Boltzmann",
@@ -78,6 +80,7 @@ __all__ = [
     "compare",
     "evaluations_per_success",
     "init",
+    "integrations",
     "load",
     "maximize",
     "minimize",

@@ -12,7 +12,18 @@ import jaxeda
 from docs import write_reference
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["_core", "bits", "problems", "models", "algorithms", "loop", "batch", "plots", "cli"]
+LAYERS = [
+    "_core",
+    "bits",
+    "problems",
+    "models",
+    "algorithms",
+    "loop",
+    "batch",
+    "integrations",
+    "plots",
+    "cli",
+]
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -47,7 +58,7 @@ def test_public_names_exist_and_are_documented(module):
 def test_importing_starts_no_back_end_and_loads_no_extras():
     code = (
         "import sys, jax, jaxeda; jax.config.update('jax_num_cpu_devices', 2);"
-        "assert not {'pandas', 'networkx', 'matplotlib', 'ioh'} & set(sys.modules)"
+        "assert not {'pandas', 'networkx', 'matplotlib', 'ioh', 'dimod'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 

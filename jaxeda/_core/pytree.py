@@ -21,9 +21,10 @@ def host_only() -> Any:
     return dataclasses.field(default=None, metadata={"host_only": True})
 
 
-def carried(*, default: Any = dataclasses.MISSING) -> Any:
+def carried(*, default: Any = dataclasses.MISSING, kw_only: bool = False) -> Any:
     """Declare a plain value that transformations keep, but that is no part of the structure."""
-    return dataclasses.field(default=default, metadata={"static": True, "carried": True})
+    metadata = {"static": True, "carried": True}
+    return dataclasses.field(default=default, kw_only=kw_only, metadata=metadata)
 
 
 def user_object() -> Any:

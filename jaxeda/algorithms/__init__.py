@@ -16,6 +16,7 @@ from jaxeda.algorithms.edas.tree_eda import TreeEDA
 from jaxeda.algorithms.edas.umda import UMDA
 from jaxeda.algorithms.operators.replacement import Elitist, Generational, RestrictedTournament
 from jaxeda.algorithms.operators.selection import Boltzmann, Tournament, Truncation
+from jaxeda.algorithms.search.annealer import Annealer
 from jaxeda.algorithms.search.gomea import GOMEA
 from jaxeda.algorithms.search.hill_climber import HillClimber
 from jaxeda.algorithms.search.random_search import RandomSearch
@@ -34,6 +35,7 @@ __all__ = [
     "PBIL",
     "UMDA",
     "Algorithm",
+    "Annealer",
     "Auto",
     "Boltzmann",
     "Elitist",

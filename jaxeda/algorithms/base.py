@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from jaxeda._core.score import Score, total_violation
 from jaxeda.algorithms.state import Place, Record, State
 from jaxeda.bits import Packed, pack, unpack
 from jaxeda.bits.scored import Scored
+from jaxeda.problems import Problem
 
 DEFAULT_GENERATIONS = 100
 
@@ -147,6 +148,14 @@ class Algorithm(Pytree, abc.ABC):
     def _take_batch(self, key: Array, state: State, batch: Scored) -> State:
         """Do the work of `tell`."""
         return self.learn(key, state.replace(record=state.record.after(batch)), batch)
+
+    def _bound_to(self, problem: Problem) -> Self:
+        """Return the algorithm as the loop runs it on `problem`. Most know only its values."""
+        return self
+
+    def _for_instance(self, index: Array) -> Self:
+        """Having been bound to a stack, return it as bound to one instance."""
+        return self
 
     def _adopt(self, state: State) -> State:
         """Return a state that an earlier release saved in today's form, and any other as it is."""

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jaxeda._core.fitness_rules import Sense
-from jaxeda.algorithms import Algorithm, Auto
+from jaxeda.algorithms import Algorithm
+from jaxeda.batch.defaults import pick
 from jaxeda.batch.job import Job
 from jaxeda.loop import Result
 from jaxeda.loop.plan import Plan
@@ -36,7 +37,8 @@ def solve(
 
     Args:
         problem: one instance, or a `problems.stack` of them.
-        algorithm: by default `Auto()`.
+        algorithm: by default `Annealer()` for a `qubo`, an `ising` model or a `maxcut`, unless
+            there is `keep_state` or `max_generations`; else `Auto()`.
         seeds: a count, meaning `range(count)`, or a sequence of ints in [0, 2^32).
         max_generations, max_evaluations, target, initial_bits, history, keep_state: as in `run`,
             for each run. A stack may have a target for each instance.
@@ -61,9 +63,11 @@ def solve(
     >>> solve(glasses, seeds=8).success.shape
     (3, 8)
     """
+    if algorithm is None:
+        algorithm = pick(problem, bool(keep_state) or max_generations is not None, checkpoint)
     plan = Plan.of(
         problem,
-        Auto() if algorithm is None else algorithm,
+        algorithm,
         max_generations=max_generations,
         max_evaluations=max_evaluations,
         target=target,

@@ -63,13 +63,13 @@ class Checkpoint:
     def snapshot(self, ledger: Ledger, result: Result) -> dict[str, Any]:
         """Return a copy of what `write` saves. `jaxeda.load` gives the `result`."""
         arrays = {
-            "result": result,
             "results": ledger.results,
             "stages": ledger.stages,
             "held": ledger.held,
         }
         states = jax.tree.map(lambda rows: rows[ledger.held], ledger.states)
         return jax.tree.map(np.array, arrays) | {
+            "result": result._map(np.array)._to_save(),
             "states": states,
             "values": [
                 (

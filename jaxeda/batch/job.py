@@ -162,7 +162,7 @@ class Job:
 
     def _result(self, rows: Result) -> Result:
         result = jax.tree.map(lambda x: x.reshape(*self.shape, *x.shape[1:]), rows)
-        return with_int_counts(result).replace(
+        return self.plan.named(with_int_counts(result)).replace(
             generations=result.generations.astype(np.int64),
             generation_of_best=result.generation_of_best.astype(np.int64),
             seed=np.broadcast_to(self.seeds, self.shape).astype(np.int64),

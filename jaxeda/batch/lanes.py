@@ -104,4 +104,6 @@ def instance(plan: Plan, index: Array) -> Plan:
     if not plan.problem.batch_shape:
         return plan
     problem, target = jax.tree.map(lambda leaf: leaf[index], (plan.problem, plan.target))
-    return plan.replace(problem=problem, target=target)
+    return plan.replace(
+        problem=problem, algorithm=plan.algorithm._for_instance(index), target=target
+    )

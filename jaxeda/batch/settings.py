@@ -13,10 +13,13 @@ import numpy as np
 
 from jaxeda._core import VERSION
 from jaxeda._core.pytree import Pytree
+from jaxeda.algorithms import Annealer
 from jaxeda.loop.plan import Plan
 from jaxeda.problems import Problem
 
 _DEPTH = 12
+# These differ from process to process, only name bits, or follow from the rest.
+_IGNORED = "handle", "owner", "labels", "is_benchmark", "_landscape"
 _UNTRACED = "a function that calls Python"
 
 
@@ -141,8 +144,8 @@ def _describe(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]
         text, parts = _kind(value), getattr(value, "__dict__", {})
         if not isinstance(value, Pytree):  # A user's own model.
             parts = {name: getattr(type(value), name, None) for name in ("fit", "sample")} | parts
-        if isinstance(value, Problem):  # These differ from process to process, or only name bits.
-            parts = {k: v for k, v in parts.items() if k not in ("handle", "owner", "labels")}
+        if isinstance(value, Problem | Annealer):
+            parts = {k: v for k, v in parts.items() if k not in _IGNORED}
     yield name, text
     for key, part in parts.items() if depth < _DEPTH else ():
         yield from _describe(f"{name}.{key}", part, depth + 1)

@@ -92,7 +92,8 @@ def _run_bytes(plan: Plan) -> int:
     problem, n = plan.problem, plan.problem.num_bits
     total = plan.algorithm.working_bytes(n) + problem.working_bytes(plan.algorithm.batch_size(n))
     if problem.batch_shape:
-        total += sum(leaf.nbytes for leaf in jax.tree.leaves(problem)) // len(problem)
+        held = problem, getattr(plan.algorithm, "_landscape", None)
+        total += sum(leaf.nbytes for leaf in jax.tree.leaves(held)) // len(problem)
     return total + 64 * plan.history_room
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jax
 
+from jaxeda.batch.defaults import pick
 from jaxeda.batch.job import Job
 from jaxeda.cli import arguments, output, report
 from jaxeda.loop.plan import Plan
@@ -51,6 +52,9 @@ def _solve(argv: Sequence[str] | None) -> None:
     problem = arguments.load_problem(
         options.problem, options.format, options.sense, options.instance, **keywords
     )
+    if options.algorithm is None:
+        default = pick(problem, options.max_generations is not None, options.checkpoint)
+        options.algorithm = type(default).__name__.lower()
     algorithm = arguments.ALGORITHMS[options.algorithm](problem.num_bits, options.population_size)
     plan = Plan.of(
         problem,

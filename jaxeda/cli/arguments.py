@@ -19,6 +19,7 @@ from jaxeda.problems.formats import FORMATS
 
 ALGORITHMS: dict[str, Callable[[int, int | None], Algorithm]] = {
     "auto": lambda num_bits, size: _without_population(jaxeda.Auto(), size),
+    "annealer": lambda num_bits, size: _without_population(jaxeda.Annealer(), size),
     "gomea": lambda num_bits, size: _without_population(jaxeda.GOMEA(), size),
     "hill-climber": lambda num_bits, size: _without_population(jaxeda.HillClimber(), size),
     "random-search": lambda num_bits, size: jaxeda.RandomSearch(population_size=size),
@@ -77,8 +78,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "--algorithm",
         type=str.lower,
         choices=ALGORITHMS,
-        default="auto",
-        help="default: %(default)s",
+        help="default: annealer for a QUBO, an Ising model or a Max-Cut, and else auto",
     )
     add("--seeds", type=_count, default=1, metavar="N", help="independent runs (default: 1)")
     add("--population-size", type=_count, metavar="N", help="default: from the number of bits")

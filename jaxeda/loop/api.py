@@ -42,7 +42,7 @@ def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tu
         raise ValueError(
             f"The state has (num_bits, sense, dtype, constrained) {held}, and the problem {needed}."
         )
-    return _step(checks.key(key), state, problem, algorithm)
+    return _step(checks.key(key), state, problem, algorithm._bound_to(problem))
 
 
 def run(
@@ -102,7 +102,7 @@ def run(
             f"A budget of {most:,} evaluations is more than run can count in int32. Lower it, use "
             "solve, or turn on x64 with jax.config.update('jax_enable_x64', True)."
         )
-    result = _run(checks.key(key), plan)
+    result = plan.named(_run(checks.key(key), plan))
     if plan.history_length == plan.history_room:
         return result
     return result.replace(

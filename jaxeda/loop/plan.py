@@ -112,7 +112,7 @@ class Plan(Pytree):
         )
         return cls(
             problem,
-            algorithm,
+            algorithm._bound_to(problem),
             budget,
             Target.of(target, problem),
             check_initial_bits(initial_bits, num_bits),
@@ -121,6 +121,10 @@ class Plan(Pytree):
             history_length=length,
             budget_source=None if max_generations else source,
         )
+
+    def named(self, result: Result) -> Result:
+        """Return `result` with what only the host knows."""
+        return result.replace(algorithm=type(self.algorithm).__name__, _labels=self.problem.labels)
 
     def require_an_end(self) -> None:
         """Refuse a run that nothing would stop."""

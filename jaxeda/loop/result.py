@@ -1,6 +1,7 @@
 """What a run, or a batch of runs, found and spent."""
 
 import enum
+from collections.abc import Callable, Hashable
 from typing import Any, Self
 
 import jax
@@ -62,6 +63,7 @@ class Result(Pytree, tag="result"):
         history: with `history=k`, an `Info` whose fields are `[..., k]`.
         state: with `keep_state=True`, the last `State`.
         seed: from `solve`, each run's seed.
+        algorithm: the name of its class. JAX's transformations turn it to None.
     """
 
     best_bits: Any
@@ -81,7 +83,20 @@ class Result(Pytree, tag="result"):
     history: Info | None = None
     state: State | None = None
     seed: Any = None
+    algorithm: str | None = host_only()
+    _labels: tuple[Hashable, ...] | None = host_only()
     _remark: str | None = host_only()
+
+    @property
+    def best_point(self) -> Any:
+        """`best_bits` as `{label: bit}`, in lists for many runs, if the problem has `labels`."""
+
+        def named(bits: Any) -> Any:
+            if bits.ndim > 1:
+                return list(map(named, bits))
+            return dict(zip(self._labels or (), bits.tolist(), strict=True))
+
+        return self.best_bits if self._labels is None else named(np.asarray(self.best_bits))
 
     def best_run(self) -> Self:
         """Drop the seed axis, keeping each instance's best run; of equals, the quickest."""
@@ -94,12 +109,12 @@ class Result(Pytree, tag="result"):
         to_best = self.evaluations_to_best
         best = xp.lexsort((to_best, fitness, self.violation, to_best == 0))[..., 0]
         index = (*xp.indices(best.shape), best)
-        return jax.tree.map(lambda leaf: leaf[index], self)
+        return self._map(lambda leaf: leaf[index])
 
     def pooled(self) -> Self:
         """Merge the axes of instances and seeds into one, as for a summary over all runs."""
         axes = self.best_fitness.ndim
-        return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[axes:]), self)
+        return self._map(lambda leaf: leaf.reshape(-1, *leaf.shape[axes:]))
 
     def summary(self) -> Summary:
         """Return statistics over the seeds of each instance."""
@@ -127,7 +142,7 @@ class Result(Pytree, tag="result"):
 
     def save(self, path: saved_format.Destination) -> None:
         """Write it to one file, which `jaxeda.load` reads. An old file is replaced in one step."""
-        saved_format.write(path, {"result": self})
+        saved_format.write(path, {"result": self._to_save()})
 
     def __repr__(self) -> str:
         if not self._has_values():
@@ -144,6 +159,26 @@ class Result(Pytree, tag="result"):
             f"<tr>{cell('th', name)}{cell('td', text)}</tr>" for name, text in rows.items()
         )
         return f"<table><caption>{title}</caption>{body}</table>"
+
+    def _map(self, function: Callable[[Any], Any]) -> Self:
+        """As `jax.tree.map`, keeping the fields that are the host's."""
+        kept = {name: getattr(self, name) for name in ("algorithm", "_labels", "_remark")}
+        return jax.tree.map(function, self).replace(**kept)
+
+    def _to_save(self) -> Self:
+        """Return it without labels, unless they are text, numbers or tuples of those."""
+
+        def plain(label: Any) -> Any:
+            if type(label) is tuple:
+                return tuple(map(plain, label))
+            if not isinstance(label, str | int | float | np.number):
+                raise TypeError
+            return label.item() if isinstance(label, np.generic) else label
+
+        try:
+            return self.replace(_labels=self._labels and plain(self._labels))
+        except TypeError:
+            return self.replace(_labels=None)
 
     def _has_values(self) -> bool:
         leaves = jax.tree.leaves(self)
@@ -163,7 +198,7 @@ def bit_string(bits: Any) -> str:
 
 def _describe(result: Result) -> tuple[str, dict[str, str]]:
     """Return a title, and a few named lines."""
-    remark, result = result._remark, jax.device_get(result)
+    result = result._map(np.asarray)
     shape, best = result.best_fitness.shape, result.best_run()
     runs = " x ".join(map(str, shape)) + " runs" if result.best_fitness.size > 1 else "1 run"
     rows = {
@@ -183,6 +218,7 @@ def _describe(result: Result) -> tuple[str, dict[str, str]]:
     rows["evaluations"] = f"{result.evaluations.mean():,.0f} a run"
     counts = [(np.sum(result.status == status), status.name) for status in Status]
     rows["status"] = ", ".join(f"{n} {name}" for n, name in counts if n)
-    if remark:
-        rows["note"] = remark
-    return f"Result of {runs}, {result.sense}imising {result.best_bits.shape[-1]} bits", rows
+    if result._remark:
+        rows["note"] = result._remark
+    by = f" with {result.algorithm}" if result.algorithm else ""
+    return f"Result of {runs}, {result.sense}imising {result.best_bits.shape[-1]} bits{by}", rows

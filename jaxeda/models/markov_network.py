@@ -11,11 +11,11 @@ from jax import Array, lax
 from jaxeda._core import checks, graphs
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
-from jaxeda.bits import Packed, largest, pair_distances, unpack
+from jaxeda.bits import Packed, largest, pack, pair_distances, split_key, uniform, unpack
 from jaxeda.bits.packed import join_rows
 from jaxeda.bits.patterns import all_patterns
 from jaxeda.models.base import Data, Model
-from jaxeda.models.inference.annealing import anneal
+from jaxeda.models.inference.annealing import GIBBS, Dense, anneal
 from jaxeda.models.learning.skeleton import dependence
 
 MAX_EXACT_BITS = 20
@@ -118,7 +118,7 @@ class MarkovNetwork(Model):
 
     def sample_packed(self, key: Array, params: MarkovNetworkParams, count: int) -> Packed:
         sweeps = jnp.where(params.unit > 0, self.sweeps, 0)  # A flat energy needs no annealing.
-        return anneal(key, params, count, sweeps, self.initial_temperature, self.final_temperature)
+        return cool(key, params, count, sweeps, self.initial_temperature, self.final_temperature)
 
     def log_prob(self, params: MarkovNetworkParams, bits: Any) -> Array:
         if (n := len(params.fields)) > MAX_EXACT_BITS:
@@ -145,6 +145,29 @@ class MarkovNetwork(Model):
         linked = scores > jnp.float32(self.significance) * scores.mean()
         best = largest([lax.bitcast_convert_type(scores, jnp.uint32)], self._max_edges(n))
         return i[best], j[best], linked[best], linked.sum() > len(best)
+
+
+def cool(
+    key: Array,
+    params: MarkovNetworkParams,
+    count: int,
+    sweeps: Array,
+    hot: Any,
+    cold: Any,
+    quenches: int = 0,
+) -> Packed:
+    """Cool `count` Gibbs chains geometrically from random points; then `quenches` sweeps at 0."""
+    (start_key, chain_key), hot, cold = split_key(key), jnp.float32(hot), jnp.float32(cold)
+    # Setting a bit changes the energy by 2 (fields + couplings s), where s = 2 x - 1.
+    halved = Dense(params.fields - params.couplings.sum(1), 2 * params.couplings)
+
+    def temperature(sweep: Array) -> Array:
+        done = (sweep + 1).astype(jnp.float32) / sweeps.astype(jnp.float32)
+        return jnp.where(sweep < sweeps, hot * (cold / hot) ** done, 0) / 2 / params.unit
+
+    rows = halved.to_rows(unpack(uniform(start_key, len(params.fields), count)).T)
+    rows = anneal(chain_key, halved, rows, (sweeps > 0) * (sweeps + quenches), temperature, GIBBS)
+    return pack(halved.from_rows(rows).T)
 
 
 def _energies(score: Score) -> Array:

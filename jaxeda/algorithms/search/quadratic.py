@@ -17,7 +17,7 @@ from jaxeda.bits import Packed, pack, uniform, unpack
 from jaxeda.bits.packed import gather
 from jaxeda.bits.scored import Scored
 from jaxeda.models import MarkovNetworkParams
-from jaxeda.models.inference.annealing import anneal
+from jaxeda.models.markov_network import cool
 
 TESTING, MEASURING, SAMPLING = range(STARTS + 1, STARTS + 4)
 REFUTED = np.int32(2**31 - 1)
@@ -77,7 +77,7 @@ class QuadraticSearch(Phased):
         energy = when(ended == MEASURING, lambda _: coefficients(survey), state.params)
 
         sweeps = jnp.minimum(_FIRST_SWEEPS << jnp.clip(stage - 1, 0, 20), _MOST_UPDATES // n)
-        chains = unpack(anneal(key, energy, self.num_chains, samples * sweeps, 0.7, 0.1, 2))
+        chains = unpack(cool(key, energy, self.num_chains, samples * sweeps, 0.7, 0.1, 2))
         spare = (0, len(survey.bits) - len(chains)), (0, 0)
         corners = cube_corners(key, n, len(survey.bits))
         bits = jnp.where(tests, corners, jnp.pad(chains, spare)).astype(jnp.int8)

@@ -23,7 +23,7 @@ def spin_glass(side: int, seed: int = 0) -> Problem:
     edges = [np.stack([sites, np.roll(sites, -1, axis)], -1) for axis in (1, 0)]
     optimum = ground_state_energy(right, down) if side <= MAX_EXACT_SIDE else None
     torus = Graph(side * side, np.reshape(edges, (-1, 2)), couplings.ravel())
-    return ising(torus, optimum=optimum)
+    return ising(torus, optimum=optimum).replace(is_benchmark=True)
 
 
 def ground_state_energy(right: np.ndarray, down: np.ndarray) -> int:

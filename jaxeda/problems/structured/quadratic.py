@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.pytree import carried
 from jaxeda.bits import Packed
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields
@@ -31,9 +32,14 @@ _DENSE_SHARE = {"unit": 1 / 2, "weighted": 1 / 8}
 
 
 class Quadratic(Summed):
-    """Weights on pairs: `Terms` if they are sparse, else a matrix, symmetric for a graph."""
+    """Weights on pairs: `Terms` if they are sparse, else a matrix, symmetric for a graph.
+
+    Attributes:
+        is_benchmark: whether it was generated, to compare black-box algorithms on.
+    """
 
     pairs: Terms | Array
+    is_benchmark: bool = carried(default=False, kw_only=True)
 
     def weigh(self, points: Packed, unequal: bool) -> Array:
         """Return the weight `[size]` of the pairs whose bits are both 1, or else are `unequal`."""

@@ -1,0 +1,155 @@
+"""`Annealer` beside `dwave-samplers` and OpenJij, on public Max-Cut and QUBO instances.
+
+    pip install -e ".[experiments]"
+    JAXEDA_INSTANCES=path/to/instances python -m experiments.annealers    # one core; needs Linux
+
+An expected time is that of all runs over their successes, after compilation. Each peer has its own
+temperatures and the best of several numbers of sweeps, with all its reads in one call. Picking the
+best of noisy figures favours the peers. `Annealer` has nothing to pick, and stops at the target.
+"""
+
+import itertools
+import math
+import statistics
+import time
+
+import dimod
+import numpy as np
+from scipy import sparse
+
+import jaxeda
+from experiments.auto import load
+from experiments.common import timed, use_one_core
+from experiments.report import Report
+from jaxeda import problems
+from jaxeda.problems.structured.energy import energy_of
+
+# The seconds that each contender gets for each setting, and the peers' numbers of sweeps.
+SMALL, MEDIUM = (0.25, (10, 30, 100, 300, 1000)), (2.5, (300, 1000, 3000, 10_000))
+TO_SOLVE = {
+    ("maxcut/g1.rud", 1): MEDIUM,
+    ("maxcut/G11.txt", 1): MEDIUM,
+    ("maxcut/G22.txt", 1): (12, (3000, 10_000)),
+    **{("orlib_bqp/bqp250.txt", i): SMALL for i in range(1, 11)},
+    ("maxcut/t2g10_5555", 1): (0.5, (100, 300, 1000, 3000)),
+    ("maxcut/t3g5_5555", 1): (0.5, (100, 300, 1000, 3000)),
+    ("maxcut/pw01_100.0", 1): SMALL,
+}
+LARGE, LARGE_SECONDS = ("G14.txt", "G55.txt", "G70.txt"), 20
+PEERS = "dwave-samplers", "OpenJij"
+
+
+def peer_reads(name: str, problem: problems.Problem):
+    """Return a function of reads and sweeps that gives the points and the seconds."""
+    couplings, linear = energy_of(problem)
+    pairs = sparse.triu(couplings).tocoo()
+    bqm = dimod.BQM.from_numpy_vectors(linear, (pairs.row, pairs.col, pairs.data), 0, "BINARY")
+    if name == "OpenJij":
+        import openjij
+
+        sampler, seeds = openjij.SASampler(), itertools.repeat(None)  # A seed repeats its reads.
+    else:
+        from dwave.samplers import SimulatedAnnealingSampler
+
+        sampler, seeds = SimulatedAnnealingSampler(), itertools.count()
+    bqm.change_vartype("SPIN")
+
+    def reads(count: int, sweeps: int) -> tuple[np.ndarray, float]:
+        started = time.perf_counter()
+        found = sampler.sample(bqm, num_reads=count, num_sweeps=sweeps, seed=next(seeds))
+        seconds = time.perf_counter() - started
+        return found.record.sample[:, np.argsort(list(found.variables))] > 0, seconds
+
+    return reads
+
+
+def peer_time(name: str, file: str, instance: int) -> tuple[float, int]:
+    """Return the least expected seconds, and their number of sweeps."""
+    (problem, best), (seconds, choices) = load(file, instance), TO_SOLVE[file, instance]
+    reads, (couplings, linear), times = peer_reads(name, problem), energy_of(problem), []
+    zero = float(problem.evaluate(np.zeros(problem.num_bits, int)))
+    goal = (best - zero) * (1 if problem.sense == "min" else -1)
+    each = (reads(9, choices[0])[1] - reads(1, choices[0])[1]) / 8 / choices[0]
+    for sweeps in choices:
+        x, spent = reads(max(2, int(seconds / max(each, 1e-6) / sweeps)), sweeps)
+        each, x = spent / len(x) / sweeps, x.astype(float)
+        wins = np.sum(np.sum(x * (couplings @ x.T).T, 1) / 2 + x @ linear <= goal)
+        times.append((spent / wins if wins else math.inf, sweeps))
+    return min(times)
+
+
+def own_time(file: str, instance: int) -> float:
+    (problem, best), seconds = load(file, instance), TO_SOLVE[file, instance][0]
+
+    def solve(seeds: range, evaluations: int | None = None) -> jaxeda.Result:
+        return jaxeda.solve(problem, seeds=seeds, target=best, max_evaluations=evaluations)
+
+    solve(range(1), 1)
+    results, spent, first = [], 0.0, 0
+    while spent < 2 * seconds:
+        seeds = range(first, first := 2 * first + 1)
+        spent += timed(lambda s=seeds: results.append(solve(s)))
+    return spent / max(sum(result.success.sum() for result in results), 1e-9)
+
+
+def large(file: str) -> list:
+    """Cuts in the same time, from a problem in memory. The peer makes one long annealing."""
+    problem, best = load(f"maxcut/{file}", 1)
+    started = time.perf_counter()
+    jaxeda.solve(problem, max_evaluations=1)
+    compiling = time.perf_counter() - started
+    ours = jaxeda.solve(problem, max_evaluations=math.inf, max_seconds=LARGE_SECONDS - compiling)
+    reads = peer_reads(PEERS[0], problem)
+    x, seconds = reads(1, int(LARGE_SECONDS * 5000 / (reads(1, 5100)[1] - reads(1, 100)[1])))
+    theirs = f"{int(problem.evaluate(x[0])):,} in {seconds:.0f} s"
+    return [file, f"{best:,.0f}", f"{ours.best_fitness[0]:,}", f"{compiling:.1f} s", theirs]
+
+
+def draw(rows: dict[str, list[float]], path: object) -> None:
+    import matplotlib.pyplot as plt
+
+    figure, axes = plt.subplots(figsize=(7, 3.2), layout="constrained")
+    for index, (name, marker) in enumerate(zip(("jaxeda", *PEERS), "os^", strict=True)):
+        axes.semilogx([row[index] for row in rows.values()], list(rows), marker, label=name)
+    axes.set(xlabel="expected seconds to the best-known value, on one core")
+    axes.grid(axis="y", alpha=0.3)
+    axes.legend()
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    use_one_core()
+    report = Report("annealers", "Annealer beside its peers")
+    cells, rows, table = list(TO_SOLVE)[-1 if report.quick else 0 :], {}, []
+    for cell in cells:  # In turns, so that a change in the machine's load meets all alike.
+        ((_, ours),) = report.each(own_time, [cell])
+        theirs = [found for _, found in report.each(peer_time, [(p, *cell) for p in PEERS])]
+        family = cell[0].split("/")[1].removesuffix(".txt").replace("g1.rud", "G1")
+        rows.setdefault(family, []).append([ours, *(seconds for seconds, _ in theirs)])
+        texts = [
+            f"{1e3 * s:,.1f} ({sweeps:,})" if s < math.inf else "no success" for s, sweeps in theirs
+        ]
+        name = family + f", {cell[1]}" * ("bqp" in family)
+        table.append([name, f"{1e3 * ours:,.1f}", *texts, f"{theirs[0][0] / ours:.1f}"])
+    means = {name: np.exp(np.log(times).mean(0)) for name, times in rows.items()}
+    report.add("## Expected milliseconds to the best-known value")
+    report.add("The peers' best numbers of sweeps are in brackets.")
+    report.add_table(["instance", "`Annealer`", *PEERS, f"{PEERS[0]} over `Annealer`"], table)
+    by_family, by_instance = (
+        statistics.geometric_mean(row[1] / row[0] for row in each if row[1] < math.inf)
+        for each in (means.values(), itertools.chain(*rows.values()))
+    )
+    report.add(
+        f"The geometric mean of the last column is {by_family:.1f} with bqp250 counted once, and "
+        f"{by_instance:.1f} with its ten instances apart."
+    )
+    draw(means, report.path.with_suffix(".png"))
+    report.add(f"## Cuts in {LARGE_SECONDS} seconds, compilation included, one run")
+    graphs = [(file,) for file in LARGE][: 0 if report.quick else None]
+    header = "graph", "best known", "`Annealer`", "of which compiling", PEERS[0]
+    report.add_table(header, [row for _, row in report.each(large, graphs)])
+    report.finish()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""Preparing known coefficients for annealing: their layout, their dtype and their temperatures."""
+
+import operator
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda._core import checks
+from jaxeda._core.pytree import Pytree
+from jaxeda.models.inference import colouring
+from jaxeda.models.inference.annealing import Couplings, Dense, Tiled
+from jaxeda.problems import Problem
+from jaxeda.problems.structured.energy import Energy, energy_of
+
+MOST_SWEEPS = 16
+_MOST_READS = 2**25  # Of couplings, in one generation.
+_HOT, _COLD = 0.35, 0.15  # Over the typical force, and over the smaller coefficients.
+
+
+class Landscape(Pytree):
+    """An energy that is ready to be swept.
+
+    Attributes:
+        couplings: in multiples of `unit`.
+        unit: in the units of the fitness.
+        hot, cold: the temperatures between which it freezes, in multiples of `unit` too.
+        sweeps: int32, how many make a generation.
+    """
+
+    couplings: Couplings
+    unit: Array
+    hot: Array
+    cold: Array
+    sweeps: Array
+
+
+_PREPARED: dict[int, Landscape] = {}  # By the id of a problem, for as long as it lives.
+
+
+def landscape_of(problem: Problem) -> Landscape:
+    """Prepare a problem's energy, once. A stack's has a leading axis."""
+    if id(problem) in _PREPARED:
+        return _PREPARED[id(problem)]
+    float_type = np.float64 if problem.dtype.itemsize == 8 else np.float32
+    if problem.batch_shape:
+        host = jax.device_get(problem)
+        instances = (jax.tree.map(operator.itemgetter(i), host) for i in range(len(problem)))
+        each = _landscapes(list(map(energy_of, instances)), float_type)
+        landscape = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+    else:
+        landscape = _landscapes([energy_of(problem)], float_type)[0]
+    if checks.is_traced(landscape.couplings.linear):
+        return landscape
+    weakref.finalize(problem, _PREPARED.pop, id(problem), None)
+    with jax.ensure_compile_time_eval():
+        return _PREPARED.setdefault(id(problem), jax.tree.map(jnp.asarray, landscape))
+
+
+def _landscapes(energies: Sequence[Energy], float_type: Any) -> list[Landscape]:
+    """Prepare instances of one size, in the same shapes. Shapes do not change a sweep."""
+    n = len(energies[0].linear)
+    if checks.is_traced(energies[0].linear):
+        return [_landscape(Dense(e.linear, e.couplings), e, 1, n * n) for e in energies]
+    units = [_unit(energy) for energy in energies]
+    energies = [Energy(e.couplings / u, e.linear / u) for e, u in zip(energies, units, strict=True)]
+    dtype = np.result_type(*map(_force_type, energies))
+    dtype = dtype if dtype.kind == "i" else np.dtype(float_type)
+    forms: Sequence[Couplings]
+    if n > 128 and any(energy.couplings.nnz > n * n / 4 for energy in energies):
+        forms = [
+            Dense(e.linear.astype(float_type), e.couplings.toarray().astype(float_type))
+            for e in energies
+        ]
+    else:
+        forms = _tiled(energies, dtype)
+    parts = zip(forms, energies, units, strict=True)
+    return [_landscape(form, e, unit, e.couplings.nnz + n) for form, e, unit in parts]
+
+
+def _landscape(form: Couplings, energy: Energy, unit: float, reads: int) -> Landscape:
+    sweeps = np.int32(min(max(_MOST_READS // reads, 1), MOST_SWEEPS))
+    return Landscape(form, np.float32(unit), *_temperatures(energy), sweeps)
+
+
+def _temperatures(energy: Energy) -> tuple[Any, Any]:
+    """A glass starts to freeze near half the deviation of the force on a bit, among random points.
+
+    It is frozen when its smaller coefficients, as bits or as spins, can no longer be overcome.
+    """
+    couplings, linear = energy
+    xp: Any = jnp if checks.is_traced(linear) else np
+    forces = xp.sqrt((couplings * couplings).sum(1)) / 2
+    typical = forces.sum() / xp.maximum((forces > 0).sum(), 1)
+    typical = xp.where(typical > 0, typical, xp.maximum(abs(linear).max(), 1e-30))
+
+    def smaller(values: Any) -> Any:
+        """The lowest tenth's edge, of the values that are more than rounding."""
+        real = abs(values.ravel()) > 1e-7 * typical
+        ranked = xp.sort(xp.append(xp.where(real, abs(values.ravel()), xp.inf), xp.inf))
+        return ranked[real.sum() // 10]
+
+    pairs = couplings if xp is jnp else couplings.data
+    sizes = smaller(pairs) / 2, smaller(linear), smaller(linear + couplings.sum(1) / 2), typical
+    return xp.float32(_HOT * typical), xp.float32(_COLD * xp.min(xp.stack(sizes)))
+
+
+def _unit(energy: Energy) -> float:
+    """Return the common divisor of whole coefficients, or else the largest coefficient."""
+    values = np.abs(np.append(energy.couplings.data, energy.linear))
+    if np.all(values == np.round(values)) and values.max() < 2**62:
+        return float(np.gcd.reduce(values.astype(np.int64))) or 1
+    return values.max()
+
+
+def _force_type(energy: Energy) -> np.dtype:
+    """Return the narrowest type that holds every force. Sums may wrap round on the way there."""
+    couplings, linear = energy
+    reach = np.max(abs(linear + couplings.sum(1) / 2) + abs(couplings).sum(1) / 2)
+    if all(np.all(values == np.round(values)) for values in (couplings.data, linear)):
+        for dtype in np.int8, np.int16, np.int32:
+            if reach < 0.99 * np.iinfo(dtype).max:
+                return np.dtype(dtype)
+    return np.dtype(np.float32)
+
+
+def _tiled(energies: Sequence[Energy], dtype: np.dtype) -> list[Tiled]:
+    graphs = [(energy.couplings, colouring.colour(energy.couplings)) for energy in energies]
+    width, depth = colouring.best_shape(*max(graphs, key=lambda graph: graph[0].nnz))
+    layouts = [colouring.lay_out(*graph, width, depth) for graph in graphs]
+    tiles, steps = np.max([(len(each.starts) - 1, len(each.weights)) for each in layouts], 0)
+    is_deep = any(len(each.weights) >= len(each.starts) for each in layouts)
+
+    def cast(values: np.ndarray) -> np.ndarray:
+        return (values.astype(np.int64) if dtype.kind == "i" else values).astype(dtype)
+
+    def padded(array: np.ndarray, length: int) -> np.ndarray:
+        return np.pad(array, [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1))
+
+    def tiled(layout: colouring.Layout, energy: Energy) -> Tiled:
+        variables: Any = np.zeros(tiles * width, np.int32)
+        variables[layout.rows] = np.arange(len(layout.rows))
+        tables = padded(layout.neighbours, steps), padded(cast(layout.weights), steps)
+        used = np.int32(len(layout.starts) - 1)
+        fields: Any = layout.rows, padded(layout.starts, tiles + 1), *tables, used
+        return Tiled(cast(energy.linear[variables]), variables, *fields, is_deep=is_deep)
+
+    return [tiled(*each) for each in zip(layouts, energies, strict=True)]
