@@ -1,11 +1,14 @@
 """The base class of every record in the package: a frozen dataclass that is also a pytree."""
 
-import copy
+import contextlib
 import dataclasses
-from collections.abc import Hashable, Iterable
+import weakref
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, Self, dataclass_transform
 
 import jax
+
+from jaxeda._core.snapshot import snapshot
 
 RECORDS: dict[str, type] = {}
 """The records that can be saved, by their tags."""
@@ -48,14 +51,14 @@ class Pytree:
         fields = tuple(field for field in fields if not field.metadata.get("host_only"))
         fixed = [field.name for field in fields if field.metadata.get("static")]
         traced = [field.name for field in fields if field.name not in fixed]
-        wrappers = {f.name: _Opaque.wrap for f in fields if f.metadata.get("user_object")}
-        wrappers |= {f.name: _Carried for f in fields if f.metadata.get("carried")}
+        wrappers: dict[str, Any] = {f.name: _wrap for f in fields if f.metadata.get("user_object")}
+        wrappers |= {f.name: lambda _, v: _Carried(v) for f in fields if f.metadata.get("carried")}
         keys = [jax.tree_util.GetAttrKey(name) for name in traced]
 
         def values(self: Pytree, names: list[str]) -> Iterable[Any]:
             for name in names:
                 value = getattr(self, name)
-                yield wrappers[name](value) if name in wrappers else value
+                yield wrappers[name](self, value) if name in wrappers else value
 
         def flatten(self: Pytree) -> tuple[list[Any], Hashable]:
             return list(zip(keys, values(self, traced), strict=True)), tuple(values(self, fixed))
@@ -64,6 +67,9 @@ class Pytree:
             self = object.__new__(cls)
             for name, value in zip(fixed + traced, (*statics, *children), strict=True):
                 vars(self)[name] = value.value if isinstance(value, _Opaque | _Carried) else value
+                if isinstance(value, _Opaque):
+                    _REBUILT[id(self)] = value
+                    weakref.finalize(self, _REBUILT.pop, id(self), None)
             return self
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
@@ -93,20 +99,54 @@ class _Carried:
 
 @jax.tree_util.register_static
 class _Opaque:
-    """Carries a plain object through `jit`; rebinding one of its attributes compiles again."""
+    """Carries a plain object through `jit`. Any change to what it holds compiles again."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        # Holding the attributes keeps their ids from being reused.
-        self._attributes = copy.copy(getattr(value, "__dict__", {}))
-        self._identity = id(value), tuple(map(id, self._attributes.values()))
-
-    @classmethod
-    def wrap(cls, value: Any) -> Any:
-        return cls(value) if jax.tree_util.all_leaves([value]) else value
+        digest, self._alive = snapshot(value)
+        self._identity = _ORIGINS.get(digest, digest)
 
     def __hash__(self) -> int:
         return hash(self._identity)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Opaque) and self._identity == other._identity
+
+
+_MOST_ORIGINS = 4096
+_ORIGINS: dict[bytes, bytes] = {}
+"""For what an object made of itself while it was traced, the digest of what it was before."""
+
+_REBUILT: dict[int, _Opaque] = {}
+"""By the id of a record that JAX rebuilt, its user's object as it was when flattened.
+
+A job's copy of an algorithm so keeps one structure, even if a callback writes to the object.
+"""
+
+
+def _wrap(owner: Pytree, value: Any) -> Any:
+    if (known := _REBUILT.get(id(owner))) is not None and known.value is value:
+        return known
+    return _Opaque(value) if jax.tree_util.all_leaves([value]) else value
+
+
+def look_again(record: Any) -> None:
+    """Let a record that JAX rebuilt see later changes to the users' objects in it."""
+    if isinstance(record, Pytree):
+        _REBUILT.pop(id(record), None)
+        for part in vars(record).values():
+            look_again(part)
+
+
+@contextlib.contextmanager
+def own_changes(value: Any) -> Iterator[None]:
+    """Around a call of a user's object: what it does to itself, such as caching, is no change."""
+    if not jax.tree_util.all_leaves([value]):
+        yield
+        return
+    before = _Opaque(value)
+    yield
+    if (after := snapshot(value)[0]) != before._identity:
+        _ORIGINS[after] = before._identity
+        if len(_ORIGINS) > _MOST_ORIGINS:
+            _ORIGINS.pop(next(iter(_ORIGINS)), None)

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
-from jaxeda._core.pytree import Pytree
+from jaxeda._core.pytree import Pytree, look_again
 from jaxeda._core.score import Score, total_violation
 from jaxeda.algorithms.state import Place, Record, State
 from jaxeda.bits import Packed, pack, unpack
@@ -53,6 +53,7 @@ class Algorithm(Pytree, abc.ABC):
         starts = check_initial_bits(initial_bits, num_bits)
         self.check_starts(0 if starts is None else len(starts), num_bits)
         constrained = checks.switch("constrained", constrained)
+        look_again(self)
         return _init(self, checks.key(key), starts, num_bits, dtype, sense, constrained)
 
     def ask(self, key: Array, state: State) -> tuple[Array, State]:
@@ -159,6 +160,7 @@ def check_algorithm(algorithm: Any) -> Algorithm:
     for name, value in vars(algorithm).items():
         if shape := getattr(value, "shape", ()):
             raise ValueError(f"{name} has shape {shape}: to sweep a rate, put run under jax.vmap.")
+    look_again(algorithm)
     return algorithm
 
 
@@ -168,6 +170,7 @@ def check_state(state: Any, algorithm: Algorithm) -> State:
         raise TypeError(f"Expected the state that init returned, got {type(state).__name__}.")
     if shape := state.best_fitness.shape:
         raise ValueError(f"Expected one run's state, got a batch of shape {shape}: use jax.vmap.")
+    look_again(algorithm)
     return algorithm._adopt(state)
 
 
