@@ -17,7 +17,7 @@ from jaxeda._core.pytree import Pytree, static
 class Score(Pytree, tag="score"):
     """What evaluating gave, for one point or an array of them.
 
-    Valid points rank first; then those with the least violation; then those with the best fitness.
+    The `informative` points rank by least violation, and then by best fitness. The rest tie last.
 
     Attributes:
         fitness: the objective, in the user's sign.
@@ -47,12 +47,25 @@ class Score(Pytree, tag="score"):
         """Whether each point is valid and breaks no constraint."""
         return self.valid if self.violation is None else self.valid & (self.violation == 0)
 
+    @property
+    def informative(self) -> Array:
+        """Whether each point is valid, or infeasible by a known amount. Only those teach."""
+        if self.violation is None:
+            return self.valid
+        return self.valid | ((self.violation > 0) & (self.violation < np.inf))
+
     def keys(self) -> list[Array]:
         """Return boolean or unsigned keys, the best the largest. Each breaks the ties before it."""
         fitness = jnp.where(self.valid, fitness_rules.rank_keys(self.fitness, self.sense), 0)
         if self.violation is None:
             return [self.valid, fitness]
-        return [self.valid, fitness_rules.rank_keys(self.violation, "min"), fitness]
+        violation = jnp.where(self.informative, fitness_rules.rank_keys(self.violation, "min"), 0)
+        return [self.informative, violation, fitness]
+
+    def reported(self) -> Self:
+        """Return these scores as users see them: an invalid fitness is the dtype's worst value."""
+        worst = fitness_rules.worst(self.fitness.dtype, self.sense)
+        return self.replace(fitness=jnp.where(self.valid, self.fitness, worst))
 
     def beats(self, other: "Score") -> Array:
         """Whether each point ranks strictly above the `other`."""
@@ -103,6 +116,13 @@ def total_violation(amounts: Any) -> Any:
         excess = xp.maximum(amounts.astype(np.float32), np.finfo(np.float32).tiny)
     excess = xp.where(amounts != amounts, np.float32(np.inf), excess * (amounts > 0))
     return excess.sum(-1, dtype=np.float32)
+
+
+def marked_indices(marks: Array) -> Array:
+    """Return int32 `[size]`: the indices of the entries that bool `marks` has set, then zeros."""
+    size = len(marks)
+    places = jnp.where(marks, jnp.cumsum(marks, dtype=jnp.int32) - 1, size)
+    return jnp.zeros(size, jnp.int32).at[places].set(jnp.arange(size, dtype=jnp.int32), mode="drop")
 
 
 def leaders(keys: Sequence[Array], among: Array | None = None) -> Array:

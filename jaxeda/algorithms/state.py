@@ -67,9 +67,7 @@ class Record(Pytree, tag="record"):
 
     def with_batch(self, batch: Scored, counted: Array | None = None) -> Self:
         """Add the `counted` (bool `[size]`; by default all) points of a batch, in their order."""
-        scores = batch.score
-        if counted is not None:
-            scores = scores.replace(valid=scores.valid & counted)
+        scores = batch.score if counted is None else batch.score.only(counted)
         first = first_best(scores)
         best = scores.take(first)
         spent, place = jnp.int32(batch.points.size), first + 1
@@ -78,11 +76,11 @@ class Record(Pytree, tag="record"):
             spent, place = places[-1], gather(places, first)
         improved = self.replace(
             best_bits=take_one(batch.points, first),
-            best=best,
+            best=best.reported(),
             generation_of_best=self.generations - 1,
             evaluations_to_best=self.evaluations + place,
         )
-        return choose(best.valid & best.beats(self.best), improved, self).replace(
+        return choose(best.informative & best.beats(self.best), improved, self).replace(
             evaluations=self.evaluations + spent,
             invalid_evaluations=self.invalid_evaluations + (spent - scores.valid.sum()),
         )
@@ -106,9 +104,9 @@ def mean_dtype(dtype: np.dtype) -> Any:
 
 
 def first_best(scores: Score) -> Array:
-    """Return the index of the first of the best valid points; any index if none is valid."""
-    (valid, *middle, last), size = scores.keys(), len(scores.valid)
-    leading = leaders(middle, among=valid)
+    """Return the index of the first of the best points; any index if none is informative."""
+    (informative, *middle, last), size = scores.keys(), len(scores.valid)
+    leading = leaders(middle, among=informative)
     labels = jnp.where(leading, lax.iota(np.int32, size), size - 1)
     return label_of_largest(jnp.where(leading, last, 0), labels)
 
@@ -160,7 +158,7 @@ class State(Pytree, tag="state"):
 
     @property
     def best_fitness(self) -> Array:
-        """Its fitness, or the dtype's worst value before any valid point."""
+        """Its fitness, or the dtype's worst value if it has no valid one."""
         return self.record.best.fitness
 
     @property

@@ -116,7 +116,7 @@ class GOMEA(Phased):
         # After local search all join the lowest level, and after mixing the improved join the next.
         rises = (ended >= FLIPPING) & ~flips
         above = jnp.where(ended == MIXING, ascent.level + 1, 0)
-        joining = rises & climbers.score.valid & (climbers.improved | (ended == FLIPPING))
+        joining = rises & climbers.score.informative & (climbers.improved | (ended == FLIPPING))
         pyramid = ascent.pyramid.add(above, climbers.rows, joining)
         level, mixes = pyramid.next_level(above)
         mixes &= rises
@@ -147,13 +147,13 @@ class GOMEA(Phased):
             salt, climbers.rows, ascent.donors, ascent.num_donors, mask
         )
         tries = has_donor | (cursor.phase != MIXING) | (self.ask_size is not None)
-        is_known = (cursor.phase == ARRIVING) & climbers.score.valid
+        is_known = (cursor.phase == ARRIVING) & climbers.score.informative
         marked = climbers.present & tries & ~is_known
         return from_rows(trials, len(state.best_bits)), cursor.replace(marked=marked)
 
     def update(self, key: Array, state: State, batch: Scored) -> Cursor:
         cursor, climbers = state.memory, state.memory.search.climbers
-        keeps = cursor.marked & ~climbers.score.beats(batch.score)
+        keeps = cursor.marked & batch.score.informative & ~climbers.score.beats(batch.score)
         climbers = climbers.replace(
             rows=jnp.where(keeps[:, None], to_rows(batch.points), climbers.rows),
             score=choose(keeps, batch.score, climbers.score),
@@ -168,7 +168,7 @@ class GOMEA(Phased):
         n, best = len(state.best_bits), state.record.best
         places = jnp.arange(self.ask_rows(n))
         count = self.ask_size or 1 << jnp.minimum(state.generations - 1, 30)
-        is_given = (places == 0) & (state.generations == 1) & best.valid
+        is_given = (places == 0) & (state.generations == 1) & best.informative
         bits = jnp.where(is_given[:, None], state.best_bits, unpack(uniform(key, n, len(places))))
         present = places < count
         return Climbers(pack_last_axis(bits), best.only(is_given), present, present)

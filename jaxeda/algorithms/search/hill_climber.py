@@ -36,7 +36,7 @@ class HillClimber(Phased):
     """Flips one bit at a time, going round them in a random order, and keeps strict improvements.
 
     A generation is one climb, from a random point to a local optimum. The first starts from the
-    best of `initial_bits`, if there are any.
+    best of `initial_bits`, if there are any. An invalid start is drawn again, up to n times.
 
     Args:
         ask_size: the climbs that go side by side; by default 1. One that ends starts again at once,
@@ -62,7 +62,7 @@ class HillClimber(Phased):
     def next_phase(self, key: Array, state: State) -> State:
         cursor, best, n = state.memory, state.record.best, len(state.best_bits)
         climbs = cursor.search
-        is_given = (jnp.arange(len(climbs.bits)) == 0) & (state.generations == 1) & best.valid
+        is_given = (jnp.arange(len(climbs.bits)) == 0) & (state.generations == 1) & best.informative
         fresh = Climbs(
             jnp.where(is_given[:, None], state.best_bits, climbs.bits),
             choose(is_given, best, climbs.score),
@@ -83,12 +83,14 @@ class HillClimber(Phased):
     def update(self, key: Array, state: State, batch: Scored) -> Cursor:
         cursor, climbs, n = state.memory, state.memory.search, len(state.best_bits)
         is_new, improves = climbs.untried == 0, batch.score.beats(climbs.score)
-        untried = jnp.where(is_new, n, jnp.where(improves, n - 1, climbs.untried - 1))
+        waits = is_new & ~batch.score.informative
+        moves = (is_new | improves) & ~waits
+        untried = jnp.where(is_new, n, jnp.where(improves, n - 1, climbs.untried - 1)) * ~waits
         climbs = climbs.replace(
-            bits=jnp.where((is_new | improves)[:, None], unpack(batch.points), climbs.bits),
-            score=choose(is_new | improves, batch.score, climbs.score),
+            bits=jnp.where(moves[:, None], unpack(batch.points), climbs.bits),
+            score=choose(moves, batch.score, climbs.score),
             untried=untried,
-            has_peaked=climbs.has_peaked | (untried == 0),
+            has_peaked=climbs.has_peaked | jnp.where(waits, cursor.index == n - 1, untried == 0),
         )
         index = jnp.where(climbs.has_peaked.all(), n, (cursor.index + 1) % n)
         return cursor.replace(index=index, search=climbs)

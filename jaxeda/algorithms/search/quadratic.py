@@ -130,16 +130,21 @@ def is_quadratic(score: Score) -> Array:
 
 
 def coefficients(survey: Survey) -> MarkovNetworkParams:
-    """Find the energy from the scores of each flip of one or two bits of the base."""
+    """Find the energy from the scores of each flip of one or two bits of the base.
+
+    A coefficient that needs an invalid score is 0.
+    """
     n, scores = len(survey.base_bits), survey.scores
     losses = _losses(scores, survey.base).astype(jnp.float32)
-    losses = jnp.where(scores.valid & jnp.isfinite(losses), losses, 0)[: _flips(n)]
+    known = (scores.valid & jnp.isfinite(losses))[: _flips(n)]
+    losses = jnp.where(known, losses[: _flips(n)], 0)
     # As whole numbers, they add up the same in any order.
     losses = jnp.round(losses / jnp.maximum(jnp.abs(losses).max(), 1e-30) * (2**29 // n))
     i, j = jnp.indices((n, n), jnp.int32)
-    pairs = gather(losses.astype(jnp.int32), jnp.minimum((j - i) % n * n + i, (i - j) % n * n + j))
-    alone = losses[:n].astype(jnp.int32)
-    together = jnp.where(i == j, 0, pairs - (alone[:, None] + alone))
+    both = jnp.minimum((j - i) % n * n + i, (i - j) % n * n + j)
+    pairs, alone = gather(losses.astype(jnp.int32), both), losses[:n].astype(jnp.int32)
+    measured = (i != j) & gather(known, both) & known[:n, None] & known[:n]
+    together = jnp.where(measured, pairs - (alone[:, None] + alone), 0)
     # A flip is (1 - b s) / 2, where b is the base's spin and s the new one.
     spins = 2 * survey.base_bits - 1
     couplings = together * spins[:, None] * spins
