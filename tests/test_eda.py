@@ -20,6 +20,7 @@ class Recorder:
         return {
             "bits": bits,
             "fitness": fitness,
+            "weights": weights,
             "fits": 0 if params is None else params["fits"] + 1,
         }
 
@@ -56,11 +57,13 @@ def test_the_model_is_fitted_to_the_right_points(key, elitist, distinct):
 
         bits, fitness = np.vstack([bits, kept_bits]), np.append(fitness, kept_fitness)
         best = reference.truncate(bits, fitness, 20, distinct)
-        assert sorted(state.params["bits"].tolist()) == sorted(bits[best].tolist())
-        np.testing.assert_array_equal(np.sort(state.params["fitness"]), np.sort(fitness[best]))
-        assert state.params["fits"] == generation + 1
+        best, real = [i for i in best if fitness[i] > -np.inf], state.params["weights"] > 0
+        got_bits, got_fitness = state.params["bits"][real], state.params["fitness"][real]
+        assert sorted(got_bits.tolist()) == sorted(bits[best].tolist())
+        np.testing.assert_array_equal(np.sort(got_fitness), np.sort(fitness[best]))
+        assert state.params["fits"] == generation
         if elitist:  # In the algorithm's order, which settles later ties.
-            kept_bits, kept_fitness = state.params["bits"], state.params["fitness"]
+            kept_bits, kept_fitness = got_bits, got_fitness
 
 
 def selected_by(key, selection, fitness, count, **options):

@@ -2,17 +2,21 @@
 
 import abc
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
-from jaxeda._core.pytree import Pytree
-from jaxeda._core.score import Score
-from jaxeda.bits import Packed, pack, unpack
+from jaxeda._core.lockstep import choose
+from jaxeda._core.pytree import Pytree, look_again
+from jaxeda._core.score import Score, marked_indices
+from jaxeda.bits import Packed, pack, take, unpack
+from jaxeda.bits.packed import copies, gather
 
 Params = Any
 """A pytree of arrays that belongs to a model."""
@@ -26,12 +30,51 @@ class Data(Pytree):
         weights: float `[size]`; None means equal weights.
         score: their fitness.
         previous: the parameters that the last fit gave.
+        real: bool `[size]`, the points that count; None means all. `fit_real` makes the others
+            all zeros, with no weight.
+        is_early: whether no valid point came before, so that `previous` may never have been fitted.
     """
 
     points: Packed
     weights: Array | None = None
     score: Score | None = None
     previous: Params = None
+    real: Array | None = None
+    is_early: Array | None = None
+
+    @property
+    def count(self) -> Array:
+        """How many of the points are real, as an int32."""
+        return jnp.int32(self.points.size) if self.real is None else self.real.sum(dtype=jnp.int32)
+
+    @property
+    def members(self) -> Packed:
+        """The real points, as one set `[1]`."""
+        if self.real is None:
+            return copies(jnp.ones(1, bool), self.points.size)
+        return pack(self.real[:, None])
+
+    def of_count(
+        self, function: Callable[[np.ndarray], np.ndarray], dtype: Any = np.float32
+    ) -> Array:
+        """Return `function(count)` from a table made in NumPy, so that no compiler rounds it."""
+        counts = np.maximum(np.arange(self.points.size + 1), 1)
+        return gather(jnp.asarray(function(counts).astype(dtype)), self.count)
+
+    def blank(self) -> "Data":
+        """Return zeros in the shapes of the points and their fitness, for `Model.init`."""
+        score = self.score and self.score.replace(fitness=jnp.zeros_like(self.score.fitness))
+        return Data(jax.tree.map(jnp.zeros_like, self.points), score=score)
+
+    def filled(self) -> Self:
+        """Put copies of the real points, each in turn, in the places of the others."""
+        if self.real is None:
+            return self
+        turns = (jnp.cumsum(~self.real, dtype=jnp.int32) - 1) % jnp.maximum(self.count, 1)
+        own = jnp.arange(self.points.size, dtype=jnp.int32)
+        indices = jnp.where(self.real, own, gather(marked_indices(self.real), turns))
+        score = self.score and self.score.take(indices).reported()
+        return self.replace(points=take(self.points, indices), score=score, real=None)
 
     def unweighted(self, model: str) -> Packed:
         """Return the points, for a model that can only count them."""
@@ -63,7 +106,8 @@ class Model(Pytree, abc.ABC):
         """Fit to zeros and ones `[count, num_bits]`. May consume `key`.
 
         The rest is for the models that use it: the points' `weights` and `fitness` `[count]`, which
-        way that is better, and the `params` of the previous fit.
+        way that is better, and the `params` of the previous fit. In every model, a point whose
+        fitness is invalid has no weight; if all are, the result is `params`, or else `init`'s.
         """
         bits = checks.rows("bits", bits)
         if weights is not None:
@@ -76,10 +120,12 @@ class Model(Pytree, abc.ABC):
             if fitness.shape != bits.shape[:1]:
                 raise ValueError(f"Expected {len(bits)} fitness values, got shape {fitness.shape}.")
             score = Score.of(fitness.astype(fitness_rules.check_dtype(fitness.dtype)), sense)
+        look_again(self)
         return _fit(self, checks.key(key), bits, weights, score, params)
 
     def sample(self, key: Array, params: Params, count: int) -> Array:
         """Draw int32 `[count, num_bits]`. Consumes `key`."""
+        look_again(self)
         return _sample(self, checks.key(key), params, checks.integer("count", count))
 
     @abc.abstractmethod
@@ -103,6 +149,10 @@ class Model(Pytree, abc.ABC):
         """Whether `init` gives the uniform distribution, which then draws the first population."""
         return True
 
+    def _draws_first(self, blank: Data) -> bool:
+        """Whether the first population is sampled from what `init` gives for `blank`."""
+        return self.starts_uniform
+
     def is_collapsed(self, params: Params) -> Array:
         """Whether it is certain that `params` can only ever give one point."""
         return jnp.bool_(False)
@@ -116,9 +166,33 @@ class Model(Pytree, abc.ABC):
         return 0
 
 
+def fit_real(model: Model, key: Array, data: Data) -> Params:
+    """Fit to the real points alone. If there are none, the result is to be thrown away."""
+    if data.real is None:
+        return model.fit_packed(key, data)
+    if data.weights is not None:
+        data = data.replace(weights=jnp.where(data.real, data.weights, 0))
+    if type(model).__module__.startswith("jaxeda."):
+        return model.fit_packed(key, data.replace(points=data.points & data.members))
+    return model.fit_packed(key, data.filled())  # A user's subclass counts every point it gets.
+
+
 @jax.jit
-def _fit(model: Model, key: Array, bits: Array, *rest: Any) -> Params:
-    return model.fit_packed(key, Data(pack(bits), *rest))
+def _fit(
+    model: Model,
+    key: Array,
+    bits: Array,
+    weights: Array | None,
+    score: Score | None,
+    params: Params,
+) -> Params:
+    data = Data(pack(bits), weights, score, params, None if score is None else score.informative)
+    fitted = fit_real(model, key, data)
+    if data.real is None:
+        return fitted
+    return choose(
+        data.real.any(), fitted, model.init(key, data.blank()) if params is None else params
+    )
 
 
 @functools.partial(jax.jit, static_argnames="count")

@@ -63,11 +63,11 @@ class BayesianNetwork(NetworkModel):
 
     def fit_packed(self, key: Array, data: Data) -> BayesianNetworkParams:
         points = data.unweighted("BayesianNetwork")
-        n, cost = points.num_bits, split_cost(points.size, self.penalty)
-        split_gains = split_scorer(points)
+        n, cost = points.num_bits, split_cost(data, self.penalty)
+        split_gains, members = split_scorer(points), data.members
 
         def gains(child: Array, parents: Array) -> Array:
-            leaves = pattern_masks(points, parents[None])[0]
+            leaves = pattern_masks(points, parents[None])[0] & members
             total = split_gains(child, leaves).sum(0, dtype=jnp.int32)
             return total - (cost << jnp.sum(parents >= 0, dtype=jnp.int32))
 

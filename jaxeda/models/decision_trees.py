@@ -79,7 +79,7 @@ class DecisionTrees(NetworkModel):
 
     def fit_packed(self, key: Array, data: Data) -> DecisionTreesParams:
         points = data.unweighted("DecisionTrees")
-        forest, order = self._grow(points)
+        forest, order = self._grow(data)
         total, ones = count_ones(forest.masks), count_ones(forest.masks & points[:, None])
         volumes = jax.vmap(lambda row: jnp.bincount(row, length=total.shape[1]))(forest.leaves)
         prior = jnp.float32(self.pseudo_counts) * volumes.astype(jnp.float32)
@@ -93,8 +93,9 @@ class DecisionTrees(NetworkModel):
     def working_bytes(self, num_bits: int) -> int:
         return 8 * (self.max_splits + 3) * num_bits**2 + (32 * num_bits << self.max_parents)
 
-    def _grow(self, points: Packed) -> tuple[_Forest, Array]:
-        n, cost = points.num_bits, split_cost(points.size, self.penalty)
+    def _grow(self, data: Data) -> tuple[_Forest, Array]:
+        points = data.points
+        n, cost = points.num_bits, split_cost(data, self.penalty)
         split_gains = split_scorer(points)
         variables, patterns = jnp.arange(n, dtype=jnp.int32), all_patterns(self.max_parents)
 
@@ -120,13 +121,13 @@ class DecisionTrees(NetworkModel):
             has_slot = (parents[-1] < 0) | (variables == parents[:, None]).any(0)
             return forest, jnp.where(has_slot & (new < self.max_splits), gains.max(0), 0)
 
-        roots = copies(jnp.ones(1, bool), points.size)
+        roots = data.members
         gains = jax.lax.map(lambda child: split_gains(child, roots) - cost, variables)
         stumps = _Forest(
             jnp.full((n, self.max_parents), -1, jnp.int32),
             jnp.zeros((n, len(patterns)), jnp.int32),
             jnp.ones(n, jnp.int32),
-            copies(jnp.tile(jnp.arange(self.max_splits + 1) == 0, (n, 1)), points.size),
+            copies(jnp.tile(jnp.arange(self.max_splits + 1) == 0, (n, 1)), points.size) & roots,
             jnp.pad(gains, ((0, 0), (0, self.max_splits), (0, 0))),
         )
         return grow(stumps, gains[:, 0], split)

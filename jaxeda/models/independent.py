@@ -54,7 +54,7 @@ class Independent(Model):
         """As `fit_packed`, which needs no key."""
         if data.weights is None:
             ones = count_ones(data.points).astype(jnp.float32)
-            zeros = data.points.size - ones
+            zeros = data.count.astype(jnp.float32) - ones
         else:
             bits = unpack(data.points).astype(jnp.float32)
             ones, zeros = jnp.matmul(data.weights, jnp.stack([bits, 1 - bits]), precision="highest")

@@ -99,24 +99,30 @@ class MarginalProduct(NetworkModel):
             lengths = jnp.where(kept, lengths + lengths[b] - saving, lengths)
             sizes = jnp.sum(members >= 0, 1)
             fits = (sizes > 0) & (sizes + sizes[a] <= width) & ~kept
-            row = lengths + lengths[a] - description_lengths(points, joined(members, a))
+            row = lengths + lengths[a] - description_lengths(points, joined(members, a), data.real)
             row = jnp.where(fits, jnp.maximum(row, 0), 0)
             savings = jnp.where(kept[:, None], row, jnp.where(kept, row[:, None], savings))
             return groups, members, lengths, jnp.where(gone[:, None] | gone, 0, savings)
 
         singles = jnp.where(slots == 0, variables[:, None], -1)
-        parameter_bits = np.float32(np.log2(points.size + 1))
+        parameter_bits = data.of_count(lambda count: np.log2(count + 1))
         bits_saved = dependence(data) / np.float32(2 * np.log(2)) - parameter_bits
         savings = jnp.where(np.eye(n), 0, jnp.round(_SCALE * bits_saved).clip(0)).astype(jnp.int32)
-        start = variables, singles, description_lengths(points, singles[:, :1]), savings
+        start = variables, singles, description_lengths(points, singles[:, :1], data.real), savings
         return while_any(lambda carry: carry[3].max() > 0, merge, start, stride=4)[:2]
 
 
-def description_lengths(points: Packed, members: Array) -> Array:
-    """Return int32 `[m]`: the length of the table and the data of each group `[m, k]`."""
-    counts = np.arange(points.size + 1)
+def description_lengths(points: Packed, members: Array, real: Array | None = None) -> Array:
+    """Return int32 `[m]`: the length of the table and the data of each group `[m, k]`.
+
+    The points that are not `real` `[size]` must be all zeros.
+    """
+    data, counts = Data(points, real=real), np.arange(points.size + 1)
     code_lengths = _SCALE * counts * np.log2(points.size / np.maximum(counts, 1))
     table = jnp.asarray(np.round(code_lengths).astype(np.int32))
-    data = gather(table, count_patterns(points, members)).sum(1, dtype=jnp.int32)
+    seen = count_patterns(points, members).astype(jnp.int32)
+    seen -= jnp.where(jnp.arange(seen.shape[1]) == 0, points.size - data.count, 0)
+    coded = gather(table, seen).sum(1, dtype=jnp.int32) - gather(table, data.count)
     parameters = (1 << jnp.sum(members >= 0, 1, dtype=jnp.int32)) - 1
-    return data + parameters * round(_SCALE * np.log2(points.size + 1))
+    price = data.of_count(lambda count: np.round(_SCALE * np.log2(count + 1)), np.int32)
+    return coded + parameters * price

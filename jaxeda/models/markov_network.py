@@ -112,7 +112,7 @@ class MarkovNetwork(Model):
         # Each term is -1 where its row is set: the constant, minus each spin, and the products.
         rows = join_rows(points.padded(1, 0), points[i] ^ points[j])
         used = jnp.concatenate([jnp.ones(1 + n, bool), linked])
-        terms = _least_squares(rows, used, _energies(data.score))[1:]
+        terms = _least_squares(data.replace(points=rows), used, _energies(data.score))[1:]
         couplings = jnp.zeros((n, n), jnp.float32).at[i, j].set(terms[n:])
         return MarkovNetworkParams.of(couplings + couplings.T, -terms[:n], data.or_capped(capped))
 
@@ -149,19 +149,23 @@ class MarkovNetwork(Model):
 
 def _energies(score: Score) -> Array:
     """Return float32 `-ln f`, with f scaled from 1/2 for the worst point to 1 for the best."""
-    eligible = jnp.where(score.feasible.any(), score.feasible, score.valid)
+    eligible = jnp.where(score.feasible.any(), score.feasible, score.informative)
     shortfall = score.shortfall(eligible)
     eligible &= jnp.isfinite(shortfall)
     share = shortfall / jnp.maximum(jnp.where(eligible, shortfall, 0).max(), 1e-30)
     return -jnp.log1p(-jnp.where(eligible, share, 1) / 2)
 
 
-def _least_squares(terms: Packed, used: Array, energies: Array) -> Array:
-    """Fit `energies` in [0, 1) by the `used` terms `[m]`, which are -1 where set and else 1."""
+def _least_squares(data: Data, used: Array, energies: Array) -> Array:
+    """Fit `energies` in [0, 1), up to a factor, by the `used` `[m]` of the variables of `data`.
+
+    Each is a term that is -1 where it is set, and else 1.
+    """
+    terms, real = data.points, True if data.real is None else data.real
     size, grid = terms.size, min(2**30 // terms.size, 2**20)
-    gram = 1 - pair_distances(terms).astype(jnp.float32) * np.float32(2 / size)
-    whole = jnp.round(energies * grid).astype(jnp.int32)
-    whole -= whole.sum(dtype=jnp.int32) // size
+    gram = 1 - pair_distances(terms).astype(jnp.float32) * data.of_count(lambda count: 2 / count)
+    whole = jnp.where(real, jnp.round(energies * grid).astype(jnp.int32), 0)
+    whole = jnp.where(real, whole - whole.sum(dtype=jnp.int32) // jnp.maximum(data.count, 1), 0)
     moments = jnp.sum((1 - 2 * unpack(terms).T) * whole, 1, dtype=jnp.int32).astype(jnp.float32)
     # A slight ridge settles terms that the points cannot tell apart.
     gram = jnp.where(used[:, None] & used, gram, 0) + 1e-3 * jnp.eye(len(used), dtype=jnp.float32)

@@ -1,43 +1,52 @@
 """Users' own models, which work on plain int32 arrays, behind the packed interface."""
 
+import copy
 import inspect
+import re
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda._core.pytree import user_object
-from jaxeda.bits import Packed, pack, uniform, unpack
+from jaxeda._core.lockstep import when
+from jaxeda._core.pytree import own_changes, user_object
+from jaxeda.bits import Packed, pack, unpack
 from jaxeda.models.base import Data, Model, Params
 
 
 class PlainModel(Model):
-    """Wraps an object with `fit(key, bits)` and `sample(key, params, count)`."""
+    """Wraps an object with `fit(key, bits)`, `sample(key, params, count)` and perhaps `init`."""
 
     model: Any = user_object()
 
     def init(self, key: Array, blank: Data) -> Params:
-        """Fit random points: a user's model has no other way to give valid parameters."""
-        points_key, fit_key = jax.random.split(key)
-        points = uniform(points_key, blank.points.num_bits, blank.points.size)
-        return self.fit_packed(fit_key, blank.replace(points=points))
+        """Return what the model's own `init` gives, or else zeros until the first fit."""
+        if (shapes := self._shapes_after_init(blank)) is not None:
+            return _cast(self._own_init(self.model, key, blank), shapes)
+        shapes = self._shapes_after(blank, None)
+        if self._declares("params"):  # The first fit may give narrower types than the later ones.
+            shapes = self._shapes_after(blank, shapes)
+        return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
 
     def fit_packed(self, key: Array, data: Data) -> Params:
-        size = data.points.size
-        available = {
-            "weights": jnp.ones(size, jnp.float32) if data.weights is None else data.weights,
-            "fitness": data.score and data.score.fitness,
-            "sense": data.score.sense if data.score else "max",
-            "params": data.previous,
-        }
-        declared = inspect.signature(self.model.fit).parameters
-        extras = {name: value for name, value in available.items() if name in declared}
-        params = self.model.fit(key, unpack(data.points), **extras)
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), params)
+        if data.real is None or data.previous is None:
+            return self._call_fit(key, data)
+
+        def fit_from(previous: Params) -> Callable[[Params], Params]:
+            return lambda old: _cast(self._call_fit(key, data.replace(previous=previous)), old)
+
+        params, is_due = _as_arrays(data.previous), data.real.any()
+        if self._declares("params") and self._shapes_after_init(data.blank()) is None:
+            is_first = _is_zero(params) & (False if data.is_early is None else data.is_early)
+            params, is_due = when(is_due & is_first, fit_from(None), params), is_due & ~is_first
+        return when(is_due, fit_from(data.previous), params)
 
     def sample_packed(self, key: Array, params: Params, count: int) -> Packed:
-        bits = self.model.sample(key, params, count)
+        with own_changes(self.model):
+            bits = self.model.sample(key, params, count)
         if jnp.ndim(bits) != 2 or len(bits) != count:
             raise ValueError(
                 f"{type(self.model).__name__}.sample must return bits of shape "
@@ -51,6 +60,77 @@ class PlainModel(Model):
     @property
     def starts_uniform(self) -> bool:
         return False
+
+    def _draws_first(self, blank: Data) -> bool:
+        return not isinstance(self.model, Model) and self._shapes_after_init(blank) is not None
+
+    def _declares(self, name: str) -> bool:
+        return name in inspect.signature(self.model.fit).parameters
+
+    def _call_fit(self, key: Array, data: Data) -> Params:
+        """Call `fit` with the extras that it declares. Copies of real points fill other places."""
+        weights = jnp.ones(data.points.size, bool) if data.real is None else data.real
+        data = data.filled()
+        available = {
+            "weights": weights.astype(jnp.float32) if data.weights is None else data.weights,
+            "fitness": data.score and data.score.fitness,
+            "sense": data.score.sense if data.score else "max",
+            "params": data.previous,
+        }
+        extras = {name: value for name, value in available.items() if self._declares(name)}
+        with own_changes(self.model):
+            return _as_arrays(self.model.fit(key, unpack(data.points), **extras))
+
+    def _own_init(self, model: Any, key: Array, blank: Data) -> Params:
+        with own_changes(self.model):
+            return _as_arrays(
+                model.init(key, blank if isinstance(model, Model) else blank.points.num_bits)
+            )
+
+    def _shapes_after(self, blank: Data, previous: Params) -> Params:
+        """Return the shapes that a fit would give. It is only traced."""
+        data = blank.replace(previous=previous)
+        return jax.eval_shape(lambda data: self._call_fit(jax.random.key(0), data), data)
+
+    def _shapes_after_init(self, blank: Data) -> Params | None:
+        """As `_shapes_after`, from the model's `init`; None unless that gives what `fit` gives.
+
+        A method of that name may well have another purpose, so it is tried on a copy.
+        """
+        try:
+            names = list(inspect.signature(self.model.init).parameters)
+        except (AttributeError, TypeError, ValueError):
+            return None
+        if len(names) < 2 or not re.search("key|rng", names[0]):
+            return None
+        try:
+            spare = copy.copy(self.model)
+            first = jax.eval_shape(lambda: self._own_init(spare, jax.random.key(0), blank))
+            later = self._shapes_after(blank, first)
+            if jax.tree.map(jnp.shape, first) == jax.tree.map(jnp.shape, later):
+                return later
+            reason = "its result and that of fit differ in structure or shape"
+        except Exception as error:
+            reason = f"trying it raised {error!r}"
+        if names[1] == "num_bits":
+            name = type(self.model).__name__
+            warnings.warn(f"{name}.init is not used: {reason}.", RuntimeWarning, stacklevel=2)
+        return None
+
+
+def _as_arrays(params: Params) -> Params:
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), params)
+
+
+def _cast(params: Params, like: Params) -> Params:
+    return jax.tree.map(lambda leaf, other: jnp.asarray(leaf, other.dtype), params, like)
+
+
+def _is_zero(params: Params) -> Array:
+    """Whether all the numbers in `params` are 0. Keys are left out."""
+    leaves = jax.tree.leaves(params)
+    numbers = [x for x in leaves if not jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)]
+    return ~jnp.asarray([leaf.any() for leaf in numbers], bool).any()
 
 
 def as_model(model: Any) -> Model:

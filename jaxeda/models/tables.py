@@ -29,7 +29,9 @@ def empirical_tables(data: Data, variables: Array, pseudo_counts: float | Array)
     `pseudo_counts` imaginary, uniformly random points join the data, so the tables still agree.
     """
     counts = count_patterns(data.points, variables.reshape(-1, variables.shape[-1]), data.weights)
-    total = jnp.float32(data.points.size) if data.weights is None else data.weights.sum()
+    total = data.count.astype(jnp.float32) if data.weights is None else data.weights.sum()
+    if data.weights is None:  # The points that are not real were counted as the first pattern.
+        counts -= jnp.where(jnp.arange(counts.shape[-1]) == 0, data.points.size - total, 0)
     prior = jnp.where(total > 0, jnp.float32(pseudo_counts), 1)
     counts = counts.reshape(*variables.shape[:-1], counts.shape[-1])
     return (counts + prior * uniform_tables(variables)) / (total + prior)

@@ -9,7 +9,7 @@ from jax import Array
 from jaxeda._core import checks, graphs
 from jaxeda._core.pytree import Pytree, static, user_object
 from jaxeda.bits import Packed, apply_maps, pack, undo_maps, unpack
-from jaxeda.models.base import Data, Model, Params
+from jaxeda.models.base import Data, Model, Params, fit_real
 from jaxeda.models.learning.map_search import search_maps
 from jaxeda.models.plain import as_model
 
@@ -62,9 +62,9 @@ class Transformed(Model):
         return TransformedParams(maps, jnp.int32(0), as_model(self.inner).init(key, blank))
 
     def fit_packed(self, key: Array, data: Data) -> TransformedParams:
-        maps, points = search_maps(data.unweighted("Transformed"), self._max_maps(data))
+        maps, points = search_maps(data.unweighted("Transformed"), self._max_maps(data), data.count)
         previous = None if data.previous is None else data.previous.inner
-        inner = as_model(self.inner).fit_packed(key, data.replace(points=points, previous=previous))
+        inner = fit_real(as_model(self.inner), key, data.replace(points=points, previous=previous))
         return TransformedParams(maps, jnp.sum(maps[:, 0] != maps[:, 1], dtype=jnp.int32), inner)
 
     def sample_packed(self, key: Array, params: TransformedParams, count: int) -> Packed:
@@ -78,6 +78,10 @@ class Transformed(Model):
     @property
     def starts_uniform(self) -> bool:
         return as_model(self.inner).starts_uniform
+
+    def _draws_first(self, blank: Data) -> bool:
+        inner = as_model(self.inner)
+        return self.starts_uniform or (not inner.starts_uniform and inner._draws_first(blank))
 
     def is_collapsed(self, params: TransformedParams) -> Array:
         return as_model(self.inner).is_collapsed(params.inner)

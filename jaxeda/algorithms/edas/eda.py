@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxeda._core import checks
+from jaxeda._core.lockstep import choose, when
 from jaxeda._core.pytree import Pytree, static, user_object
 from jaxeda.algorithms.base import Algorithm
 from jaxeda.algorithms.operators.replacement import Elitist, Generational, Replacement
@@ -16,7 +17,7 @@ from jaxeda.algorithms.state import Record, State
 from jaxeda.bits import Packed, overlay, split_key, uniform
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
-from jaxeda.models.base import Data, Model
+from jaxeda.models.base import Data, Model, fit_real
 from jaxeda.models.plain import as_model
 from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
 
@@ -121,25 +122,27 @@ class ModelBased(Algorithm):
 
     def start(self, key: Array, record: Record, starts: Packed | None) -> State:
         n = len(record.best_bits)
-
-        def nobody(count: int) -> Scored:
-            return Scored(copies(jnp.zeros(n, bool), count), record.no_scores(count))
-
-        blank = nobody(self.selection_size(n))
-        score = blank.score.replace(fitness=jnp.zeros_like(blank.score.fitness))
-        params = self._model().init(key, Data(blank.points, score=score))
-        capacity = self._replacement().capacity(self.generation_size(n), blank.points.size)
-        return State(params, record, Population(starts, nobody(capacity) if capacity else None))
+        params = self._model().init(key, self._blank(record))
+        capacity = self._replacement().capacity(self.generation_size(n), self.selection_size(n))
+        survivors = _nobody(record, capacity) if capacity else None
+        return State(params, record, Population(starts, survivors))
 
     def propose(self, key: Array, state: State) -> tuple[Packed, State]:
-        n, model, is_first = len(state.best_bits), self._model(), state.generations == 0
-        points = model.sample_packed(key, state.params, self.generation_size(n))
-        if points.num_bits != n:
-            raise ValueError(f"The model sampled points of {points.num_bits} bits, not {n}.")
-        if not model.starts_uniform:
-            points = overlay(points, uniform(key, n, points.size), is_first)
+        n, model = len(state.best_bits), self._model()
+
+        def sample(_: Packed | None = None) -> Packed:
+            points = model.sample_packed(key, state.params, self.generation_size(n))
+            if points.num_bits != n:
+                raise ValueError(f"The model sampled points of {points.num_bits} bits, not {n}.")
+            return points
+
+        if model._draws_first(self._blank(state.record)):
+            points = sample()
+        else:  # Random points, until there has been something to fit.
+            is_fitted = state.record.best.informative
+            points = when(is_fitted, sample, uniform(key, n, self.generation_size(n)))
         if state.memory.starts is not None:
-            points = overlay(points, state.memory.starts, is_first)
+            points = overlay(points, state.memory.starts, state.generations == 0)
         return points, state
 
     def learn(self, key: Array, state: State, offspring: Scored) -> State:
@@ -150,12 +153,20 @@ class ModelBased(Algorithm):
         pool = Pool(merged, self.distinct, occupied.astype(jnp.int32))
         count = self.selection_size(offspring.points.num_bits)
         selected = (self.selection or self._default_selection).select(select_key, pool, count)
-        params = self._model().fit_packed(
-            key, Data(selected.points, None, selected.score, state.params)
-        )
+        has_news, record = offspring.score.informative.any(), state.record
+        real = selected.score.informative & has_news
+        num_valid = (record.evaluations - record.invalid_evaluations).to_int32()
+        is_early = num_valid <= offspring.score.valid.sum(dtype=jnp.int32)
+        data = Data(selected.points, None, selected.score, state.params, real, is_early)
+        params = choose(real.any(), fit_real(self._model(), key, data), state.params)
         if survivors is not None:
-            survivors = replacement.keep(pool, survivors.points.size)
+            survivors = choose(has_news, replacement.keep(pool, survivors.points.size), survivors)
         return state.replace(params=params, memory=state.memory.replace(survivors=survivors))
+
+    def _blank(self, record: Record) -> Data:
+        """Return zeros in the shapes that the model is fitted to."""
+        nobody = _nobody(record, self.selection_size(len(record.best_bits)))
+        return Data(nobody.points, score=nobody.score).blank()
 
     def is_capped(self, state: State) -> Array:
         return self._model().is_capped(state.params)
@@ -167,6 +178,11 @@ class ModelBased(Algorithm):
         return super().working_bytes(num_bits) + self._model().working_bytes(num_bits)
 
 
+def _nobody(record: Record, count: int) -> Scored:
+    """Return `count` empty places."""
+    return Scored(copies(jnp.zeros(len(record.best_bits), bool), count), record.no_scores(count))
+
+
 class EDA(ModelBased):
     """The generic Estimation of Distribution Algorithm.
 
@@ -175,7 +191,8 @@ class EDA(ModelBased):
 
     Args:
         model: one of `jaxeda.models`, or any object with `fit(key, bits) -> params` and
-            `sample(key, params, count) -> bits` in JAX, on int32 `[count, num_bits]`.
+            `sample(key, params, count) -> bits` in JAX, on int32 `[count, num_bits]`. If it has
+            `init(key, num_bits) -> params`, the first population is sampled from those.
         population_size: points evaluated in a generation; by default 20 for each bit.
         num_selected: points that the model is fitted to; by default half of the population.
         selection_ratio: `num_selected` as a share of the population.

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks
+from jaxeda._core.lockstep import choose
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
 from jaxeda.algorithms.base import Algorithm
@@ -95,7 +96,8 @@ class NaturalGradient(Algorithm):
         gradient = (ones.astype(p.dtype) - weights.sum().astype(p.dtype) * p) / _UNITS
         step, optimizer = self._optimizer().update(-gradient, state.memory.optimizer, p)
         params = IndependentParams(self.model.within_margin(p + step.astype(p.dtype)))
-        return state.replace(params=params, memory=state.memory.replace(optimizer=optimizer))
+        moved = state.replace(params=params, memory=state.memory.replace(optimizer=optimizer))
+        return choose(offspring.score.informative.any(), moved, state)
 
     def has_converged(self, state: State) -> Array:
         return self.model.is_collapsed(state.params)
@@ -110,9 +112,9 @@ class NaturalGradient(Algorithm):
 
 
 def rank_weights(score: Score) -> Array:
-    """Return int32 `[size]`, in units of 2^-24. Ties go to the earlier; invalid points get 0."""
+    """Return int32 `[size]`, in units of 2^-24. Ties go to the earlier; the uninformative get 0."""
     size = len(score.valid)
     by_rank = np.maximum(0, np.log(size / 2 + 1) - np.log(np.arange(1, size + 1)))
     by_rank = np.round(_UNITS * by_rank / by_rank.sum()).astype(np.int32)
     order = jnp.lexsort([~key for key in reversed(score.keys())])
-    return jnp.where(score.valid, jnp.zeros(size, jnp.int32).at[order].set(by_rank), 0)
+    return jnp.where(score.informative, jnp.zeros(size, jnp.int32).at[order].set(by_rank), 0)

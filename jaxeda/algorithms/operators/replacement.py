@@ -60,7 +60,7 @@ class RestrictedTournament(Replacement):
     """Each new point replaces the nearest of `window` random old ones, if it is strictly better.
 
     That keeps different good solutions alive (Harik, 1995). The new points enter in 32 rounds; of
-    those that claim one place in the same round, the best gets it.
+    those that claim one place in the same round, the best gets it. Empty places fill first.
 
     Args:
         window: by default the number of bits, or a twentieth of the population if that is less.
@@ -78,16 +78,18 @@ class RestrictedTournament(Replacement):
         size, everyone = offspring.points.size, _joined(offspring, survivors)
         window = self.window or max(1, min(offspring.points.num_bits, size // 20))
         rows, keys = transpose(everyone.points), everyone.score.keys()
-        newcomers = jnp.arange(size, dtype=jnp.int32)
+        newcomers, is_real = jnp.arange(size, dtype=jnp.int32), everyone.score.informative
+        is_taken = survivors.score.informative  # Elsewhere the newcomer of that place moves in.
 
         def enter(members: Array, entrants: Array) -> tuple[Array, None]:
             labels = entrants * window + jnp.arange(window, dtype=jnp.int32)[:, None]
             places = (random_words(key, labels) % size).astype(jnp.int32)
-            rivals = materialise(rows[materialise(gather(members, places))])
-            distances = materialise(count_ones(rivals ^ rows[entrants]))
+            holders = materialise(gather(members, places))
+            distances = count_ones(materialise(rows[holders]) ^ rows[entrants])
+            distances = materialise(jnp.where(gather(is_real, holders), distances, -1))
             place = jnp.take_along_axis(places, distances.argmin(0)[None], 0)[0]
             own, held = ([gather(k, who) for k in keys] for who in (entrants, members[place]))
-            wins = exceeds(own, held)
+            wins = exceeds(own, held) & gather(is_taken, entrants)
             for k in (*own, entrants + 1):
                 claim = jnp.where(wins, k.astype(jnp.promote_types(k.dtype, "uint8")), 0)
                 wins &= claim == jnp.zeros(size, claim.dtype).at[place].max(claim)[place]
@@ -95,8 +97,8 @@ class RestrictedTournament(Replacement):
 
         # The last round is filled up with repeats, which draw the same windows again.
         rounds = jnp.minimum(jnp.arange(size + -size % _ROUNDS, dtype=jnp.int32), size - 1)
-        members, _ = lax.scan(enter, size + newcomers, rounds.reshape(_ROUNDS, -1))
-        return everyone.take(jnp.where(survivors.score.valid.any(), members, newcomers))
+        members = jnp.where(is_taken, size + newcomers, newcomers)
+        return everyone.take(lax.scan(enter, members, rounds.reshape(_ROUNDS, -1))[0])
 
 
 def _joined(first: Scored, second: Scored) -> Scored:

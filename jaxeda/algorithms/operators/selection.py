@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxeda._core import checks
 from jaxeda._core.pytree import Pytree, static
-from jaxeda._core.score import exceeds, leaders
+from jaxeda._core.score import exceeds, leaders, marked_indices
 from jaxeda.bits import find_duplicates, largest, random_words
 from jaxeda.bits.scored import Scored
 
@@ -19,16 +19,17 @@ class Pool:
 
     Attributes:
         scored: the points.
-        occupied: how many of them, from the first, are real: at first there are no survivors.
+        occupied: how many of them, from the first, can be real: at first there are no survivors.
+        count: how many are informative.
         keys: their ranking, as in `Score.keys`. If `distinct`, repeats of an earlier point rank
-            just above the invalid points.
+            just above the points that are not informative.
     """
 
     def __init__(self, scored: Scored, distinct: bool, occupied: Array) -> None:
-        self.occupied = occupied
-        self.scored, self.keys, valid = scored, scored.score.keys(), scored.score.valid
+        self.scored, self.keys, real = scored, scored.score.keys(), scored.score.informative
+        self.occupied, self.count = occupied, real.sum(dtype=jnp.int32)
         if distinct:
-            self.keys.insert(0, valid & ~find_duplicates(scored.points, valid))
+            self.keys.insert(0, real & ~find_duplicates(scored.points, real))
         self._best: dict[int, Scored] = {}
 
     def best(self, count: int) -> Scored:
@@ -37,13 +38,21 @@ class Pool:
             self._best[count] = self.scored.take(largest(self.keys, count))
         return self._best[count]
 
+    def drawn(self, indices: Array) -> Scored:
+        """Return the points at `indices`. Draws beyond the pool's `count` give empty places.
+
+        So repeats never make a few points look like many.
+        """
+        chosen = self.scored.take(indices)
+        return chosen.replace(score=chosen.score.only(jnp.arange(len(indices)) < self.count))
+
 
 class Selection(Pytree, abc.ABC):
     """A way to choose points from a pool."""
 
     @abc.abstractmethod
     def select(self, key: Array, pool: Pool, count: int) -> Scored:
-        """Return `count` points, perhaps with repeats. May consume `key`."""
+        """Return `count` points, perhaps with repeats or empty places. May consume `key`."""
 
 
 class Truncation(Selection):
@@ -62,18 +71,19 @@ class Tournament(Selection):
         self._set(size=checks.integer("size", self.size))
 
     def select(self, key: Array, pool: Pool, count: int) -> Scored:
-        total = pool.occupied
+        entrants, total = marked_indices(pool.scored.score.informative), jnp.maximum(pool.count, 1)
+        keys = [k[entrants] for k in pool.keys]
         seats = (jnp.arange(count, dtype=jnp.float32) + 0.5) / count * total.astype(jnp.float32)
-        seats = seats.astype(jnp.int32)
+        seats = jnp.where(total < count, jnp.arange(count), seats).astype(jnp.int32)
         turns = random_words(key, jnp.arange(self.size)) % total.astype(jnp.uint32)
         turns = turns.astype(jnp.int32)
 
         def challenge(winners: Array, turn: Array) -> tuple[Array, None]:
             rivals = (seats + turn) % total
-            wins = exceeds(*([k[who] for k in pool.keys] for who in (rivals, winners)))
+            wins = exceeds(*([k[who] for k in keys] for who in (rivals, winners)))
             return jnp.where(wins, rivals, winners), None
 
-        return pool.scored.take(lax.scan(challenge, (seats + turns[0]) % total, turns[1:])[0])
+        return pool.drawn(entrants[lax.scan(challenge, (seats + turns[0]) % total, turns[1:])[0]])
 
 
 class Boltzmann(Selection):
@@ -98,6 +108,7 @@ class Boltzmann(Selection):
         units = jnp.round(jnp.nan_to_num(weights) * eligible * (2**30 // len(weights)))
         ends = jnp.cumsum(units.astype(jnp.int32), dtype=jnp.int32)
         offset = jax.random.uniform(key, (), jnp.float32)
-        shares = (jnp.arange(count, dtype=np.float32) + offset) / count
+        draws, total = jnp.arange(count, dtype=np.float32) + offset, jnp.maximum(pool.count, 1)
+        shares = jnp.where(total < count, draws / total.astype(jnp.float32), draws / count)
         marks = jnp.minimum((shares * ends[-1].astype(jnp.float32)).astype(jnp.int32), ends[-1] - 1)
-        return pool.scored.take(jnp.searchsorted(ends, marks, side="right"))
+        return pool.drawn(jnp.searchsorted(ends, marks, side="right"))

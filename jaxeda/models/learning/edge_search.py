@@ -14,6 +14,7 @@ from jaxeda._core.lockstep import while_any
 from jaxeda.bits import Packed, label_of_largest, materialise
 from jaxeda.bits.counting import overlap_counter
 from jaxeda.bits.packed import gather
+from jaxeda.models.base import Data
 
 SCALE = 256
 
@@ -39,9 +40,10 @@ def split_scorer(points: Packed) -> Callable[[Array, Packed], Array]:
     return gains
 
 
-def split_cost(size: int, penalty: Any) -> Array:
-    """Return `penalty` times half of ln `size`: the price of one more parameter."""
-    return jnp.round(jnp.float32(penalty) * np.float32(SCALE * np.log(size) / 2)).astype(jnp.int32)
+def split_cost(data: Data, penalty: Any) -> Array:
+    """Return `penalty` times half of ln M, for M points: the price of one more parameter."""
+    price = data.of_count(lambda count: SCALE * np.log(count) / 2)
+    return jnp.round(jnp.float32(penalty) * price).astype(jnp.int32)
 
 
 def log_factorials(largest: int) -> np.ndarray:

@@ -18,10 +18,11 @@ from jaxeda.bits.xor_maps import Columns
 Search = tuple[Columns, Array]  # The points so far, and the table `[k, j]` of candidate maps.
 
 
-def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
+def search_maps(points: Packed, max_maps: int, count: Array) -> tuple[Array, Packed]:
     """Apply the map with the largest gain `H(y[j]) - H(y[j] ^ y[k])` while one is positive.
 
-    Ties go to the lowest j, then the lowest k.
+    Ties go to the lowest j, then the lowest k. Only `count` of the points are real, and the others
+    all zeros.
 
     Returns:
         The maps, int32 `[max_maps, 2]`, padded with `(0, 0)`; and the transformed points.
@@ -35,11 +36,11 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
     last = 2**shift - 1
     if max(size, last) << shift >= 2**31:
         raise ValueError(f"{size:,} points of {n:,} bits are more than the map search can take.")
-    information = jnp.asarray(information_table(size))
+    information = materialise(gather(jnp.asarray(information_table(size)), _stretched(size, count)))
 
     def candidate(distance: Array, j: Any, k: Any) -> Array:
         """Pack the bias of `y[j] ^ y[k]` with k, so that a plain maximum finds the partner too."""
-        bias = jnp.where((j == k) & (k > 0), 0, jnp.abs(size - 2 * distance))
+        bias = jnp.where((j == k) & (k > 0), 0, jnp.abs(count - 2 * distance))
         return (bias << shift) | (last - k)
 
     def best_map(candidates: Array) -> Array:
@@ -77,6 +78,15 @@ def search_maps(points: Packed, max_maps: int) -> tuple[Array, Packed]:
     )
     maps = jnp.maximum(jnp.stack([pairs >> shift, pairs & last], 1) - 1, 0)
     return maps, columns.points(size)[1 : n + 1]
+
+
+def _stretched(size: int, count: Array) -> Array:
+    """Return int32 `[size + 1]`: each bias among `count` points, as a bias among `size`."""
+    count, biases = jnp.maximum(count, 1), jnp.arange(size + 1, dtype=jnp.int32)
+    whole, rest = jnp.divmod(size, count)
+    coarse = max(0, 2 * size.bit_length() - 31)  # Keeps the product within int32.
+    biases = jnp.minimum(biases, count)
+    return jnp.minimum(biases * whole + biases * (rest >> coarse) // -(-count >> coarse), size)
 
 
 def information_table(size: int) -> np.ndarray:

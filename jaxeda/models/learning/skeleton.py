@@ -67,5 +67,5 @@ def _weighed_pairs(data: Data) -> list[list[Array]]:
         sides = [1 - bits, bits]
         weighed = [side.T * data.weights for side in sides]
         return [[jnp.matmul(x, y, precision="highest") for y in sides] for x in weighed]
-    cells = pair_counts(data.points, data.points.size)
+    cells = pair_counts(data.points, data.count)
     return [[cell.astype(jnp.float32) for cell in row] for row in cells]
