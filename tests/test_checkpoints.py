@@ -100,6 +100,22 @@ def test_a_changed_schedule_is_refused(path, key):
         solve(path, problem, jaxeda.NaturalGradient(learning_rate=lambda step: 0.9))
 
 
+def test_a_changed_class_attribute_is_refused(path):
+    class Biased:
+        bias = 0.5
+
+        def fit(self, key, bits):
+            return bits.mean(0)
+
+        def sample(self, key, params, count):
+            return jax.random.bernoulli(key, self.bias * params, (count, 20))
+
+    solve(path, algorithm=jaxeda.EDA(Biased()))
+    Biased.bias = 0.9
+    with pytest.raises(ValueError, match="bias"):
+        solve(path, algorithm=jaxeda.EDA(Biased()))
+
+
 def test_damage_is_refused_or_harmless(path):
     result, content, rng = solve(path), path.read_bytes(), np.random.default_rng(0)
     for at in rng.integers(0, len(content), 60):

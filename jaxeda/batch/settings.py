@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import inspect
 import sys
 import types
 from collections.abc import Iterator
@@ -78,6 +79,14 @@ def difference(saved: dict[str, Any], now: dict[str, Any]) -> str | None:
     return None
 
 
+def _class_level(value: Any) -> dict[str, Any]:
+    """Return the plain values that an object has from its class or in slots."""
+    names = {name for kind in type(value).__mro__ for name in vars(kind) if name[:2] != "__"}
+    held = {name: inspect.getattr_static(value, name) for name in sorted(names)}
+    held |= {k: getattr(value, k, None) for k, v in held.items() if inspect.ismemberdescriptor(v)}
+    return {k: v for k, v in held.items() if isinstance(v, str | int | float | tuple | np.ndarray)}
+
+
 def _kind(value: Any) -> str:
     """Name a class: by its tag if it has one, since only the public names are for ever."""
     return getattr(value, "_tag", None) or type(value).__name__
@@ -141,6 +150,7 @@ def _describe(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]
         text, parts = _kind(value), getattr(value, "__dict__", {})
         if not isinstance(value, Pytree):  # A user's own model.
             parts = {name: getattr(type(value), name, None) for name in ("fit", "sample")} | parts
+            parts["__class__"] = _class_level(value)
         if isinstance(value, Problem):  # These differ from process to process, or only name bits.
             parts = {k: v for k, v in parts.items() if k not in ("handle", "owner", "labels")}
     yield name, text

@@ -178,7 +178,8 @@ class Plan(Pytree):
         state, record = progress.state, progress.state.record
         success, best = self.is_reached(record.best), record.best
         status = jnp.where(self.algorithm.has_converged(state), Status.CONVERGED, Status.BUDGET)
-        status = jnp.where(best.valid, status, Status.NO_VALID_POINT)
+        some_valid = (record.evaluations - record.invalid_evaluations).to_int32() > 0
+        status = jnp.where(some_valid, status, Status.NO_VALID_POINT)
 
         def padded(log: Array) -> Array:
             return log[jnp.minimum(jnp.arange(len(log)), record.generations - 1)]
