@@ -20,7 +20,7 @@ METHODS = {
         "save",
     ],
     jaxeda.State: ["wanted", "best_bits", "best_fitness", "feasible", "generations", "evaluations"],
-    jaxeda.Encoding: ["encode", "decode", "positions"],
+    jaxeda.Encoding: ["categorical", "subset", "encode", "decode", "positions"],
     jaxeda.problems.Problem: ["evaluate", "violation", "dtype", "batch_shape", "with_sense"],
     jaxeda.models.Model: ["fit", "sample", "log_prob"],
     jaxeda.models.JunctionTree: ["covering", "marginal"],

@@ -24,7 +24,7 @@ def host_only() -> Any:
     return dataclasses.field(default=None, metadata={"host_only": True})
 
 
-def carried(*, default: Any = dataclasses.MISSING, kw_only: bool = False) -> Any:
+def carried(*, default: Any = dataclasses.MISSING, kw_only: Any = dataclasses.MISSING) -> Any:
     """Declare a plain value that transformations keep, but that is no part of the structure."""
     metadata = {"static": True, "carried": True}
     return dataclasses.field(default=default, kw_only=kw_only, metadata=metadata)

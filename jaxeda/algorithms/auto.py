@@ -1,17 +1,21 @@
 """`Auto`: optimal mixing, I-FCA and a quadratic surrogate, taking turns on one budget."""
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxeda.algorithms.edas.ifca import IFCA
 from jaxeda.algorithms.search.gomea import GOMEA
+from jaxeda.algorithms.search.moves import count_moves
+from jaxeda.algorithms.search.pairwise import PairwiseSearch
 from jaxeda.algorithms.search.portfolio import Portfolio
 from jaxeda.algorithms.search.quadratic import QuadraticSearch
 from jaxeda.algorithms.search.restarts import Restarts
 from jaxeda.algorithms.search.sequential import Sequential
 from jaxeda.algorithms.state import Record, State
+from jaxeda.bits.variables import Variables
 
 # The schedule, in evaluations over the square of the number of bits.
 _QUADRATIC_FROM, _IFCA_FROM = 0.25, 4
@@ -19,6 +23,7 @@ _IFCA_SHARE = 0.75  # Of the evaluations from then on.
 _IFCA_BITS = 200  # Its time for an evaluation grows as n^2, so from here its share falls as fast.
 _IFCA_PATIENCE = 15  # Generations without a better point before it restarts.
 _ANNEALINGS = 7
+_PAIRWISE_FROM, _PAIRWISE_SHARE, _CHARTINGS = 3, 0.85, 24  # Its start is in sweeps of all moves.
 _PORTFOLIO_BITS = range(8, 2049)  # With fewer or more bits, only mixing runs.
 
 
@@ -33,6 +38,7 @@ class Auto(Portfolio):
       coefficients in n^2 / 2 more, anneals that copy, and evaluates the results.
     - After 4 n^2, elitist `IFCA` with restarts gets 3 evaluations in 4; above 200 bits, fewer.
 
+    On categories, a search for terms in pairs of variables takes the place of the last two.
     `state.params` is `GOMEA`'s.
 
     Args:
@@ -47,9 +53,13 @@ class Auto(Portfolio):
 
     _is_exact = True
 
-    def members(self, num_bits: int, constrained: bool) -> Sequence[Sequential]:
+    def members(
+        self, num_bits: int, constrained: bool, variables: Variables | None = None
+    ) -> Sequence[Sequential]:
         n, rows = num_bits, self.ask_size
-        if n not in _PORTFOLIO_BITS:
+        if _are_grouped(variables) and PairwiseSearch.suits(variables) and not constrained:
+            return [GOMEA(ask_size=rows), PairwiseSearch(variables, ask_size=rows)]
+        if _are_grouped(variables) or n not in _PORTFOLIO_BITS:
             return [GOMEA(ask_size=rows)]
         ifca = IFCA(
             population_size=40 * n + -40 * n % (rows or 1),
@@ -62,12 +72,23 @@ class Auto(Portfolio):
         members = [GOMEA(ask_size=rows), Restarts(ifca, _IFCA_PATIENCE, ask_size=rows), quadratic]
         return members[:2] if constrained else members
 
-    def first_due(self, num_bits: int) -> Sequence[float]:
+    def first_due(self, num_bits: int, variables: Variables | None) -> Sequence[float]:
+        if _are_grouped(variables):
+            return 0, _PAIRWISE_FROM * count_moves(variables)
         return 0, _IFCA_FROM * num_bits**2, _QUADRATIC_FROM * num_bits**2
 
     def are_due(self, record: Record, states: Sequence[State]) -> Sequence[Array]:
         n, spent, due = len(record.best_bits), record.evaluations.to_float(), []
-        _, ifca_from, quadratic_from = self.first_due(n)
+        if _are_grouped(record.variables):
+            start = self.first_due(n, record.variables)[1]
+            return [
+                (chart.stage <= _CHARTINGS)
+                & (chart.spent <= _PAIRWISE_SHARE * spent)
+                & (spent >= start)
+                & record.best.valid
+                for chart in (each.memory.search for each in states[1:])
+            ]
+        _, ifca_from, quadratic_from = self.first_due(n, None)
         if len(states) > 1:
             share = _IFCA_SHARE * min(1, (_IFCA_BITS / n) ** 2)
             due.append(states[1].memory.search.spent <= share * (spent - ifca_from))
@@ -76,3 +97,8 @@ class Auto(Portfolio):
             due_from = jnp.where(stage < 4, quadratic_from, n**2 * (jnp.float32(stage) - 2))
             due.append((stage <= _ANNEALINGS) & (spent >= due_from) & record.best.valid)
         return due
+
+
+def _are_grouped(variables: Variables | None) -> TypeGuard[Variables]:
+    """Whether it treats them as more than bits. A listed space needs no member but `GOMEA`."""
+    return variables is not None and (variables.is_listed or not variables.are_plain)

@@ -17,7 +17,8 @@ from jaxeda._core.score import Score, total_violation
 from jaxeda.algorithms.state import Place, Record, State
 from jaxeda.bits import Packed, pack, unpack
 from jaxeda.bits.scored import Scored
-from jaxeda.problems import Problem
+from jaxeda.bits.variables import Variables
+from jaxeda.problems import Encoding, Problem
 
 DEFAULT_GENERATIONS = 100
 
@@ -34,7 +35,7 @@ class Algorithm(Pytree, abc.ABC):
     def init(
         self,
         key: Array,
-        num_bits: int,
+        num_bits: Any,
         sense: Sense = "max",
         dtype: Any = jnp.float32,
         initial_bits: Any = None,
@@ -44,19 +45,21 @@ class Algorithm(Pytree, abc.ABC):
 
         Args:
             key: consumed.
-            num_bits: the length of a point.
+            num_bits: the length of a point, or an `Encoding`. `ask` and `tell` deal in its bits.
             sense: "max" or "min".
             dtype: holds the fitness.
-            initial_bits: `[k, num_bits]` points that lead the first generation.
+            initial_bits: `[k, num_bits]`, or an encoding's points, that lead the first generation.
             constrained: whether points will come with a violation.
         """
-        num_bits = checks.integer("num_bits", num_bits)
+        encoding = num_bits if isinstance(num_bits, Encoding) else None
+        variables = num_bits if isinstance(num_bits, Variables) else encoding and encoding._layout
+        num_bits = variables.num_bits if variables else checks.integer("num_bits", num_bits)
         sense, dtype = fitness_rules.check_sense(sense), fitness_rules.check_dtype(dtype)
-        starts = check_initial_bits(initial_bits, num_bits)
+        starts = check_initial_bits(initial_bits, num_bits, encoding)
         self.check_starts(0 if starts is None else len(starts), num_bits)
         constrained = checks.switch("constrained", constrained)
         look_again(self)
-        return _init(self, checks.key(key), starts, num_bits, dtype, sense, constrained)
+        return _init(self, checks.key(key), starts, variables, num_bits, dtype, sense, constrained)
 
     def ask(self, key: Array, state: State) -> tuple[Array, State]:
         """Return int32 `[rows, num_bits]` to evaluate, and the state. Consumes `key`.
@@ -144,7 +147,12 @@ class Algorithm(Pytree, abc.ABC):
 
     def _next_batch(self, key: Array, state: State) -> tuple[Packed, State]:
         """Do the work of `ask`."""
-        return self.propose(key, state)
+        return self._propose_legal(key, state)
+
+    def _propose_legal(self, key: Array, state: State) -> tuple[Packed, State]:
+        """As `propose`, with no spare code and no subset of the wrong size."""
+        points, state = self.propose(key, state)
+        return state.record.legal(key, points), state
 
     def _take_batch(self, key: Array, state: State, batch: Scored) -> State:
         """Do the work of `tell`."""
@@ -184,10 +192,12 @@ def check_state(state: Any, algorithm: Algorithm) -> State:
     return algorithm._adopt(state)
 
 
-def check_initial_bits(initial_bits: Any, num_bits: int) -> Array | None:
+def check_initial_bits(initial_bits: Any, num_bits: int, encoding: Encoding | None) -> Array | None:
     """Return starting points as int32 `[k, num_bits]`, or None if there are none."""
     if initial_bits is None:
         return None
+    if encoding is not None:
+        initial_bits = encoding._as_bits("initial_bits", initial_bits)
     bits = jnp.atleast_2d(checks.bits("initial_bits", initial_bits, num_bits))
     return checks.rows("initial_bits", bits) if bits.size else None
 
@@ -197,12 +207,13 @@ def _init(
     algorithm: Algorithm,
     key: Array,
     starts: Array | None,
+    variables: Variables | None,
     num_bits: int,
     dtype: np.dtype,
     sense: Sense,
     constrained: bool,
 ) -> State:
-    record = Record.empty(num_bits, dtype, sense, constrained)
+    record = Record.empty(num_bits, dtype, sense, constrained, variables)
     state = algorithm.start(key, record, None if starts is None else pack(starts))
     return state.replace(rows=algorithm.ask_rows(num_bits))
 

@@ -12,10 +12,12 @@ from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.lockstep import choose
 from jaxeda._core.pytree import Pytree, carried
 from jaxeda._core.score import Score, leaders
-from jaxeda.bits import label_of_largest, take_one
+from jaxeda.bits import Packed, label_of_largest, take_one, uniform
 from jaxeda.bits.counting import running_count
 from jaxeda.bits.packed import gather
+from jaxeda.bits.sampling import advance_key
 from jaxeda.bits.scored import Scored
+from jaxeda.bits.variables import Variables
 
 
 class Info(Pytree, tag="info"):
@@ -35,7 +37,10 @@ class Info(Pytree, tag="info"):
 
 
 class Record(Pytree, tag="record"):
-    """The account of a run: its best point and what it has spent. See `Result` for the fields."""
+    """The account of a run: its best point and what it has spent. See `Result` for the fields.
+
+    With an `Encoding`, it has its `variables`; of a small one, it marks the points `seen`.
+    """
 
     best_bits: Array
     best: Score
@@ -44,13 +49,47 @@ class Record(Pytree, tag="record"):
     evaluations: Counter
     evaluations_to_best: Counter
     invalid_evaluations: Counter
+    variables: Variables | None = None
+    seen: Array | None = None
 
     @classmethod
-    def empty(cls, num_bits: int, dtype: np.dtype, sense: Sense, constrained: bool) -> Self:
+    def empty(
+        cls,
+        num_bits: int,
+        dtype: np.dtype,
+        sense: Sense,
+        constrained: bool,
+        variables: Variables | None = None,
+    ) -> Self:
         """Return the record of a run that has evaluated nothing."""
         bits, nothing = jnp.zeros(num_bits, jnp.int32), Score.nothing((), dtype, sense, constrained)
         zero, none = jnp.zeros((), int), Counter(jnp.uint32(0), jnp.uint32(0))
-        return cls(bits, nothing, zero, zero, none, none, none)
+        seen = jnp.zeros(variables.num_points, bool) if variables and variables.is_listed else None
+        return cls(bits, nothing, zero, zero, none, none, none, variables, seen)
+
+    @property
+    def grouping(self) -> Variables | None:
+        """The `variables`, unless they are plain bits."""
+        return None if self.variables is None or self.variables.are_plain else self.variables
+
+    @property
+    def is_exhausted(self) -> Array:
+        """Whether every point has been evaluated."""
+        return jnp.bool_(False) if self.seen is None else self.seen.all()
+
+    def legal(self, key: Array, points: Packed) -> Packed:
+        """Return proposed bits as points of the space."""
+        return (
+            points
+            if self.grouping is None
+            else self.grouping.legal(advance_key(key, jnp.uint32(0)), points)
+        )
+
+    def random_points(self, key: Array, size: int) -> Packed:
+        """Draw uniformly random points."""
+        if self.grouping is None:
+            return uniform(key, len(self.best_bits), size)
+        return self.grouping.uniform(key, size)
 
     def cleared(self) -> Self:
         """Return the record of a new run of this kind."""
@@ -80,7 +119,13 @@ class Record(Pytree, tag="record"):
             generation_of_best=self.generations - 1,
             evaluations_to_best=self.evaluations + place,
         )
+        seen = self.seen
+        if seen is not None and self.variables is not None:
+            seen = seen.at[self.variables.index(batch.points)].max(
+                True if counted is None else counted
+            )
         return choose(best.informative & best.beats(self.best), improved, self).replace(
+            seen=seen,
             evaluations=self.evaluations + spent,
             invalid_evaluations=self.invalid_evaluations + (spent - scores.valid.sum()),
         )

@@ -88,9 +88,10 @@ def solve(
     ).run(progress)
 
 
-def maximize(f: Callable[..., Any], num_bits: int, **options: Any) -> Result:
+def maximize(f: Callable[..., Any], num_bits: Any, **options: Any) -> Result:
     """Maximise `f`, which maps an int32 vector of `num_bits` zeros and ones to a scalar in JAX.
 
+    With an `Encoding` as `num_bits`, `f` gets its points.
     Takes `solve`'s keywords, `algorithm` among them, and those of `problems.from_function`.
 
     >>> maximize(lambda x: x[0] + x[1] - x[2], num_bits=3).best_run().best_bits.tolist()
@@ -99,12 +100,12 @@ def maximize(f: Callable[..., Any], num_bits: int, **options: Any) -> Result:
     return _optimize(f, num_bits, "max", **options)
 
 
-def minimize(f: Callable[..., Any], num_bits: int, **options: Any) -> Result:
+def minimize(f: Callable[..., Any], num_bits: Any, **options: Any) -> Result:
     """As `maximize`, for the smallest value."""
     return _optimize(f, num_bits, "min", **options)
 
 
-def _optimize(f: Callable[..., Any], num_bits: int, sense: Sense, /, **options: Any) -> Result:
+def _optimize(f: Callable[..., Any], num_bits: Any, sense: Sense, /, **options: Any) -> Result:
     names = "args", "optimum", "noisy", "tolerance", "violation", "repair"
     own = {name: options.pop(name) for name in names if name in options}
     return solve(from_function(f, num_bits, sense, **own), **options)

@@ -200,7 +200,8 @@ def _likely_members(plan: Plan) -> list[int | None]:
     """Return the members that a run will probably reach."""
     if not isinstance(plan.algorithm, Portfolio):
         return [0]
-    starts = plan.algorithm.first_due(plan.problem.num_bits)[: len(plan.members())]
+    problem = plan.problem
+    starts = plan.algorithm.first_due(problem.num_bits, problem.variables)[: len(plan.members())]
     return [index for index, start in enumerate(starts) if start < _likely_evaluations(plan)]
 
 
@@ -226,7 +227,11 @@ def _forget_old_programs() -> None:
 
 def _rounds_alike(plan: Plan) -> bool:
     """Whether no result can depend on how floats are added up, or on fused multiplications."""
-    if plan.history_room or not vars(type(plan.algorithm)).get("_is_exact"):
+    if (
+        plan.history_room
+        or plan.problem.variables
+        or not vars(type(plan.algorithm)).get("_is_exact")
+    ):
         return False
     return not any(
         jnp.issubdtype(getattr(result.aval, "dtype", int), jnp.inexact)

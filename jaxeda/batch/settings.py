@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import inspect
+import re
 import sys
 import types
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from jaxeda.problems import Problem
 
 _DEPTH = 12
 # These differ from process to process, only name bits, or follow from the rest.
-_IGNORED = "handle", "owner", "labels", "is_benchmark", "_landscape"
+_IGNORED = "handle", "owner", "labels", "encoding", "is_benchmark", "_landscape"
 _UNTRACED = "a function that calls Python"
 
 
@@ -51,6 +52,8 @@ def describe_job(plan: Plan, seeds: np.ndarray, history: Any, tag: str | None) -
         "history": history,
         "keep_state": plan.keep_state,
     }
+    if problem.encoding is not None:  # An object's repr may hold its address.
+        named["encoding"] = re.sub(r" at 0x\w+", "", repr(problem.encoding))
     settings = {k: v for name, value in named.items() for k, v in _describe(name, value)}
     data |= {name: settings.pop(name) for name in list(settings) if ".__" in name}  # Python code.
     return {
@@ -112,9 +115,10 @@ def _owner(name: str) -> str:
 
 def _probe(problem: Problem) -> np.ndarray:
     noise = np.random.RandomState(0).rand(32, problem.num_bits)  # Its stream is frozen.
-    points = np.broadcast_to(
-        noise < np.linspace(0, 1, 32)[:, None], (*problem.batch_shape, *noise.shape)
-    )
+    points = noise < np.linspace(0, 1, 32)[:, None]
+    if problem.variables is not None and problem.variables.chosen is not None:
+        points = noise.argsort(1) < problem.variables.chosen
+    points = np.broadcast_to(points, (*problem.batch_shape, *noise.shape))
     return np.array([problem.evaluate(points, jax.random.key(0)), problem.violation(points)], float)
 
 

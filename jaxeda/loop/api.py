@@ -12,7 +12,7 @@ from jaxeda._core import checks
 from jaxeda._core.counter import to_ints
 from jaxeda._core.jit import bounded_jit
 from jaxeda.algorithms import Algorithm, Info, State
-from jaxeda.algorithms.base import check_algorithm, check_state
+from jaxeda.algorithms.base import check_algorithm, check_initial_bits, check_state
 from jaxeda.loop import engine
 from jaxeda.loop.limits import ENDLESS, Budget, is_infinite
 from jaxeda.loop.plan import Plan, with_int_counts
@@ -26,8 +26,10 @@ def init(key: Array, problem: Problem, algorithm: Algorithm, *, initial_bits: An
     `initial_bits` `[k, num_bits]` lead the first generation; the rest of it is random.
     """
     _check_one_instance(problem)
+    starts = check_initial_bits(initial_bits, problem.num_bits, problem.encoding)
+    space = problem.variables or problem.num_bits
     return check_algorithm(algorithm).init(
-        key, problem.num_bits, problem.sense, problem.dtype, initial_bits, problem.constrained
+        key, space, problem.sense, problem.dtype, starts, problem.constrained
     )
 
 
@@ -42,6 +44,11 @@ def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tu
         raise ValueError(
             f"The state has (num_bits, sense, dtype, constrained) {held}, and the problem {needed}."
         )
+    layouts = (
+        v and v.replace(is_listed=False) for v in (state.record.variables, problem.variables)
+    )
+    if len(set(layouts)) > 1:
+        raise ValueError(f"The state is not one of the problem's encoding, {problem.encoding}.")
     return _step(checks.key(key), state, problem, algorithm._bound_to(problem))
 
 

@@ -146,7 +146,7 @@ def _whole_generation(
     if released.evaluates_itself(algorithm):
         return released.generation(key, plan, active, progress)
     ask_key, tell_key = split_key(key)
-    points, state = algorithm.propose(ask_key, progress.state)
+    points, state = algorithm._propose_legal(ask_key, progress.state)
     scored = plan.problem.assess(key, points, active)
     state = algorithm._take_batch(tell_key, state, scored)
     tally = progress.tally and Tally.empty(plan.problem.dtype).after(scored.score, active)
@@ -173,7 +173,7 @@ def _batch(
     before, record = progress.state, progress.state.record
     recorded = 0 if progress.recorded is None else progress.recorded
     key = advance_key(key, record.evaluations.low - jnp.uint32(recorded))
-    points, state = algorithm.propose(key, before)
+    points, state = algorithm._propose_legal(key, before)
     wanted = active & state.memory.wanted(points.size)
     places, left = running_count(wanted) - recorded, plan.budget.remaining(record)
     allowed, is_whole = wanted & (places <= left), places[-1] <= left
@@ -193,7 +193,7 @@ def _batch(
     if progress.tally is not None:
         tally = progress.tally.after(scored.score, is_whole)
         progress = progress.replace(tally=choose(active, tally, progress.tally))
-    goes_on = (places[-1] < left) & ~plan.is_reached(record.best)
+    goes_on = (places[-1] < left) & ~plan.is_reached(record.best) & ~record.is_exhausted
     return progress.replace(
         state=choose(active & is_whole, told, before.replace(record=record)),
         running=jnp.where(active, goes_on, progress.running),

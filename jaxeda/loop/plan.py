@@ -23,6 +23,7 @@ from jaxeda.loop.result import Result, Status
 from jaxeda.problems.base import Problem, check_problem
 
 _INIT_STREAM = np.uint32(2**32 - 1)  # Folded into the key for `init`; no generation gets so far.
+_NOT_REPORTED = "best", "variables", "seen"
 
 
 class Tally(Pytree, tag="tally"):
@@ -115,7 +116,7 @@ class Plan(Pytree):
             algorithm._bound_to(problem),
             budget,
             Target.of(target, problem),
-            check_initial_bits(initial_bits, num_bits),
+            check_initial_bits(initial_bits, num_bits, problem.encoding),
             DEFAULT_HISTORY if length and isinstance(history, bool | np.bool_) else length,
             checks.switch("keep_state", keep_state),
             history_length=length,
@@ -124,7 +125,8 @@ class Plan(Pytree):
 
     def named(self, result: Result) -> Result:
         """Return `result` with what only the host knows."""
-        return result.replace(algorithm=type(self.algorithm).__name__, _labels=self.problem.labels)
+        name, problem = type(self.algorithm).__name__, self.problem
+        return result.replace(algorithm=name, _labels=problem.labels, _encoding=problem.encoding)
 
     def require_an_end(self) -> None:
         """Refuse a run that nothing would stop."""
@@ -135,8 +137,9 @@ class Plan(Pytree):
     def begin(self, key: Array) -> Progress:
         """Return a run that has evaluated nothing."""
         p, key = self.problem, jax.random.fold_in(key, _INIT_STREAM)
+        space = p.variables or p.num_bits
         return self.resume(
-            self.algorithm.init(key, p.num_bits, p.sense, p.dtype, self.initial_bits, p.constrained)
+            self.algorithm.init(key, space, p.sense, p.dtype, self.initial_bits, p.constrained)
         )
 
     def resume(self, state: State) -> Progress:
@@ -157,7 +160,8 @@ class Plan(Pytree):
     def members(self) -> Sequence[Algorithm]:
         """Return the algorithms that take turns; most are their own only member."""
         if isinstance(self.algorithm, Portfolio):
-            return self.algorithm.members(self.problem.num_bits, self.problem.constrained)
+            p = self.problem
+            return self.algorithm.members(p.num_bits, p.constrained, p.variables)
         return [self.algorithm]
 
     def has_budget(self, state: State) -> Array:
@@ -169,7 +173,10 @@ class Plan(Pytree):
 
     def has_ended(self, state: State) -> Array:
         """Whether a run is over, whatever its budget."""
-        return self.is_reached(state.record.best) | self.algorithm.has_converged(state)
+        return self.is_reached(state.record.best) | self._has_converged(state)
+
+    def _has_converged(self, state: State) -> Array:
+        return self.algorithm.has_converged(state) | state.record.is_exhausted
 
     def is_reached(self, best: Score) -> Array:
         """Whether a point is a success."""
@@ -181,7 +188,7 @@ class Plan(Pytree):
         """Return the result, with its counts of evaluations still held in `Counter`s."""
         state, record = progress.state, progress.state.record
         success, best = self.is_reached(record.best), record.best
-        status = jnp.where(self.algorithm.has_converged(state), Status.CONVERGED, Status.BUDGET)
+        status = jnp.where(self._has_converged(state), Status.CONVERGED, Status.BUDGET)
         some_valid = (record.evaluations - record.invalid_evaluations).to_int32() > 0
         status = jnp.where(some_valid, status, Status.NO_VALID_POINT)
 
@@ -189,7 +196,7 @@ class Plan(Pytree):
             return log[jnp.minimum(jnp.arange(len(log)), record.generations - 1)]
 
         return Result(
-            **{name: value for name, value in vars(record).items() if name != "best"},
+            **{name: value for name, value in vars(record).items() if name not in _NOT_REPORTED},
             best_fitness=best.fitness,
             feasible=best.feasible,
             violation=jnp.float32(0) if best.violation is None else best.violation,

@@ -60,7 +60,7 @@ def _advance(
         budget = state.record.evaluations + allowance.evaluations
         return one_generation(key, state, problem, plain, budget)
     ask_key, tell_key = split_key(key)
-    points, state = self.propose(ask_key, state)
+    points, state = self._propose_legal(ask_key, state)
     offspring = problem.assess(key, points, allowance.evaluations > 0)
     state = self.absorb(tell_key, state, offspring)
     return state, state.record.info(offspring.score)
@@ -105,9 +105,8 @@ def upgraded_checkpoint(saved: dict[str, Any], plan: Plan) -> dict[str, Any]:
     held = jax.tree.map(lambda rows: rows[saved["held"]], results)
     violation = held.violation if plan.problem.constrained else None
     best = Score(held.best_fitness, held.evaluations_to_best.to_int() > 0, violation, held.sense)
-    record = states.record.replace(
-        **{name: getattr(held, name, best) for name in vars(states.record)}
-    )
+    names = [name for name, value in vars(states.record).items() if value is not None]
+    record = states.record.replace(**{name: getattr(held, name, best) for name in names})
     states = jax.jit(jax.vmap(lambda state: plan.resume(adopt(state))))(
         states.replace(record=record)
     )

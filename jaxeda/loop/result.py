@@ -1,6 +1,7 @@
 """What a run, or a batch of runs, found and spent."""
 
 import enum
+import html
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.pytree import Pytree, host_only, static
 from jaxeda.algorithms import Info, State
 from jaxeda.loop.summary import Summary, summarise
+from jaxeda.problems import Encoding
 
 _COLUMNS = (
     "best_fitness",
@@ -25,6 +27,7 @@ _COLUMNS = (
     "generation_of_best",
     "invalid_evaluations",
 )
+_HOST_ONLY = "algorithm", "_labels", "_encoding", "_remark"
 
 
 class Status(enum.IntEnum):
@@ -35,7 +38,7 @@ class Status(enum.IntEnum):
     NO_VALID_POINT = 1
     """Every evaluation was NaN or the worst infinity."""
     CONVERGED = 2
-    """The model could only sample one point."""
+    """The model could only sample one point, or every point of a small `Encoding` was seen."""
     BUDGET = 3
     """It spent `max_generations` or `max_evaluations`."""
     TIME = 4
@@ -85,11 +88,17 @@ class Result(Pytree, tag="result"):
     seed: Any = None
     algorithm: str | None = host_only()
     _labels: tuple[Hashable, ...] | None = host_only()
+    _encoding: Any = host_only()
     _remark: str | None = host_only()
 
     @property
     def best_point(self) -> Any:
-        """`best_bits` as `{label: bit}`, in lists for many runs, if the problem has `labels`."""
+        """`best_bits` decoded, or as `{label: bit}` if the problem has `labels`.
+
+        Dictionaries of many runs come in lists.
+        """
+        if self._encoding is not None:
+            return self._encoding.decode(self.best_bits)
 
         def named(bits: Any) -> Any:
             if bits.ndim > 1:
@@ -124,7 +133,10 @@ class Result(Pytree, tag="result"):
         return summarise(*(np.atleast_1d(field) for field in fields))
 
     def to_dataframe(self) -> Any:
-        """Return a pandas DataFrame with a row for each run, and `best_bits` as text."""
+        """Return a pandas DataFrame with a row for each run, and `best_bits` as text.
+
+        With an `Encoding` it has `best_point` too, and a column for each name that is free.
+        """
         return extras.require("pandas", "to_dataframe").DataFrame(self.to_columns())
 
     def to_columns(self) -> dict[str, Any]:
@@ -138,7 +150,13 @@ class Result(Pytree, tag="result"):
         columns |= {name: np.ravel(getattr(self, name)) for name in _COLUMNS}
         columns["status"] = [Status(value).name for value in np.ravel(self.status)]
         rows = np.reshape(self.best_bits, (-1, self.best_bits.shape[-1]))
-        return columns | {"best_bits": [bit_string(row) for row in rows]}
+        columns["best_bits"] = [bit_string(row) for row in rows]
+        if self._encoding is None:
+            return columns
+        points = list(self._encoding.decode(rows))
+        names = [name for name in self._encoding.variables if self._encoding._is_named]
+        own = {name: [point[name] for point in points] for name in names if name not in columns}
+        return columns | {"best_point": points} | own
 
     def save(self, path: saved_format.Destination) -> None:
         """Write it to one file, which `jaxeda.load` reads. An old file is replaced in one step."""
@@ -156,17 +174,18 @@ class Result(Pytree, tag="result"):
         title, rows = _describe(self)
         cell = '<{0} style="text-align: left; overflow-wrap: anywhere">{1}</{0}>'.format
         body = "".join(
-            f"<tr>{cell('th', name)}{cell('td', text)}</tr>" for name, text in rows.items()
+            f"<tr>{cell('th', name)}{cell('td', html.escape(text))}</tr>"
+            for name, text in rows.items()
         )
         return f"<table><caption>{title}</caption>{body}</table>"
 
     def _map(self, function: Callable[[Any], Any]) -> Self:
         """As `jax.tree.map`, keeping the fields that are the host's."""
-        kept = {name: getattr(self, name) for name in ("algorithm", "_labels", "_remark")}
+        kept = {name: getattr(self, name) for name in _HOST_ONLY}
         return jax.tree.map(function, self).replace(**kept)
 
     def _to_save(self) -> Self:
-        """Return it without labels, unless they are text, numbers or tuples of those."""
+        """Return it as plain data. Labels go unless they are text, numbers or tuples of those."""
 
         def plain(label: Any) -> Any:
             if type(label) is tuple:
@@ -175,10 +194,11 @@ class Result(Pytree, tag="result"):
                 raise TypeError
             return label.item() if isinstance(label, np.generic) else label
 
+        saved = self.replace(_encoding=self._encoding and self._encoding._to_save())
         try:
-            return self.replace(_labels=self._labels and plain(self._labels))
+            return saved.replace(_labels=self._labels and plain(self._labels))
         except TypeError:
-            return self.replace(_labels=None)
+            return saved.replace(_labels=None)
 
     def _has_values(self) -> bool:
         leaves = jax.tree.leaves(self)
@@ -188,12 +208,17 @@ class Result(Pytree, tag="result"):
 
 def load(path: saved_format.Destination) -> Result:
     """Read a saved result, with NumPy arrays. A checkpoint gives its job's result so far."""
-    return saved_format.read(path)["result"]
+    result = saved_format.read(path)["result"]
+    return result.replace(_encoding=result._encoding and Encoding._from_saved(result._encoding))
 
 
 def bit_string(bits: Any) -> str:
     """Write zeros and ones `[num_bits]` as text, the first bit leftmost."""
     return "".join(map(str, np.asarray(bits).tolist()))
+
+
+def _one_line(point: Any) -> str:
+    return str(point if isinstance(point, dict) else point.tolist())
 
 
 def _describe(result: Result) -> tuple[str, dict[str, str]]:
@@ -208,7 +233,10 @@ def _describe(result: Result) -> tuple[str, dict[str, str]]:
     }
     if len(shape) < 2:
         bits = bit_string(best.best_bits)
-        rows["best bits"] = bits if len(bits) <= 200 else bits[:200] + "..."
+        name, text = (
+            ("bits", bits) if best._encoding is None else ("point", _one_line(best.best_point))
+        )
+        rows[f"best {name}"] = text if len(text) <= 200 else text[:200] + "..."
     if result.violation.any():
         rows["feasible"] = f"{result.feasible.sum()} of {result.feasible.size}"
     if result.has_target.any():

@@ -17,6 +17,9 @@ from jaxeda._core.pytree import Pytree, look_again
 from jaxeda._core.score import Score, marked_indices
 from jaxeda.bits import Packed, pack, take, unpack
 from jaxeda.bits.packed import copies, gather
+from jaxeda.bits.variables import Variables
+from jaxeda.models.categorical import CategoricalParams
+from jaxeda.problems import Encoding
 
 Params = Any
 """A pytree of arrays that belongs to a model."""
@@ -33,6 +36,7 @@ class Data(Pytree):
         real: bool `[size]`, the points that count; None means all. `fit_real` makes the others
             all zeros, with no weight.
         is_early: whether no valid point came before, so that `previous` may never have been fitted.
+        variables: for a model that takes categories, what the bits stand for; None for plain bits.
     """
 
     points: Packed
@@ -41,6 +45,7 @@ class Data(Pytree):
     previous: Params = None
     real: Array | None = None
     is_early: Array | None = None
+    variables: Variables | None = None
 
     @property
     def count(self) -> Array:
@@ -64,7 +69,9 @@ class Data(Pytree):
     def blank(self) -> "Data":
         """Return zeros in the shapes of the points and their fitness, for `Model.init`."""
         score = self.score and self.score.replace(fitness=jnp.zeros_like(self.score.fitness))
-        return Data(jax.tree.map(jnp.zeros_like, self.points), score=score)
+        return Data(
+            jax.tree.map(jnp.zeros_like, self.points), score=score, variables=self.variables
+        )
 
     def filled(self) -> Self:
         """Put copies of the real points, each in turn, in the places of the others."""
@@ -93,6 +100,8 @@ class Model(Pytree, abc.ABC):
     `fit`, `sample` and `log_prob` take plain arrays. Subclasses implement the packed forms.
     """
 
+    _takes_categories = False
+
     def fit(
         self,
         key: Array,
@@ -102,13 +111,23 @@ class Model(Pytree, abc.ABC):
         fitness: Any = None,
         sense: Sense = "max",
         params: Params = None,
+        encoding: Encoding | None = None,
     ) -> Params:
         """Fit to zeros and ones `[count, num_bits]`. May consume `key`.
 
         The rest is for the models that use it: the points' `weights` and `fitness` `[count]`, which
         way that is better, and the `params` of the previous fit. In every model, a point whose
         fitness is invalid has no weight; if all are, the result is `params`, or else `init`'s.
+
+        `Independent`, `Incremental` and `Tree` also fit the points of an `encoding`. `sample` then
+        gives, and `log_prob` takes, each variable's position among its values: `[..., length]`.
         """
+        if encoding is not None:
+            if not self._takes_categories:
+                raise TypeError(
+                    f"{type(self).__name__} models bits: fit it to encoding.encode(points)."
+                )
+            bits = encoding._as_bits("bits", bits)
         bits = checks.rows("bits", bits)
         if weights is not None:
             weights = jnp.asarray(checks.rate("weights", weights), jnp.float32)
@@ -121,7 +140,9 @@ class Model(Pytree, abc.ABC):
                 raise ValueError(f"Expected {len(bits)} fitness values, got shape {fitness.shape}.")
             score = Score.of(fitness.astype(fitness_rules.check_dtype(fitness.dtype)), sense)
         look_again(self)
-        return _fit(self, checks.key(key), bits, weights, score, params)
+        return _fit(
+            self, checks.key(key), bits, weights, score, params, encoding and encoding._layout
+        )
 
     def sample(self, key: Array, params: Params, count: int) -> Array:
         """Draw int32 `[count, num_bits]`. Consumes `key`."""
@@ -185,8 +206,10 @@ def _fit(
     weights: Array | None,
     score: Score | None,
     params: Params,
+    variables: Variables | None,
 ) -> Params:
-    data = Data(pack(bits), weights, score, params, None if score is None else score.informative)
+    real = None if score is None else score.informative
+    data = Data(pack(bits), weights, score, params, real, variables=variables)
     fitted = fit_real(model, key, data)
     if data.real is None:
         return fitted
@@ -197,4 +220,7 @@ def _fit(
 
 @functools.partial(jax.jit, static_argnames="count")
 def _sample(model: Model, key: Array, params: Params, count: int) -> Array:
-    return unpack(model.sample_packed(key, params, count))
+    points = model.sample_packed(key, params, count)
+    return (
+        params.variables.read(points) if isinstance(params, CategoricalParams) else unpack(points)
+    )

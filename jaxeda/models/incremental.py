@@ -1,6 +1,7 @@
 """PBIL's independence model, which moves part of the way towards each new set of points."""
 
 from dataclasses import KW_ONLY
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ from jax import Array
 
 from jaxeda._core import checks
 from jaxeda.models.base import Data
+from jaxeda.models.categorical import within_margin
 from jaxeda.models.independent import Independent, IndependentParams
 
 
@@ -16,7 +18,7 @@ class Incremental(Independent):
 
     Args:
         learning_rate: from 0 to 1.
-        mutation_probability: the chance that each p then moves towards a random 0 or 1.
+        mutation_probability: the chance that each p then moves towards a random value.
         mutation_shift: the share of the way that it moves.
         pseudo_counts, margin: as in `Independent`.
 
@@ -35,13 +37,18 @@ class Incremental(Independent):
         names = "learning_rate", "mutation_probability", "mutation_shift"
         self._set(**{name: checks.rate(name, getattr(self, name), maximum=1) for name in names})
 
-    def fit_packed(self, key: Array, data: Data) -> IndependentParams:
-        p = (data.previous or self.init(key, data)).probabilities
-        frequencies = Independent(pseudo_counts=self.pseudo_counts).fit_marginals(data)
+    def fit_packed(self, key: Array, data: Data) -> Any:
+        previous, variables = data.previous or self.init(key, data), data.variables
+        frequencies = Independent(pseudo_counts=self.pseudo_counts).fit_packed(key, data)
+        p = previous.probabilities
         p += jnp.float32(self.learning_rate) * (frequencies.probabilities - p)
         draws, coin = jax.random.uniform(key, (2, len(p)), jnp.float32)
         shift = jnp.where(draws < self.mutation_probability, jnp.float32(self.mutation_shift), 0)
-        return IndependentParams(self.within_margin(p + shift * (jnp.round(coin) - p)))
+        if variables is None:
+            return IndependentParams(self.within_margin(p + shift * (jnp.round(coin) - p)))
+        values = jnp.floor(coin * jnp.float32(variables.as_digits().counts))
+        p += shift[:, None] * ((jnp.arange(p.shape[1]) == values[:, None]) - p)
+        return previous.replace(tables=within_margin(variables, p[:, None], self.margin))
 
     def is_collapsed(self, params: IndependentParams) -> Array:
         return super().is_collapsed(params) & (self.mutation_probability * self.mutation_shift == 0)

@@ -9,7 +9,9 @@ from jax import Array
 from jaxeda._core import checks, graphs
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, bernoulli, count_ones, unpack
+from jaxeda.models import categorical
 from jaxeda.models.base import Data, Model
+from jaxeda.models.categorical import CategoricalParams
 from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
 
 
@@ -28,7 +30,8 @@ class Independent(Model):
 
     Args:
         pseudo_counts: how many imaginary, uniformly random points join the data; Laplace used 2.
-        margin: probabilities are kept within `[margin, 1 - margin]`.
+        margin: probabilities are kept within `[margin, 1 - margin]`. Each of c categories keeps
+            a chance of `2 margin / c`.
 
     >>> import jax
     >>> Independent().fit(jax.random.key(0), [[1, 0], [1, 1]]).probabilities.tolist()
@@ -41,14 +44,24 @@ class Independent(Model):
 
     smoothing, chance_of_one, within_margin = property(rates), chance_of_one, within_margin
 
+    _takes_categories = True
+
     def __post_init__(self) -> None:
         check_rates(self)
 
-    def init(self, key: Array, blank: Data) -> IndependentParams:
+    def init(self, key: Array, blank: Data) -> Any:
+        if blank.variables is not None:
+            return CategoricalParams.uniform(blank.variables, with_parents=False)
         return IndependentParams(jnp.full(blank.points.num_bits, 0.5, jnp.float32))
 
-    def fit_packed(self, key: Array, data: Data) -> IndependentParams:
-        return self.fit_marginals(data)
+    def fit_packed(self, key: Array, data: Data) -> Any:
+        if (variables := data.variables) is None:
+            return self.fit_marginals(data)
+        tables = categorical.chances(
+            variables, categorical.one_hot(data)[1].sum(0), self.pseudo_counts
+        )
+        tables = categorical.within_margin(variables, tables[:, None], self.margin)
+        return self.init(key, data).replace(tables=tables)
 
     def fit_marginals(self, data: Data) -> IndependentParams:
         """As `fit_packed`, which needs no key."""
@@ -61,13 +74,19 @@ class Independent(Model):
         prior = jnp.float32(self.pseudo_counts) / 2
         return IndependentParams(self.chance_of_one(zeros + prior, ones + prior))
 
-    def sample_packed(self, key: Array, params: IndependentParams, count: int) -> Packed:
+    def sample_packed(self, key: Array, params: Any, count: int) -> Packed:
+        if isinstance(params, CategoricalParams):
+            return params.sample(key, count)
         return bernoulli(key, params.probabilities, count)
 
-    def log_prob(self, params: IndependentParams, bits: Any) -> Array:
+    def log_prob(self, params: Any, bits: Any) -> Array:
+        if isinstance(params, CategoricalParams):
+            return params.log_prob(bits)
         p = params.probabilities
         bits = checks.bits("bits", bits, len(p))
         return jnp.where(bits == 1, jnp.log(p), jnp.log1p(-p)).sum(-1)
 
-    def is_collapsed(self, params: IndependentParams) -> Array:
+    def is_collapsed(self, params: Any) -> Array:
+        if isinstance(params, CategoricalParams):
+            return params.is_collapsed
         return jnp.all((params.probabilities == 0) | (params.probabilities == 1), -1)

@@ -12,6 +12,7 @@ from jaxeda._core import checks
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, ancestral
 from jaxeda.models.base import Data, Model
+from jaxeda.models.categorical import CategoricalParams
 from jaxeda.models.independent import Independent
 from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
 from jaxeda.models.tables import project
@@ -59,10 +60,14 @@ class NetworkModel(Model):
         check_rates(self)
 
     def sample_packed(self, key: Array, params: Any, count: int) -> Packed:
+        if isinstance(params, CategoricalParams):
+            return params.sample(key, count)
         network = params.network
         return ancestral(key, network.order, network.contexts, network.probabilities, count)
 
     def log_prob(self, params: Any, bits: Any) -> Array:
+        if isinstance(params, CategoricalParams):
+            return params.log_prob(bits)
         contexts, probabilities = params.network.contexts, params.network.probabilities
         n, width = contexts.shape
         bits = checks.bits("bits", bits, n)
@@ -72,7 +77,7 @@ class NetworkModel(Model):
         return jnp.where(bits == 1, jnp.log(p), jnp.log1p(-p)).sum(-1)
 
     def is_collapsed(self, params: Any) -> Array:
-        return params.network.is_collapsed
+        return getattr(params, "network", params).is_collapsed
 
     def _chain_rule(self, data: Data, order: Array, cliques: Array, tables: Array) -> Network:
         """Draw variable v from `tables[v]`, given the members of `cliques[v]` that come earlier."""

@@ -21,12 +21,14 @@ from jaxeda.problems.functions.python_function import from_ioh, from_python
 from jaxeda.problems.structured.clauses import maxsat
 from jaxeda.problems.structured.dimod_models import from_dimod
 from jaxeda.problems.structured.knapsacks import knapsack
+from jaxeda.problems.structured.potts_models import colouring, potts
 from jaxeda.problems.structured.quadratic import ising, maxcut, qubo
 
 __all__ = [
     "Encoding",
     "Problem",
     "alternated_bits",
+    "colouring",
     "constrain",
     "deceptive3",
     "first_polytree5",
@@ -43,6 +45,7 @@ __all__ = [
     "maxsat",
     "nk",
     "onemax",
+    "potts",
     "qubo",
     "read",
     "scramble",

@@ -13,10 +13,12 @@ from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
-from jaxeda._core.pytree import Pytree, host_only, static
+from jaxeda._core.pytree import Pytree, carried, host_only, static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, materialise, pack
 from jaxeda.bits.scored import Scored
+from jaxeda.bits.variables import MOST_LISTED, Variables
+from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.functions.host_objective import HostObjective
 
 
@@ -31,6 +33,8 @@ class Problem(Pytree):
         tolerance: how far short of a target still counts as reaching it. Where weights are summed
             in floats, the default is the rounding of a good point's sum, and follows the target.
         labels: the name of each bit, if the problem came with names; else None.
+        encoding: the `Encoding` of its points, or None if they are plain bits.
+        variables: what algorithms know of that.
     """
 
     _: KW_ONLY
@@ -40,6 +44,8 @@ class Problem(Pytree):
     has_optimum: Array
     tolerance: Array
     labels: tuple[Hashable, ...] | None = host_only()
+    encoding: Encoding | None = carried(default=None)
+    variables: Variables | None = static(default=None)
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
         """Evaluate points for one instance. A subclass defines this, or just `score`.
@@ -63,7 +69,7 @@ class Problem(Pytree):
         """Return the objective `[...]` of zeros and ones `[..., num_bits]`, feasible or not.
 
         A stack takes `[instances, ..., num_bits]`, or one point `[num_bits]` for all instances.
-        A noisy problem needs a `key`.
+        A noisy problem needs a `key`. One with an `encoding` takes its points too.
         """
         if self.noisy and key is None:
             raise TypeError("This problem is noisy: call evaluate(bits, key).")
@@ -77,6 +83,7 @@ class Problem(Pytree):
         )
 
     def _score_bits(self, bits: Any, key: Array | None) -> Score:
+        bits = bits if self.encoding is None else self.encoding._as_bits("bits", bits)
         bits = checks.bits("bits", bits, self.num_bits)
         shape = self.batch_shape
         if bits.ndim == 1:
@@ -113,6 +120,10 @@ class Problem(Pytree):
     def batch_shape(self) -> tuple[int, ...]:
         """`()` for one instance, `(instances,)` for a stack."""
         return self.has_optimum.shape
+
+    def _unlisted(self) -> Self:
+        """Return it for when seeing each point once would not end a search."""
+        return self.replace(variables=self.variables and self.variables.replace(is_listed=False))
 
     def without_optimum(self) -> Self:
         """Return the same objective, with its best value unknown."""
@@ -214,6 +225,7 @@ def aligned(problems: Sequence[Problem]) -> Sequence[Problem]:
     _require_equal("kind", [type(problem).__name__ for problem in problems])
     for name in ("num_bits", "sense", "dtype"):
         _require_equal(name, [getattr(problem, name) for problem in problems])
+    _require_equal("encoding", [repr(problem.encoding) for problem in problems])
     problems = type(problems[0]).align(problems)
     _require_equal("shape of data", [[leaf.shape for leaf in jax.tree.leaves(p)] for p in problems])
     structures: list[Any] = [jax.tree.structure(problem) for problem in problems]
@@ -236,7 +248,7 @@ def _require_equal(name: str, values: list[Any]) -> None:
 
 
 def common_fields(
-    num_bits: int, sense: Sense, dtype: Any, optimum: Any = None, tolerance: Any = 0
+    num_bits: Any, sense: Sense, dtype: Any, optimum: Any = None, tolerance: Any = 0
 ) -> dict[str, Any]:
     """Validate the fields that all problems have, and return them as keywords."""
     sense, dtype = fitness_rules.check_sense(sense), fitness_rules.check_dtype(dtype)
@@ -247,12 +259,20 @@ def common_fields(
     if not (fitness_rules.is_float(dtype) or checks.is_traced(tolerance) or tolerance == 0):
         raise ValueError("Integer fitness compares exactly: set a target instead of a tolerance.")
     return {
-        "num_bits": checks.integer("num_bits", num_bits),
+        **space_fields(num_bits),
         "sense": sense,
         "optimum": jnp.asarray(value),
         "has_optimum": jnp.asarray(known & (optimum is not None)),
         "tolerance": jnp.asarray(tolerance, dtype),
     }
+
+
+def space_fields(space: Any) -> dict[str, Any]:
+    """Return the fields that say what a point is, given `num_bits` or an `Encoding`."""
+    if isinstance(space, Encoding):
+        variables = space._layout.replace(is_listed=space._layout.num_points <= MOST_LISTED)
+        return {"num_bits": space.num_bits, "encoding": space, "variables": variables}
+    return {"num_bits": checks.integer("num_bits", space)}
 
 
 def check_problem(problem: Any) -> Problem:

@@ -12,7 +12,7 @@ from jaxeda._core import checks
 from jaxeda.bits import Packed, apply_maps, materialise, undo_maps
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
-from jaxeda.problems.base import Problem, Wrapper, aligned, check_problem
+from jaxeda.problems.base import Problem, Wrapper, aligned, check_problem, space_fields
 
 
 class Scrambled(Wrapper, tag="Scrambled"):
@@ -66,6 +66,8 @@ def scramble(problem: Problem, num_maps: int, seed: int = 0) -> Problem:
     """
     if check_problem(problem).batch_shape:
         return stack([scramble(instance, num_maps, seed) for instance in problem])
+    if problem.encoding is not None:
+        raise TypeError("scramble mixes plain bits, and this problem has an encoding.")
     n = problem.num_bits
     num_maps = checks.integer("num_maps", num_maps, minimum=0)
     if n == 1 and num_maps:
@@ -82,9 +84,16 @@ def shuffle(problem: Problem, seed: int = 0) -> Problem:
     if check_problem(problem).batch_shape:
         return stack([shuffle(instance, seed) for instance in problem])
     rng = np.random.default_rng(checks.integer("seed", seed, minimum=0))
-    order = rng.permutation(problem.num_bits).astype(np.int32)
-    labels = problem.labels and tuple(problem.labels[bit] for bit in np.argsort(order))
-    return Shuffled.around(problem, jnp.asarray(order)).replace(labels=labels)
+    old = problem.variables
+    order = rng.permutation(problem.num_bits if old is None else len(old.counts))
+    sources, fields = np.argsort(order), {}
+    if old is not None and problem.encoding is not None:
+        fields = space_fields(problem.encoding._in_order(sources))
+        fields["variables"] = fields["variables"].replace(is_listed=old.is_listed)
+        order = np.argsort(np.argsort(order[old.owners], kind="stable"))
+    labels = problem.labels and tuple(problem.labels[source] for source in sources)
+    shuffled = Shuffled.around(problem, jnp.asarray(order.astype(np.int32)))
+    return shuffled.replace(labels=labels, **fields)
 
 
 def stack(problems: Iterable[Problem]) -> Problem:
@@ -107,7 +116,7 @@ def stack(problems: Iterable[Problem]) -> Problem:
 
 def _in_one_order(instances: list[Problem]) -> list[Problem]:
     """Give instances with the same labels one order. Bits without labels go by their numbers."""
-    if all(problem.labels is None for problem in instances):
+    if all(problem.labels is None or problem.encoding for problem in instances):
         return instances
     orders = [problem.labels or tuple(range(problem.num_bits)) for problem in instances]
     if len(set(map(frozenset, orders))) > 1 or len(set(orders[0])) < len(orders[0]):

@@ -17,6 +17,7 @@ from jaxeda.algorithms.state import Record, State
 from jaxeda.bits import Packed, overlay, split_key, uniform
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
+from jaxeda.bits.variables import Variables
 from jaxeda.models.base import Data, Model, fit_real
 from jaxeda.models.plain import as_model
 from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
@@ -157,7 +158,15 @@ class ModelBased(Algorithm):
         real = selected.score.informative & has_news
         num_valid = (record.evaluations - record.invalid_evaluations).to_int32()
         is_early = num_valid <= offspring.score.valid.sum(dtype=jnp.int32)
-        data = Data(selected.points, None, selected.score, state.params, real, is_early)
+        data = Data(
+            selected.points,
+            None,
+            selected.score,
+            state.params,
+            real,
+            is_early,
+            self._categories(record),
+        )
         params = choose(real.any(), fit_real(self._model(), key, data), state.params)
         if survivors is not None:
             survivors = choose(has_news, replacement.keep(pool, survivors.points.size), survivors)
@@ -166,7 +175,14 @@ class ModelBased(Algorithm):
     def _blank(self, record: Record) -> Data:
         """Return zeros in the shapes that the model is fitted to."""
         nobody = _nobody(record, self.selection_size(len(record.best_bits)))
-        return Data(nobody.points, score=nobody.score).blank()
+        return Data(nobody.points, score=nobody.score, variables=self._categories(record)).blank()
+
+    def _categories(self, record: Record) -> Variables | None:
+        """Return the variables, if the model is to have a table for each. Otherwise it has bits."""
+        model, variables = self._model(), record.grouping
+        # A user's subclass was written for bits.
+        takes_them = model._takes_categories and type(model).__module__.startswith("jaxeda.")
+        return variables if takes_them and variables and variables.chosen is None else None
 
     def is_capped(self, state: State) -> Array:
         return self._model().is_capped(state.params)

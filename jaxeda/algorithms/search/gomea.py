@@ -1,23 +1,27 @@
 """GOMEA: gene-pool optimal mixing with linkage trees, in a parameter-less pyramid."""
 
 from dataclasses import KW_ONLY
+from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from jaxeda._core import checks
 from jaxeda._core.lockstep import choose, when
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
+from jaxeda.algorithms.search.moves import count_moves, first_move, moved
 from jaxeda.algorithms.search.pyramid import Pyramid
 from jaxeda.algorithms.search.sequential import IDLE, STARTS, Cursor, Phased
 from jaxeda.algorithms.state import Record, State
-from jaxeda.bits import Packed, pack_last_axis, uniform, unpack
+from jaxeda.bits import Packed, pack_last_axis, random_words, unpack, unpack_last_axis
+from jaxeda.bits.counting import running_count
 from jaxeda.bits.packed import gather
 from jaxeda.bits.rows import copy_from_donors, empty_rows, from_rows, to_rows
 from jaxeda.bits.sampling import salts_of
 from jaxeda.bits.scored import Scored
-from jaxeda.models.learning.clustering import MOST_BITS, linkage_clusters
+from jaxeda.models.learning.clustering import MOST_BITS, agreements, linkage_clusters
 from jaxeda.models.linkage import Linkage
 
 ARRIVING, FLIPPING, MIXING = range(STARTS + 1, STARTS + 4)
@@ -37,7 +41,8 @@ class Ascent(Pytree, tag="ascent"):
     """The `climbers` on their way through the `pyramid`.
 
     In this phase they try the `sets`, taking bits from the first `num_donors` of the `donors`, who
-    are the members of a `level`. The `salt` settles which.
+    are the members of a `level`. The `salt` settles which, and where a local search over
+    variables begins.
     """
 
     pyramid: Pyramid
@@ -57,6 +62,8 @@ class GOMEA(Phased):
     level. Then, level by level, they copy each set of that level's linkage tree from a random
     member that differs there, keeping what is no worse. Those that improved join the next level.
     `state.params` is the lowest level's `Linkage`.
+
+    On an `Encoding`, its sets hold whole variables, and its local search is `HillClimber`'s.
 
     Args:
         num_climbers: the points that rise together, after generations of 1, 2, 4 and so on. More
@@ -102,10 +109,11 @@ class GOMEA(Phased):
     def start(self, key: Array, record: Record, starts: Packed | None) -> State:
         n, count = len(record.best_bits), self.ask_rows(len(record.best_bits))
         pyramid = Pyramid.empty(n, self.num_levels, max(self.level_size, count))
-        nobody, zero, sets = jnp.zeros(count, bool), jnp.int32(0), empty_rows(n, 2 * n)
+        nobody, zero, units = jnp.zeros(count, bool), jnp.int32(0), _num_units(record)
+        sets, tree = empty_rows(n, 2 * units), Linkage(empty_rows(units, 2 * units), zero)
         climbers = Climbers(empty_rows(n, count), record.no_scores(count), nobody, nobody)
         ascent = Ascent(pyramid, climbers, zero, sets, pyramid.rows[0], zero, jnp.uint32(0))
-        return State(Linkage(sets, zero), record, Cursor.idle(ascent, starts, nobody))
+        return State(tree, record, Cursor.idle(ascent, starts, nobody))
 
     def next_phase(self, key: Array, state: State) -> State:
         cursor, ascent, n = state.memory, state.memory.search, len(state.best_bits)
@@ -123,24 +131,33 @@ class GOMEA(Phased):
         mixes &= rises
 
         donors, num_donors = gather(pyramid.rows, level), mixes * gather(pyramid.sizes, level)
-        clusters = when(
-            mixes,
-            lambda _: linkage_clusters(key, from_rows(donors, n), num_donors),
-            empty_rows(n, n),
-        )
-        tree, arrives = Linkage.of(key, clusters), ended <= STARTS
+        variables, units = state.record.grouping, _num_units(state.record)
+
+        def learn(_: Array) -> Array:
+            points = from_rows(donors, n)
+            if variables is None or variables.chosen is not None:
+                return linkage_clusters(key, points, num_donors)
+            return linkage_clusters(key, *agreements(variables.read(points), num_donors))
+
+        tree = Linkage.of(key, when(mixes, learn, empty_rows(units, units)))
+        arrives, masks, salt, count = ended <= STARTS, tree.masks, salts_of(key)[0], tree.count
+        if variables is not None:
+            masks = pack_last_axis(unpack_last_axis(masks)[:, variables.owners])
+            salt = jnp.where(flips, first_move(key, variables).astype(jnp.uint32), salt)
+            count = jnp.where(flips, count_moves(variables), count)
         climbers = choose(arrives, self._newcomers(key, state), climbers)
         climbers = climbers.replace(improved=jnp.zeros_like(climbers.improved))
-        sets = jnp.where(arrives, 0, tree.masks)  # Newcomers are evaluated as they are.
-        ascent = Ascent(pyramid, climbers, level, sets, donors, num_donors, salts_of(key)[0])
+        sets = jnp.where(arrives, 0, masks)  # Newcomers are evaluated as they are.
+        ascent = Ascent(pyramid, climbers, level, sets, donors, num_donors, salt)
         phase = jnp.where(arrives, ARRIVING, jnp.where(flips, FLIPPING, mixes * MIXING))
-        size = jnp.where(arrives, 1, jnp.where(phase == IDLE, 0, tree.count))
+        size = jnp.where(arrives, 1, jnp.where(phase == IDLE, 0, count))
         lowest = choose(mixes & (level == 0), tree, state.params)
         return state.replace(params=lowest, memory=cursor.enter(phase, size, ascent))
 
     def candidates(self, key: Array, state: State) -> tuple[Packed, Cursor]:
         cursor, ascent = state.memory, state.memory.search
-        climbers, mask = ascent.climbers, gather(ascent.sets, cursor.index)
+        climbers, record = ascent.climbers, state.record
+        mask = gather(ascent.sets, jnp.minimum(cursor.index, len(ascent.sets) - 1))
         salt = ascent.salt + cursor.index.astype(jnp.uint32) * len(climbers.rows) * len(
             ascent.donors
         )
@@ -149,8 +166,15 @@ class GOMEA(Phased):
         )
         tries = has_donor | (cursor.phase != MIXING) | (self.ask_size is not None)
         is_known = (cursor.phase == ARRIVING) & climbers.score.informative
+        points = from_rows(trials, len(state.best_bits))
+        if record.grouping is not None:
+            here, first = from_rows(climbers.rows, points.num_bits), ascent.salt.astype(jnp.int32)
+            near = moved(record.grouping, here, first, cursor.index)
+            points, tries = choose(cursor.phase == FLIPPING, near, (points, tries))
         marked = climbers.present & tries & ~is_known
-        return from_rows(trials, len(state.best_bits)), cursor.replace(marked=marked)
+        if record.seen is not None:
+            points, marked = _unseen(key, record, points, marked)
+        return points, cursor.replace(marked=marked)
 
     def update(self, key: Array, state: State, batch: Scored) -> Cursor:
         cursor, climbers = state.memory, state.memory.search.climbers
@@ -170,6 +194,26 @@ class GOMEA(Phased):
         places = jnp.arange(self.ask_rows(n))
         count = self.ask_size or 1 << jnp.minimum(state.generations - 1, 30)
         is_given = (places == 0) & (state.generations == 1) & best.informative
-        bits = jnp.where(is_given[:, None], state.best_bits, unpack(uniform(key, n, len(places))))
+        random = state.record.random_points(key, len(places))
+        bits = jnp.where(is_given[:, None], state.best_bits, unpack(random))
         present = places < count
         return Climbers(pack_last_axis(bits), best.only(is_given), present, present)
+
+
+def _num_units(record: Record) -> int:
+    """Return how many things the tree clusters."""
+    return len(record.best_bits if record.grouping is None else record.grouping.counts)
+
+
+def _unseen(key: Array, record: Any, points: Packed, marked: Array) -> tuple[Packed, Array]:
+    """In a listed space, put new points in place of repeats, which would teach nothing."""
+    own = record.variables.index(record.legal(key, points))
+    is_twin = ((own[:, None] == own) & marked & np.tri(len(own), k=-1, dtype=bool)).any(1)
+    repeats = marked & (gather(record.seen, own) | is_twin)
+    taken = record.seen.at[own].max(marked)
+    noise = random_words(key, jnp.arange(len(taken))) >> 8
+    priorities = jnp.where(taken, -1, noise.astype(jnp.float32))
+    free = lax.top_k(priorities, min(len(own), len(taken)))[1]
+    turn = running_count(repeats) - 1
+    points = record.variables.at_index(jnp.where(repeats, free[turn], own))
+    return points, marked & ~(repeats & (turn >= jnp.sum(~taken)))

@@ -13,6 +13,7 @@ from jaxeda.algorithms.search.sequential import Sequential
 from jaxeda.algorithms.state import Place, Record, State
 from jaxeda.bits import Packed
 from jaxeda.bits.scored import Scored
+from jaxeda.bits.variables import Variables
 
 
 class Turns(Place, tag="turns"):
@@ -37,11 +38,13 @@ class Portfolio(Sequential):
     """A subclass names its members, and says when each is due. The first gets `initial_bits`."""
 
     @abc.abstractmethod
-    def members(self, num_bits: int, constrained: bool) -> Sequence[Sequential]:
+    def members(
+        self, num_bits: int, constrained: bool, variables: Variables | None = None
+    ) -> Sequence[Sequential]:
         """Return the members, each at the width that suits it."""
 
     @abc.abstractmethod
-    def first_due(self, num_bits: int) -> Sequence[float]:
+    def first_due(self, num_bits: int, variables: Variables | None) -> Sequence[float]:
         """Return the evaluations before which each member has no turn."""
 
     @abc.abstractmethod
@@ -97,7 +100,9 @@ class Portfolio(Sequential):
         return self._in_turn(state, lambda m, own: (None, m.learn(key, own, offspring)))[1]
 
     def _members_of(self, record: Record) -> Sequence[Sequential]:
-        return self.members(len(record.best_bits), record.best.violation is not None)
+        return self.members(
+            len(record.best_bits), record.best.violation is not None, record.variables
+        )
 
     def _in_turn(
         self, state: State, act: Callable[[Sequential, State], tuple[Any, State]]

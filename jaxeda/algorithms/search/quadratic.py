@@ -119,7 +119,7 @@ def is_quadratic(score: Score) -> Array:
 
     With alternating signs, such values add up to 0 on each cube.
     """
-    sums = _losses(score, score.take(jnp.int32(0))).reshape(8, -1)
+    sums = losses(score, score.take(jnp.int32(0))).reshape(8, -1)
     for _ in range(3):
         sums = sums[::2] - sums[1::2]
     rounding: Any = 0
@@ -135,14 +135,14 @@ def coefficients(survey: Survey) -> MarkovNetworkParams:
     A coefficient that needs an invalid score is 0.
     """
     n, scores = len(survey.base_bits), survey.scores
-    losses = _losses(scores, survey.base).astype(jnp.float32)
-    known = (scores.valid & jnp.isfinite(losses))[: _flips(n)]
-    losses = jnp.where(known, losses[: _flips(n)], 0)
+    worse = losses(scores, survey.base).astype(jnp.float32)
+    known = (scores.valid & jnp.isfinite(worse))[: _flips(n)]
+    worse = jnp.where(known, worse[: _flips(n)], 0)
     # As whole numbers, they add up the same in any order.
-    losses = jnp.round(losses / jnp.maximum(jnp.abs(losses).max(), 1e-30) * (2**29 // n))
+    worse = jnp.round(worse / jnp.maximum(jnp.abs(worse).max(), 1e-30) * (2**29 // n))
     i, j = jnp.indices((n, n), jnp.int32)
     both = jnp.minimum((j - i) % n * n + i, (i - j) % n * n + j)
-    pairs, alone = gather(losses.astype(jnp.int32), both), losses[:n].astype(jnp.int32)
+    pairs, alone = gather(worse.astype(jnp.int32), both), worse[:n].astype(jnp.int32)
     measured = (i != j) & gather(known, both) & known[:n, None] & known[:n]
     together = jnp.where(measured, pairs - (alone[:, None] + alone), 0)
     # A flip is (1 - b s) / 2, where b is the base's spin and s the new one.
@@ -156,7 +156,7 @@ def _flips(n: int) -> int:
     return n * (n + 1) // 2
 
 
-def _losses(score: Score, base: Score) -> Any:
+def losses(score: Score, base: Score) -> Any:
     """Return how much worse each fitness is than the base's. Integers stay integers."""
     values, origin = score.fitness, base.fitness
     if not fitness_rules.is_float(values.dtype):

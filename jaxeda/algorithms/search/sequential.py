@@ -97,7 +97,7 @@ class Sequential(Algorithm):
             state = carry[2]
             own_key = advance_key(key, state.record.evaluations.low)
             state = when(~state.memory.has_batch, lambda s: self.prepare(own_key, s), state)
-            points, asked = self.propose(key, state)
+            points, asked = self._propose_legal(key, state)
             is_empty = ~asked.memory.wanted(points.size).any()
             skipped = self.learn(key, asked, Scored(points, state.record.no_scores(points.size)))
             after = choose(state.memory.has_batch, choose(is_empty, skipped, asked), state)

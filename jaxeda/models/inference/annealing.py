@@ -28,6 +28,9 @@ GIBBS, METROPOLIS = 1, 8
 Any s keeps the Boltzmann distribution. Metropolis's own rule, s = infinity, can cycle for ever.
 """
 
+HEAT_BATH = 0
+"""The rule for `OneHot`, whose thresholds are Gumbel's."""
+
 _LEVELS = 2**12
 
 Thresholds = Callable[[Array, int], Array]
@@ -128,6 +131,36 @@ class Tiled(Couplings):
         return gather(rows, self.rows) != 0
 
 
+class OneHot(Couplings):
+    """Variables of C values, each as C bits of which one is set. `matrix` is `[V, C, V * C]`.
+
+    A variable takes the value whose force, less its threshold, is least.
+    """
+
+    matrix: Array
+
+    def sweep(self, bits: Array, thresholds: Thresholds) -> Array:
+        count, values, _ = self.matrix.shape
+        limits = materialise(thresholds(jnp.int32(0), len(bits)) - self.linear[:, None])
+        limits = limits.reshape(count, values, -1)
+
+        def update(i: Array, bits: Array) -> Array:
+            forces = jnp.matmul(self.matrix[i], bits, precision="highest")
+            new = jnp.arange(values)[:, None] == jnp.argmin(forces - limits[i], 0)
+            return lax.dynamic_update_slice_in_dim(bits, new.astype(bits.dtype), i * values, 0)
+
+        return lax.fori_loop(0, count, update, bits)
+
+    def to_rows(self, bits: Array) -> Array:
+        """Take positions `[V, replicas]`."""
+        marks = bits[:, None] == jnp.arange(self.matrix.shape[1])[:, None]
+        return marks.reshape(len(self.linear), -1).astype(self.linear.dtype)
+
+    def from_rows(self, rows: Array) -> Array:
+        """Give positions `[V, replicas]`."""
+        return rows.reshape(*self.matrix.shape[:2], -1).argmax(1).astype(jnp.int32)
+
+
 def anneal(
     key: Array,
     couplings: Couplings,
@@ -177,4 +210,5 @@ def _if_set(bits: Array, weights: Array) -> Array:
 def _threshold_table(rule: int) -> np.ndarray:
     """Return evenly spaced quantiles of the threshold, shuffled. A table rounds alike anywhere."""
     chances = (np.random.RandomState(0).permutation(_LEVELS) + 0.5) / _LEVELS
-    return (np.log(chances**-rule - 1) / rule).astype(np.float32)
+    table = np.log(chances**-rule - 1) / rule if rule else -np.log(-np.log(chances))
+    return table.astype(np.float32)

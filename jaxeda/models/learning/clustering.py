@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core.lockstep import while_any
-from jaxeda.bits import Packed, count_ones, materialise
+from jaxeda.bits import Packed, count_ones, materialise, pack
 from jaxeda.bits.counting import pair_counts
 from jaxeda.bits.packed import gather
 from jaxeda.bits.rows import order_by_likeness, single_rows, spread
@@ -31,6 +31,20 @@ def linkage_clusters(key: Array, points: Packed, count: Array) -> Array:
     order = jnp.pad(order_by_likeness(key, points, count), (0, -n % WINDOW), constant_values=n)
     clusters = lax.map(of_window, order.reshape(-1, WINDOW))
     return clusters.reshape(len(order), -1)[:n]
+
+
+def agreements(positions: Array, count: Array) -> tuple[Packed, Array]:
+    """Turn the first `count` of some points `[size, V]` of categories into bits to cluster.
+
+    Each new individual is a pair of points, with a 1 where they agree. Variables that change
+    together agree together, and no table grows with their numbers of values. Returns the pairs,
+    and how many of them are real.
+    """
+    gap, first = jnp.divmod(jnp.arange(4 * len(positions), dtype=jnp.int32), jnp.maximum(count, 1))
+    real = jnp.minimum(count * (count // 2), len(first))
+    second = (first + gap + 1) % jnp.maximum(count, 1)
+    agree = gather(positions, first) == gather(positions, second)
+    return pack(agree & (jnp.arange(len(first)) < real)[:, None]), real
 
 
 def distances(points: Packed, count: Array) -> Array:

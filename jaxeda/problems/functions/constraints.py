@@ -14,6 +14,7 @@ from jaxeda.bits.scored import Scored
 from jaxeda.bits.tiles import map_tiles
 from jaxeda.problems.base import Problem, Wrapper, check_problem
 from jaxeda.problems.combinators import stack
+from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.functions.tracing import Traced, check_args, check_function
 
 
@@ -76,7 +77,11 @@ def constrain(
         if function is None:
             return None
         check_function(name, function)
-        return Traced.of(name, lambda x, args: tidy(function(x, *args)), point, args)
+
+        def on_bits(x: Array, args: tuple[Any, ...]) -> Array:
+            return tidy(function(decoded(problem.encoding, x), *args))
+
+        return Traced.of(name, on_bits, point, args)
 
     def as_violation(amounts: Any) -> Array:
         if amounts is None:
@@ -84,6 +89,7 @@ def constrain(
         return total_violation(jnp.ravel(jnp.asarray(amounts)))
 
     def as_point(bits: Any) -> Array:
+        bits = bits if problem.encoding is None else problem.encoding.encode(bits)
         if np.shape(bits) != point.shape:
             raise TypeError(
                 f"repair must return {point.shape[0]} bits, got shape {np.shape(bits)}."
@@ -92,4 +98,10 @@ def constrain(
 
     measure = trace("violation", violation, as_violation)
     repaired = trace("repair", repair, as_point)
-    return Constrained.around(problem, args, measure, repaired).without_optimum()
+    constrained = Constrained.around(problem, args, measure, repaired).without_optimum()
+    return constrained if repair is None else constrained._unlisted()
+
+
+def decoded(encoding: Encoding | None, bits: Array) -> Any:
+    """Return what a user's JAX function gets for one point's `bits`."""
+    return bits if encoding is None else encoding._values_at(materialise(encoding._positions(bits)))

@@ -15,6 +15,7 @@ import numpy as np
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.score import total_violation
+from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.functions.journal import Journal, Supervisor
 
 _MISSING = object()
@@ -33,6 +34,7 @@ class HostObjective:
     cache: dict[bytes, Any] | None
     dtype: np.dtype
     sense: Sense
+    encoding: Encoding | None = None
     supervisor: Supervisor | None = None
     _best: float | None = None  # As it was returned; NaN once rounding has been warned of.
     _lock: Any = dataclasses.field(default_factory=threading.RLock)  # Devices call at once.
@@ -74,8 +76,12 @@ class HostObjective:
         return self.supervisor is not None and self.supervisor.is_stopped
 
     def _apply(self, function: Callable[..., Any], rows: np.ndarray) -> Any:
-        rows = rows.copy()  # A function may write to its argument.
-        return function(rows) if self.batched else [function(row) for row in rows]
+        points = self._points(rows)
+        return function(points) if self.batched else [function(point) for point in points]
+
+    def _points(self, rows: np.ndarray) -> Any:
+        """Return a batch that a function may write to."""
+        return rows.copy() if self.encoding is None else self.encoding.decode(rows)
 
     def _violation(self, rows: np.ndarray) -> np.ndarray:
         if self.violation is None:
@@ -85,6 +91,7 @@ class HostObjective:
         return total_violation(amounts.reshape(len(rows), -1))
 
     def _repaired(self, bits: Any, shape: tuple[int, ...]) -> np.ndarray:
+        bits = bits if self.encoding is None else self.encoding.encode(bits)
         if np.shape(bits) != shape:
             raise TypeError(f"repair must return {shape[1]} bits for each point that it gets.")
         return checks.host_bits("What repair returns", bits).astype(np.int32)
@@ -127,9 +134,9 @@ class HostObjective:
         if self.batched and new:
             workers = 1 if self.executor is None else os.cpu_count() or 1
             groups = [each.tolist() for each in np.array_split(new, min(workers, len(new)))]
-            self._call(groups, [rows[group] for group in groups], keep)
+            self._call(groups, [self._points(rows[group]) for group in groups], keep)
         else:
-            self._call([[index] for index in new], list(rows[new]), keep)
+            self._call([[index] for index in new], list(self._points(rows[new])), keep)
 
     def _look_up(
         self, values: list[Any], points: list[bytes], journal: Journal | None

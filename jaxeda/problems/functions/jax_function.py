@@ -15,8 +15,9 @@ from jaxeda._core.score import Score
 from jaxeda.bits import Packed, materialise
 from jaxeda.bits.scored import Scored
 from jaxeda.bits.tiles import map_tiles, tile_size
-from jaxeda.problems.base import Problem, common_fields
-from jaxeda.problems.functions.constraints import constrain
+from jaxeda.problems.base import Problem, common_fields, space_fields
+from jaxeda.problems.encoding import Encoding
+from jaxeda.problems.functions.constraints import constrain, decoded
 from jaxeda.problems.functions.tracing import Traced, check_args, check_function
 
 
@@ -49,7 +50,7 @@ class JaxFunction(Problem, tag="JaxFunction"):
 
 def from_function(
     f: Callable[..., Any],
-    num_bits: int,
+    num_bits: int | Encoding,
     sense: Sense = "max",
     args: tuple[Any, ...] = (),
     optimum: float | None = None,
@@ -66,7 +67,7 @@ def from_function(
 
     Args:
         f: maps one int32 vector `[num_bits]` of zeros and ones to a real or boolean scalar.
-        num_bits: the length of that vector.
+        num_bits: the length of that vector; or an `Encoding`, whose points `f` then gets.
         sense: "max" or "min".
         args: arrays, or pytrees of them, passed after `x`. They are the problem's leaves.
         optimum: the best value, if known. Runs stop on reaching it.
@@ -82,15 +83,18 @@ def from_function(
     check_function("The objective", f)
     args, noisy = check_args(args), checks.switch("noisy", noisy)
     seed = jax.ShapeDtypeStruct((2,), np.uint32)
-    point = jax.ShapeDtypeStruct((checks.integer("num_bits", num_bits),), np.int32)
+    space = space_fields(num_bits)
+    point = jax.ShapeDtypeStruct((space["num_bits"],), np.int32)
 
     def fitness(seed: Array, x: Array, args: tuple[Any, ...]) -> Array:
+        x = decoded(space.get("encoding"), x)
         return _scalar_fitness(f(_key_from(seed), x, *args) if noisy else f(x, *args))
 
     objective = Traced.of("the objective", fitness, seed, point, args)
     fields = common_fields(num_bits, sense, objective.dtype, optimum, tolerance)
     problem = constrain(JaxFunction(args, objective, noisy, **fields), violation, repair, args)
-    return problem.replace(**fields)
+    problem = problem.replace(**fields)
+    return problem._unlisted() if noisy or repair is not None else problem
 
 
 def _key_from(seed: Array) -> Array:

@@ -18,6 +18,7 @@ from jaxeda._core.score import Score
 from jaxeda.bits import Packed, pack, unpack
 from jaxeda.bits.scored import Scored
 from jaxeda.problems.base import Problem, common_fields
+from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.functions.host_objective import HostObjective
 from jaxeda.problems.functions.tracing import check_function
 
@@ -81,7 +82,7 @@ class PythonFunction(Problem, tag="PythonFunction"):
 
 def from_python(
     f: Callable[..., Any],
-    num_bits: int,
+    num_bits: int | Encoding,
     sense: Sense = "max",
     batched: bool = False,
     optimum: float | None = None,
@@ -92,6 +93,7 @@ def from_python(
     repair: Callable[..., Any] | None = None,
     executor: Executor | None = None,
     cache: bool = False,
+    noisy: bool = False,
 ) -> Problem:
     """Make a problem of any Python function on NumPy arrays.
 
@@ -99,7 +101,7 @@ def from_python(
 
     Args:
         f: maps int32 `[num_bits]` to a number or, if `batched`, `[rows, num_bits]` to `[rows]`,
-            with the number of rows varying.
+            with the number of rows varying. With an `Encoding`, it gets its points or a batch.
         num_bits, sense, optimum, tolerance: as in `from_function`.
         batched: whether `f`, `violation` and `repair` take many points at once.
         dtype: holds the fitness. Floats round to it, with a warning if the best then ties with
@@ -108,6 +110,8 @@ def from_python(
         executor: from `concurrent.futures`, to spread the calls of `f` over threads or processes.
         cache: remember every value for as long as the problem lives, so that `f` sees no point
             twice. A remembered value still counts as an evaluation. A checkpoint saves them too.
+        noisy: whether `f` gives other values for the same point. A run on a small `Encoding` then
+            goes on after it has seen every point.
 
     >>> from_python(lambda x: 2.5 if x[0] else -1, 2).evaluate([[1, 0], [0, 1]]).tolist()
     [2.5, -1.0]
@@ -129,9 +133,11 @@ def from_python(
         cache={} if checks.switch("cache", cache) else None,
         dtype=fields["optimum"].dtype,
         sense=sense,
+        encoding=fields.get("encoding"),
     )
     measures, repairs = violation is not None, repair is not None
-    return PythonFunction(jnp.int32(handle), [objective], measures, repairs, **fields)
+    problem = PythonFunction(jnp.int32(handle), [objective], measures, repairs, **fields)
+    return problem._unlisted() if checks.switch("noisy", noisy) or repairs else problem
 
 
 def from_ioh(problem: Any) -> Problem:

@@ -1,0 +1,138 @@
+"""`Auto` on categories and subsets, and the native EDAs beside `pateda`'s categorical models.
+
+    pip install -e ".[experiments]"
+    python -m experiments.categories    # one CPU core; needs Linux
+
+Each family has 10 random instances with shuffled variables, and 3 seeds on each.
+"""
+
+import itertools
+import math
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxeda
+from experiments.common import timed, use_one_core
+from experiments.report import Report
+from jaxeda import Encoding, problems
+
+INSTANCES, SEEDS, BUDGET = 10, 3, 300_000
+PATEDA = {"UMDA": "LearnUMDA", "TreeEDA": "LearnTreeModel"}
+
+
+def chain(rng: np.random.Generator, deviation: float = 0.5, length: int = 30, letters: int = 20):
+    """Return fields N(0, 1), couplings of neighbours, and their best sum by dynamic programming."""
+    fields = rng.normal(size=(length, letters))
+    tables = deviation * rng.normal(size=(length - 1, letters, letters))
+    best = fields[0]
+    for table, field in zip(tables, fields[1:], strict=True):
+        best = (best[:, None] + table).max(0) + field
+    return fields, tables, best.max()
+
+
+def potts(rng: np.random.Generator, deviation: float) -> problems.Problem:
+    fields, tables, best = chain(rng, deviation)
+    couplings = {(i, i + 1): table for i, table in enumerate(tables)}
+    return problems.potts(couplings, fields, "max", optimum=best)
+
+
+def colouring(rng: np.random.Generator) -> problems.Problem:
+    pairs = [(i, j) for i, j in itertools.combinations(range(60), 2) if i % 5 != j % 5]
+    return problems.colouring({pairs[k]: 1 for k in rng.choice(len(pairs), 300, False)}, 5)
+
+
+def quadratic(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    return x @ jnp.matmul(matrix, x, precision="highest")
+
+
+def assets(rng: np.random.Generator) -> problems.Problem:
+    """Five factors of risk. The best known is that of 200 steepest climbs by swaps, in NumPy."""
+    loadings = rng.normal(size=(100, 5))
+    matrix = np.diag(rng.normal(size=100)) - 0.1 * (loadings @ loadings.T + np.eye(100))
+
+    def climb(x: np.ndarray) -> float:
+        while True:
+            forces, own = 2 * matrix @ x, matrix.diagonal()
+            gains = (forces + own) - (forces - own)[:, None] - 2 * matrix
+            gains[(x == 0)[:, None] | (x == 1)] = 0
+            if gains.max() < 1e-9:
+                return x @ matrix @ x
+            x[list(np.unravel_index(gains.argmax(), gains.shape))] = 0, 1
+
+    best = max(climb((rng.permutation(100) < 10).astype(int)) for _ in range(200))
+    space, args = Encoding.subset(100, 10), (matrix,)
+    return problems.from_function(quadratic, space, args=args, optimum=best, tolerance=1e-4)
+
+
+def clique(rng: np.random.Generator) -> problems.Problem:
+    """A clique of 8 in a random graph of 80 nodes and density 0.2."""
+    edges = rng.random((80, 80)) < 0.2
+    edges[:8, :8] = True
+    args = (np.triu(edges, 1).astype(np.int32),)
+    return problems.from_function(quadratic, Encoding.subset(80, 8), args=args, optimum=28)
+
+
+FAMILIES = {
+    "30 x 20, separable": lambda rng: potts(rng, 0),
+    "30 x 20, a chain with couplings N(0, 0.5²)": lambda rng: potts(rng, 0.5),
+    "planted 5-colouring, 60 nodes and 300 edges": colouring,
+    "10 of 100 assets, by mean and variance": assets,
+    "planted clique, 8 of 80 at density 0.2": clique,
+}
+
+
+def to_optimum(name: str) -> list[str]:
+    instances = (FAMILIES[name](np.random.default_rng(seed)) for seed in range(INSTANCES))
+    stack = problems.stack(map(problems.shuffle, instances, itertools.count()))
+    options = {"seeds": SEEDS, "max_evaluations": BUDGET, "max_seconds": math.inf}
+    result = jaxeda.solve(stack, jaxeda.Auto(), **options)
+    return [name, f"{result.success.mean():.0%}", f"{np.median(result.evaluations):,.0f}"]
+
+
+def beside_pateda(name: str, size: int = 2000, generations: int = 20) -> list[str]:
+    """The same truncation and generations on three chains. pateda's time is its model's alone."""
+    from pateda import learning, sampling
+
+    learner, ours, theirs, seconds = getattr(learning, PATEDA[name])(), [], [], np.zeros(2)
+    algorithm = getattr(jaxeda, name)(population_size=size, selection_ratio=0.3)
+    counts, sampler = np.full(30, 20), sampling.SampleFDA(n_samples=size)
+    for seed in range(3):
+        problem, rng = potts(np.random.default_rng(seed), 0.5), np.random.default_rng(seed)
+        result = jaxeda.solve(problem, algorithm, max_generations=generations)
+        seconds[0] += timed(
+            lambda p=problem: jaxeda.solve(p, algorithm, max_generations=generations)
+        )
+        x, best = rng.integers(0, 20, (size, 30)), -np.inf
+        for generation in range(generations):
+            fitness = np.asarray(problem.evaluate(x))
+            kept, best = np.argsort(-fitness)[: round(0.3 * size)], max(best, fitness.max())
+            started = time.perf_counter()
+            model = learner.learn(generation, 30, counts, x[kept], fitness[kept, None])
+            x = sampler.sample(30, model, counts, rng=rng)
+            seconds[1] += time.perf_counter() - started
+        ours.append(result.best_fitness[0] / problem.optimum)
+        theirs.append(best / problem.optimum)
+    shares = (f"{np.mean(each):.1%}" for each in (ours, theirs))
+    return [name, *shares, *(f"{1e3 * each / 3 / generations:,.1f} ms" for each in seconds)]
+
+
+def main() -> None:
+    use_one_core()
+    report = Report("categories", "Categories and subsets")
+    names = [(name,) for name in FAMILIES][: 1 if report.quick else None]
+    report.add(f"## Auto, with {BUDGET:,} evaluations")
+    rows = [row for _, row in report.each(to_optimum, names)]
+    report.add_table(["problem", "solved", "median evaluations"], rows)
+    report.add("## 20 generations of 2,000 points on the chain, with the best 30% kept")
+    rows = [row for _, row in report.each(beside_pateda, [("UMDA",), ("TreeEDA",)])]
+    report.add_table(
+        ["model", "share of the optimum", "pateda's", "a generation", "pateda's"], rows
+    )
+    report.finish()
+
+
+if __name__ == "__main__":
+    main()

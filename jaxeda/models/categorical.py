@@ -1,0 +1,124 @@
+"""Tables over variables with many values: what `Independent` and `Tree` are on categories.
+
+Axes: `V` variables, of at most `C` values.
+"""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.special import xlogy
+
+from jaxeda._core import graphs
+from jaxeda._core.pytree import Pytree
+from jaxeda.bits import Packed, random_words
+from jaxeda.bits.variables import Variables
+from jaxeda.problems import Encoding
+
+
+class CategoricalParams(Pytree, tag="categorical-params"):
+    """A forest, in which each variable is drawn given its parent.
+
+    Attributes:
+        variables: those of the points. One with more than 256 values, or a range of more than 32,
+            is modelled as several digits of 4 bits, and V counts those.
+        order: int32 `[V]`, the variables as they are drawn.
+        parents: int32 `[V, 1]`, or -1.
+        tables: float32 `[V, C, C]`, the chance of each value given the parent's; without a parent,
+            the first row holds it. In `Independent`'s, that is the only row.
+    """
+
+    variables: Variables
+    order: Array
+    parents: Array
+    tables: Array
+
+    @classmethod
+    def uniform(cls, variables: Variables, with_parents: bool) -> Self:
+        """Return the uniform distribution."""
+        chances, count = _even(variables)[:, None], len(_even(variables))
+        tables = jnp.repeat(chances, chances.shape[2] if with_parents else 1, 1)
+        order = jnp.arange(count, dtype=jnp.int32)
+        return cls(variables, order, jnp.full((count, 1), -1, jnp.int32), tables)
+
+    @property
+    def probabilities(self) -> Array:
+        """float32 `[V, C]`: the chance of each value of a variable that has no parent."""
+        return self.tables[..., 0, :]
+
+    def to_networkx(self) -> Any:
+        """Return a `DiGraph` with an edge from each parent to its child."""
+        return graphs.from_parents(self.parents)
+
+    def sample(self, key: Array, count: int) -> Packed:
+        """Draw `count` points."""
+        # Whole numbers add up the same in any batch, and a chance of 0 is never drawn.
+        ends = jnp.cumsum(jnp.ceil(self.tables * 2**22).astype(jnp.int32), -1, dtype=jnp.int32)
+        words = random_words(key, jnp.arange(len(ends) * count).reshape(-1, count)) >> 1
+
+        def draw(positions: Array, variable: Array) -> tuple[Array, None]:
+            parent = self.parents[variable, 0]
+            own = ends[variable, jnp.where(parent >= 0, positions[parent], 0)]
+            share = words[variable].astype(jnp.int32) // -(-(2**31 - 1) // own[:, -1])
+            drawn = jnp.sum(own[:, :-1] <= jnp.minimum(share, own[:, -1] - 1)[:, None], 1)
+            return positions.at[variable].set(drawn.astype(jnp.int32)), None
+
+        positions = lax.scan(draw, jnp.zeros(words.shape, jnp.int32), self.order)[0].T
+        digits = self.variables.as_digits()
+        points = digits.write(positions)
+        is_split = len(digits.counts) > len(self.variables.counts)
+        return self.variables.legal(key, points) if is_split else points
+
+    def log_prob(self, points: Any) -> Array:
+        """Return `[...]` for positions `[..., length]`."""
+        bits = jnp.asarray(Encoding._of(self.variables).encode(points))
+        positions, parents = self.variables.as_digits().positions(bits), self.parents[:, 0]
+        given = jnp.where(parents >= 0, positions[..., parents], 0)
+        return jnp.log(jnp.asarray(self.tables)[np.arange(len(parents)), given, positions]).sum(-1)
+
+    @property
+    def is_collapsed(self) -> Array:
+        """Whether every row of each table has the same one value."""
+        return jnp.all((self.tables > 0).any(-2).sum(-1) == 1, -1)
+
+
+def one_hot(data: Any) -> tuple[Array, Array]:
+    """Return float32 `[size, V, C]` for `Data`, and the same times each point's weight."""
+    digits = data.variables.as_digits()
+    marks = (digits.read(data.points)[..., None] == np.arange(max(digits.counts))).astype(
+        np.float32
+    )
+    weights = data.real if data.weights is None else data.weights
+    return marks, marks if weights is None else marks * weights.astype(np.float32)[:, None, None]
+
+
+def chances(variables: Variables, counts: Array, pseudo_counts: Any) -> Array:
+    """Turn `counts` `[V, ..., C]` into shares, with `pseudo_counts` spread over a row's values."""
+    even = _even(variables).reshape(len(counts), *[1] * (counts.ndim - 2), -1)
+    counts = counts + jnp.float32(pseudo_counts) * even
+    total = counts.sum(-1, keepdims=True)
+    return jnp.where(total > 0, counts / total, even)
+
+
+def within_margin(variables: Variables, tables: Array, margin: Any) -> Array:
+    """Keep each of c values' chances at `2 margin / c` or more, taking from the others' excess."""
+    floor = 2 * jnp.float32(margin) * _even(variables)[:, None]
+    excess = jnp.maximum(tables - floor, 0)
+    shrink = (1 - 2 * jnp.float32(margin)) / jnp.maximum(excess.sum(-1, keepdims=True), 1e-30)
+    return jnp.where(margin > 0, floor + excess * shrink, tables)
+
+
+def information(joint: Array) -> Array:
+    """Return `[V, V]`: the mutual information in the counts `[V, C, V, C]`, in nats."""
+    shares = joint / jnp.maximum(joint[0, :, 0].sum(), 1e-30)
+    terms = jnp.round(-xlogy(shares, shares) * 2**26).astype(jnp.int32)  # These add up exactly.
+    entropies = terms.sum((1, 3), dtype=jnp.int32)
+    shared = entropies.diagonal()[:, None] + entropies.diagonal() - entropies
+    return jnp.maximum(shared, 0).astype(jnp.float32) / 2**26
+
+
+def _even(variables: Variables) -> Array:
+    """Return float32 `[V, C]`: the same chance for each of a variable's values."""
+    counts = np.array(variables.as_digits().counts)[:, None]
+    return jnp.asarray((np.arange(counts.max()) < counts) / counts, jnp.float32)
