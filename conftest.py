@@ -1,5 +1,6 @@
 """Settings for the tests and the doctests, most of whose time goes into compiling."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from jaxeda.batch import program
 
 os.environ["MPLBACKEND"] = "agg"
+gc.set_threshold(100_000)  # Tracing makes millions of objects that live long.
 
 
 def pytest_configure(config):

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxeda._core import checks, graphs
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
-from jaxeda.bits import Packed, largest, pair_distances, unpack
+from jaxeda.bits import Packed, count_ones, largest, pair_distances, unpack
 from jaxeda.bits.packed import join_rows
 from jaxeda.bits.patterns import all_patterns
 from jaxeda.models.base import Data, Model
@@ -111,7 +111,10 @@ class MarkovNetwork(Model):
         n, (i, j, linked, capped) = points.num_bits, self._edges(data)
         # Each term is -1 where its row is set: the constant, minus each spin, and the products.
         rows = join_rows(points.padded(1, 0), points[i] ^ points[j])
-        used = jnp.concatenate([jnp.ones(1 + n, bool), linked])
+        # A term that never varies would take a share of the constant, with any sign.
+        ones = count_ones(rows)[1:]
+        varies = (ones > 0) & (ones < data.count)
+        used = jnp.concatenate([jnp.ones(1, bool), varies[:n], varies[n:] & linked])
         terms = _least_squares(data.replace(points=rows), used, _energies(data.score))[1:]
         couplings = jnp.zeros((n, n), jnp.float32).at[i, j].set(terms[n:])
         return MarkovNetworkParams.of(couplings + couplings.T, -terms[:n], data.or_capped(capped))
