@@ -79,7 +79,7 @@ class PairwiseSearch(Phased):
     def start(self, key: Array, record: Record, starts: Packed | None) -> State:
         positions = jnp.zeros((64, self._shape[0]), jnp.int32)
         table = jnp.zeros(2 * self._shape, jnp.float32)
-        entries = jnp.zeros(min(_LONGEST_PHASE, max(64, table.size)), jnp.int32)
+        entries = jnp.zeros(min(_LONGEST_PHASE, table.size), jnp.int32)
         fields = positions[0], record.best, table, table > 0, positions, entries
         chart = Chart(jnp.int32(0), jnp.float32(0), *fields, record.no_scores(len(entries)))
         return State(None, record, Cursor.idle(chart, starts))
@@ -103,7 +103,7 @@ class PairwiseSearch(Phased):
         )
 
         wanted = jnp.where(phase == PROBING, *self._to_measure(key, chart)).ravel()
-        entries = jnp.resize(marked_indices(wanted)[: len(chart.entries)], len(chart.entries))
+        entries = marked_indices(wanted)[: len(chart.entries)]
         tests = self._cubes(key, count)
         positions = when(phase == SAMPLING, lambda _: self._annealed(key, chart), tests)
         size = jnp.minimum(wanted.sum(), len(entries))
@@ -140,7 +140,7 @@ class PairwiseSearch(Phased):
         (corner_key, value_key), cubes = split_key(key), count // 8
         values = self.variables.random_positions(value_key, 2 * cubes).reshape(2, cubes, -1)
         corners = cube_corners(corner_key, self._shape[0], count).reshape(8, cubes, -1)
-        return jnp.where(corners > 0, *values).reshape(count, -1)
+        return jnp.where(corners > 0, values[0], values[1]).reshape(count, -1)
 
     def _to_measure(self, key: Array, chart: Chart) -> tuple[Array, Array]:
         """Mark the probes, with any single changes; and the entries of pairs that interact."""
@@ -160,12 +160,14 @@ class PairwiseSearch(Phased):
         # As whole numbers, they add up the same in any order.
         largest = jnp.maximum(jnp.maximum(jnp.abs(pairs).max(), jnp.abs(alone).max()), 1e-30)
         pairs, alone = (
-            jnp.round(x / largest * (2**23 // max(count, most))) for x in (pairs, alone)
+            jnp.round(x / largest * (2**22 // max(count, most))) for x in (pairs, alone)
         )
         # Centred, a table's entries are the forces that a random neighbour adds.
-        centred = pairs - pairs.mean(1, keepdims=True)
-        centred -= centred.mean(3, keepdims=True)
-        force = jnp.sqrt(jnp.sum(centred**2) / (count * most**2)).astype(jnp.bfloat16)
+        centred = pairs - jnp.round(pairs.sum(1, keepdims=True) / most)
+        centred -= jnp.round(centred.sum(3, keepdims=True) / most)
+        strongest = jnp.maximum(jnp.abs(centred).max(), 1)
+        squares = jnp.round((centred / strongest) ** 2 * 512).astype(jnp.int32).sum(dtype=jnp.int32)
+        force = strongest * jnp.sqrt(squares / (512 * count * most**2))
         sweeps = jnp.minimum(
             32 << jnp.minimum(chart.stage, 6), _MOST_PRODUCTS // (chains * pairs.size)
         )
