@@ -29,7 +29,7 @@ SMALL, MEDIUM = (0.25, (10, 30, 100, 300, 1000)), (2.5, (300, 1000, 3000, 10_000
 TO_SOLVE = {
     ("maxcut/g1.rud", 1): MEDIUM,
     ("maxcut/G11.txt", 1): MEDIUM,
-    ("maxcut/G22.txt", 1): (12, (3000, 10_000)),
+    ("maxcut/G22.txt", 1): (30, (10_000,)),
     **{("orlib_bqp/bqp250.txt", i): SMALL for i in range(1, 11)},
     ("maxcut/t2g10_5555", 1): (0.5, (100, 300, 1000, 3000)),
     ("maxcut/t3g5_5555", 1): (0.5, (100, 300, 1000, 3000)),
@@ -64,7 +64,10 @@ def peer_reads(name: str, problem: problems.Problem):
 
 
 def peer_time(name: str, file: str, instance: int) -> tuple[float, int]:
-    """Return the least expected seconds, and their number of sweeps."""
+    """Return the least expected seconds, and their number of sweeps.
+
+    A setting without a success is credited with one, and has 0 for its sweeps.
+    """
     (problem, best), (seconds, choices) = load(file, instance), TO_SOLVE[file, instance]
     reads, (couplings, linear), times = peer_reads(name, problem), energy_of(problem), []
     zero = float(problem.evaluate(np.zeros(problem.num_bits, int)))
@@ -74,8 +77,8 @@ def peer_time(name: str, file: str, instance: int) -> tuple[float, int]:
         x, spent = reads(max(2, int(seconds / max(each, 1e-6) / sweeps)), sweeps)
         each, x = spent / len(x) / sweeps, x.astype(float)
         wins = np.sum(np.sum(x * (couplings @ x.T).T, 1) / 2 + x @ linear <= goal)
-        times.append((spent / wins if wins else math.inf, sweeps))
-    return min(times)
+        times.append((spent / max(wins, 1), sweeps if wins else 0))
+    return min([each for each in times if each[1]] or [max(times)])
 
 
 def own_time(file: str, instance: int) -> float:
@@ -126,17 +129,15 @@ def main() -> None:
         theirs = [found for _, found in report.each(peer_time, [(p, *cell) for p in PEERS])]
         family = cell[0].split("/")[1].removesuffix(".txt").replace("g1.rud", "G1")
         rows.setdefault(family, []).append([ours, *(seconds for seconds, _ in theirs)])
-        texts = [
-            f"{1e3 * s:,.1f} ({sweeps:,})" if s < math.inf else "no success" for s, sweeps in theirs
-        ]
+        texts = [f"{1e3 * s:,.1f} ({sweeps or 'no success'})" for s, sweeps in theirs]
         name = family + f", {cell[1]}" * ("bqp" in family)
         table.append([name, f"{1e3 * ours:,.1f}", *texts, f"{theirs[0][0] / ours:.1f}"])
     means = {name: np.exp(np.log(times).mean(0)) for name, times in rows.items()}
     report.add("## Expected milliseconds to the best-known value")
-    report.add("The peers' best numbers of sweeps are in brackets.")
+    report.add("The peers' best numbers of sweeps are in brackets. No success is counted as one.")
     report.add_table(["instance", "`Annealer`", *PEERS, f"{PEERS[0]} over `Annealer`"], table)
     by_family, by_instance = (
-        statistics.geometric_mean(row[1] / row[0] for row in each if row[1] < math.inf)
+        statistics.geometric_mean(row[1] / row[0] for row in each)
         for each in (means.values(), itertools.chain(*rows.values()))
     )
     report.add(

@@ -55,25 +55,31 @@ class Pytree:
         wrappers: dict[str, Any] = {f.name: _wrap for f in fields if f.metadata.get("user_object")}
         wrappers |= {f.name: lambda _, v: _Carried(v) for f in fields if f.metadata.get("carried")}
         keys = [jax.tree_util.GetAttrKey(name) for name in traced]
-
-        def values(self: Pytree, names: list[str]) -> Iterable[Any]:
-            for name in names:
-                value = getattr(self, name)
-                yield wrappers[name](self, value) if name in wrappers else value
+        names = fixed + traced
+        wrapped = [(names.index(name), wrap) for name, wrap in wrappers.items()]
 
         def flatten(self: Pytree) -> tuple[list[Any], Hashable]:
-            return list(zip(keys, values(self, traced), strict=True)), tuple(values(self, fixed))
+            values = [getattr(self, name) for name in names]
+            for index, wrap in wrapped:
+                values[index] = wrap(self, values[index])
+            return values[len(fixed) :], tuple(values[: len(fixed)])
+
+        def flatten_with_keys(self: Pytree) -> tuple[list[Any], Hashable]:
+            children, statics = flatten(self)
+            return list(zip(keys, children, strict=True)), statics
 
         def unflatten(statics: Any, children: Iterable[Any]) -> Pytree:
-            self = object.__new__(cls)
-            for name, value in zip(fixed + traced, (*statics, *children), strict=True):
-                vars(self)[name] = value.value if isinstance(value, _Opaque | _Carried) else value
-                if isinstance(value, _Opaque):
-                    _REBUILT[id(self)] = value
+            self, values = object.__new__(cls), [*statics, *children]
+            for index, _ in wrapped:
+                if isinstance(values[index], _Opaque):
+                    _REBUILT[id(self)] = values[index]
                     weakref.finalize(self, _REBUILT.pop, id(self), None)
+                if isinstance(values[index], _Opaque | _Carried):
+                    values[index] = values[index].value
+            vars(self).update(zip(names, values, strict=True))
             return self
 
-        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+        jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
         cls._tag = tag  # type: ignore[attr-defined]
         if tag is not None:
             RECORDS[tag] = cls

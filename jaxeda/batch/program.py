@@ -227,11 +227,7 @@ def _forget_old_programs() -> None:
 
 def _rounds_alike(plan: Plan) -> bool:
     """Whether no result can depend on how floats are added up, or on fused multiplications."""
-    if (
-        plan.history_room
-        or plan.problem.variables
-        or not vars(type(plan.algorithm)).get("_is_exact")
-    ):
+    if plan.history_room or not vars(type(plan.algorithm)).get("_is_exact"):
         return False
     return not any(
         jnp.issubdtype(getattr(result.aval, "dtype", int), jnp.inexact)

@@ -67,7 +67,7 @@ class Variables(Pytree, tag="variables"):
 
     def as_digits(self) -> "Variables":
         """Split the variables that have too many values for a table into groups of their bits."""
-        counts = []
+        counts: list[int] = []
         for count, is_ordered, width in zip(self.counts, self.ordered, self.widths, strict=True):
             digits = [2 ** min(_DIGIT_BITS, left) for left in range(width, 0, -_DIGIT_BITS)]
             counts += [count] if count <= _MOST_IN_TABLE[is_ordered] else digits

@@ -88,7 +88,7 @@ def shuffle(problem: Problem, seed: int = 0) -> Problem:
     order = rng.permutation(problem.num_bits if old is None else len(old.counts))
     sources, fields = np.argsort(order), {}
     if old is not None and problem.encoding is not None:
-        fields = space_fields(problem.encoding._in_order(sources))
+        fields = space_fields(problem.encoding._in_order(sources.tolist()))
         fields["variables"] = fields["variables"].replace(is_listed=old.is_listed)
         order = np.argsort(np.argsort(order[old.owners], kind="stable"))
     labels = problem.labels and tuple(problem.labels[source] for source in sources)

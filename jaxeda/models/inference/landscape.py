@@ -84,7 +84,8 @@ def _landscapes(energies: Sequence[Energy], float_type: Any) -> list[Landscape]:
 
 def _landscape(form: Couplings, energy: Energy, unit: float, reads: int) -> Landscape:
     sweeps = np.int32(min(max(_MOST_READS // reads, 1), MOST_SWEEPS))
-    return Landscape(form, np.float32(unit), *_temperatures(energy), sweeps)
+    numbers: Any = np.float32(unit), *_temperatures(energy), sweeps
+    return Landscape(form, *numbers)
 
 
 def _temperatures(energy: Energy) -> tuple[Any, Any]:
@@ -146,7 +147,15 @@ def _tiled(energies: Sequence[Energy], dtype: np.dtype) -> list[Tiled]:
         variables[layout.rows] = np.arange(len(layout.rows))
         tables = padded(layout.neighbours, steps), padded(cast(layout.weights), steps)
         used = np.int32(len(layout.starts) - 1)
-        fields: Any = layout.rows, padded(layout.starts, tiles + 1), *tables, used
-        return Tiled(cast(energy.linear[variables]), variables, *fields, is_deep=is_deep)
+        per_row = cast(energy.linear[variables]), variables
+        fields: Any = (
+            *per_row,
+            layout.rows,
+            padded(layout.starts, tiles + 1),
+            *tables,
+            used,
+            is_deep,
+        )
+        return Tiled(*fields)
 
     return [tiled(*each) for each in zip(layouts, energies, strict=True)]

@@ -14,7 +14,7 @@ from jaxeda.bits.sampling import symmetric_words
 _FAR = np.int32(2**31 - 1)
 
 
-WINDOW, MOST_BITS = 512, 2048
+WINDOW, MOST_BITS = 512, 1024
 """Beyond `MOST_BITS`, bits are clustered in windows, so that time and memory stay linear."""
 
 
