@@ -130,7 +130,9 @@ class Encoding:
         check: Any = checks.bits if checks.is_traced(bits) else checks.host_bits
         bits = check("bits", bits).astype(np.int32)
         if bits.shape[-1:] != (self.num_bits,):
-            raise ValueError(f"Expected points of {self.num_bits} bits, got shape {bits.shape}.")
+            raise ValueError(
+                f"Expected one point of {self.num_bits} bits or a batch, got shape {bits.shape}."
+            )
         return self._layout.positions(bits)
 
     def _values_at(self, positions: Any) -> Any:
