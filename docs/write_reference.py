@@ -20,6 +20,7 @@ METHODS = {
         "save",
     ],
     jaxeda.State: ["wanted", "best_bits", "best_fitness", "feasible", "generations", "evaluations"],
+    jaxeda.Study: ["ask", "tell", "give_up", "pending", "top", "to_dataframe", "to_csv"],
     jaxeda.Encoding: ["categorical", "subset", "encode", "decode", "positions"],
     jaxeda.problems.Problem: ["evaluate", "violation", "dtype", "batch_shape", "with_sense"],
     jaxeda.models.Model: ["fit", "sample", "log_prob"],

@@ -25,11 +25,12 @@ from jaxeda.algorithms import (
     RandomSearch,
     RestrictedTournament,
     State,
+    SurrogateSearch,
     Tournament,
     TreeEDA,
     Truncation,
 )
-from jaxeda.batch import Bisection, bisect_population, compare, maximize, minimize, solve
+from jaxeda.batch import Bisection, Study, bisect_population, compare, maximize, minimize, solve
 from jaxeda.loop import (
     Result,
     Status,
@@ -72,7 +73,9 @@ __all__ = [
     "Result",
     "State",
     "Status",
+    "Study",
     "Summary",
+    "SurrogateSearch",
     "Tournament",
     "TreeEDA",
     "Truncation",

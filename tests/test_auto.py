@@ -109,7 +109,9 @@ def test_auto_solves_what_each_member_is_for_and_counts_every_call():
 
     for budget in (1, 200, 7001):
         calls.clear()
-        result = jaxeda.solve(problem, seeds=6, max_evaluations=budget, target=np.inf)
+        result = jaxeda.solve(
+            problem, jaxeda.Auto(), seeds=6, max_evaluations=budget, target=np.inf
+        )
         assert (result.evaluations == budget).all() and sum(map(len, calls)) == 6 * budget
 
 

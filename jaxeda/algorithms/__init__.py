@@ -20,6 +20,7 @@ from jaxeda.algorithms.search.annealer import Annealer
 from jaxeda.algorithms.search.gomea import GOMEA
 from jaxeda.algorithms.search.hill_climber import HillClimber
 from jaxeda.algorithms.search.random_search import RandomSearch
+from jaxeda.algorithms.search.surrogate_search import SurrogateSearch
 from jaxeda.algorithms.state import Info, State
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "RandomSearch",
     "RestrictedTournament",
     "State",
+    "SurrogateSearch",
     "Tournament",
     "TreeEDA",
     "Truncation",

@@ -31,6 +31,7 @@ class Algorithm(Pytree, abc.ABC):
     """
 
     _is_exact = False  # Whether its arithmetic gives the same bits, however it is compiled.
+    _is_mostly_algebra = False  # Whether its time goes into libraries, and not into compiled loops.
 
     def init(
         self,

@@ -1,6 +1,7 @@
 """Many runs at once: chunks, progress, and the calls that own them."""
 
 from jaxeda.batch.api import maximize, minimize, solve
-from jaxeda.batch.studies import Bisection, bisect_population, compare
+from jaxeda.batch.comparisons import Bisection, bisect_population, compare
+from jaxeda.batch.study import Study
 
-__all__ = ["Bisection", "bisect_population", "compare", "maximize", "minimize", "solve"]
+__all__ = ["Bisection", "Study", "bisect_population", "compare", "maximize", "minimize", "solve"]

@@ -1,5 +1,7 @@
 """The host-side ways in: many seeds and instances in one call."""
 
+import math
+import numbers
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +9,7 @@ from typing import Any
 from jaxeda._core.fitness_rules import Sense
 from jaxeda.algorithms import Algorithm
 from jaxeda.batch.defaults import pick
-from jaxeda.batch.job import Job
+from jaxeda.batch.job import Job, check_seeds
 from jaxeda.loop import Result
 from jaxeda.loop.plan import Plan
 from jaxeda.problems import from_function
@@ -37,8 +39,9 @@ def solve(
 
     Args:
         problem: one instance, or a `problems.stack` of them.
-        algorithm: by default `Annealer()` for a `qubo`, an `ising` model or a `maxcut`, unless
-            there is `keep_state` or `max_generations`; else `Auto()`.
+        algorithm: by default `Annealer()` for a `qubo`, an `ising` model or a `maxcut`, and
+            `SurrogateSearch()` for a Python objective of up to 200 variables and 1,000 evaluations
+            over all seeds; otherwise, or with `keep_state` or `max_generations`, `Auto()`.
         seeds: a count, meaning `range(count)`, or a sequence of ints in [0, 2^32).
         max_generations, max_evaluations, target, initial_bits, history, keep_state: as in `run`,
             for each run. A stack may have a target for each instance.
@@ -64,7 +67,9 @@ def solve(
     (3, 8)
     """
     if algorithm is None:
-        algorithm = pick(problem, bool(keep_state) or max_generations is not None, checkpoint)
+        each = max_evaluations if isinstance(max_evaluations, numbers.Integral) else math.inf
+        needs_auto = bool(keep_state) or max_generations is not None
+        algorithm = pick(problem, needs_auto, checkpoint, len(check_seeds(seeds)) * each)
     plan = Plan.of(
         problem,
         algorithm,

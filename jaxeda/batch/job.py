@@ -59,7 +59,7 @@ class Job:
             raise ValueError(f"solve takes one axis of instances, got {plan.problem.batch_shape}.")
         if any(map(checks.is_traced, jax.tree.leaves((plan, seeds)))):
             raise TypeError("solve runs on the host: under jit or vmap, use jaxeda.run.")
-        self.plan, self.seeds = plan.replace(resumable=checkpoint is not None), _check_seeds(seeds)
+        self.plan, self.seeds = plan.replace(resumable=checkpoint is not None), check_seeds(seeds)
         self.shape = (*plan.problem.batch_shape, len(self.seeds))
         self.num_runs = checks.integer("The number of runs", np.prod(self.shape), maximum=MAX_RUNS)
         self.hosts = Hosts(check_devices(devices), self.num_runs)
@@ -182,7 +182,7 @@ def _warn_of_empty_runs(result: Result) -> None:
         warn("No run found a feasible point: best_bits are those of least violation.")
 
 
-def _check_seeds(seeds: Any) -> np.ndarray:
+def check_seeds(seeds: Any) -> np.ndarray:
     """Return a count or a sequence of seeds as uint32 `[seeds]`."""
     if not isinstance(seeds, range) and np.ndim(seeds) == 0:
         return np.arange(checks.integer("seeds", seeds, maximum=MAX_RUNS), dtype=np.uint32)

@@ -166,6 +166,8 @@ class Program:
         family, orders = self._family, np.zeros((self.size, 5), np.uint32)
         if only not in family.functions:
             options = _quick_options() if self._is_quick and only is not None else None
+            if self._plan.algorithm._is_mostly_algebra and self._mesh.devices[0].platform == "cpu":
+                options = lean_options()
             function = functools.partial(advance_lanes, self._mesh, only)
             spent = () if self._plan.resumable else 2  # Only a checkpoint reads the last progress.
             family.functions[only] = jax.jit(
@@ -256,6 +258,13 @@ def _equations(jaxpr: Jaxpr, seen: set[int]) -> Iterator[JaxprEqn]:
             yield equation
         for each in inner:
             yield from _equations(each, seen) if id(each) not in seen else ()
+
+
+def lean_options() -> dict[str, Any]:
+    """Return options that halve a CPU's time to compile, and still vectorise its loops."""
+    if jax.default_backend() != "cpu":
+        return {}
+    return {k: 1 if "level" in k else v for k, v in _quick_options().items() if "split" not in k}
 
 
 @functools.cache

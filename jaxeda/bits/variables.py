@@ -3,7 +3,6 @@
 Axes: `V` variables, `size` individuals. A *position* says which of its values a variable has.
 """
 
-import functools
 import itertools
 import math
 from typing import Any
@@ -37,6 +36,11 @@ class Variables(Pytree, tag="variables"):
     ordered: tuple[bool, ...] = static()
     chosen: int | None = static(default=None)
     is_listed: bool = static(default=False)
+
+    @classmethod
+    def plain(cls, num_bits: int) -> "Variables":
+        """Return bits that stand for themselves."""
+        return cls((2,) * num_bits, (False,) * num_bits)
 
     @property
     def widths(self) -> np.ndarray:
@@ -153,14 +157,14 @@ class Variables(Pytree, tag="variables"):
 
     def at_index(self, indices: Array) -> Packed:
         """Undo `index`."""
-        return pack(gather(jnp.asarray(_listing(self)), indices))
+        return pack(gather(jnp.asarray(self.listing()), indices))
 
-
-@functools.lru_cache(8)
-def _listing(variables: Variables) -> np.ndarray:
-    """Return every point of a small space, as bool `[points, num_bits]`."""
-    if variables.chosen is None:
-        return variables.bits(np.array(list(np.ndindex(*variables.counts)), np.int32)) > 0
-    subsets = itertools.combinations(range(variables.num_bits), variables.chosen)
-    everyone = np.arange(variables.num_bits)
-    return np.array([np.isin(everyone, s) for s in sorted(subsets, key=lambda s: s[::-1])])
+    def listing(self) -> np.ndarray:
+        """Return every point of a small space, as bool `[points, num_bits]`."""
+        if self.chosen is None:
+            return self.bits(np.array(list(np.ndindex(*self.counts)), np.int32)) > 0
+        subsets = itertools.combinations(range(self.num_bits), self.chosen)
+        members = np.array(sorted(subsets, key=lambda subset: subset[::-1]))
+        listing = np.zeros((len(members), self.num_bits), bool)
+        np.put_along_axis(listing, members, True, 1)
+        return listing

@@ -20,6 +20,7 @@ from jaxeda.problems.formats import FORMATS
 ALGORITHMS: dict[str, Callable[[int, int | None], Algorithm]] = {
     "auto": lambda num_bits, size: _without_population(jaxeda.Auto(), size),
     "annealer": lambda num_bits, size: _without_population(jaxeda.Annealer(), size),
+    "surrogate-search": lambda num_bits, size: _without_population(jaxeda.SurrogateSearch(), size),
     "gomea": lambda num_bits, size: _without_population(jaxeda.GOMEA(), size),
     "hill-climber": lambda num_bits, size: _without_population(jaxeda.HillClimber(), size),
     "random-search": lambda num_bits, size: jaxeda.RandomSearch(population_size=size),

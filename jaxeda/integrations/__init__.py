@@ -3,8 +3,8 @@
 import importlib
 from typing import Any
 
-__all__ = ["DimodSampler"]
-_MODULES = {"DimodSampler": "dimod_sampler"}
+__all__ = ["DimodSampler", "OptunaSampler"]
+_MODULES = {"DimodSampler": "dimod_sampler", "OptunaSampler": "optuna_sampler"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda.bits import Packed, pack, random_words, unpack
+from jaxeda.bits import Packed, random_words
 from jaxeda.bits.packed import gather
 from jaxeda.bits.variables import Variables
 
@@ -32,25 +32,27 @@ def moved(variables: Variables, points: Packed, first: Array, index: Array) -> t
 
     Returns the new points, and bool `[size]`: which of them differ from the old.
     """
-    count = count_moves(variables)
+    count, stride = count_moves(variables), 1
     if variables.chosen is not None:
         # A stride without a common factor scatters the swaps, and still comes to each once.
         longest = max(1, min(int(0.618 * count), (2**31 - 1) // count - 1))
         stride = next(s for s in range(longest, 0, -1) if math.gcd(s, count) == 1)
-        enters, leaves = jnp.divmod((first + index * stride) % count, variables.chosen)
-        bits = unpack(points)
-        ones = jnp.cumsum(bits, 1, dtype=jnp.int32)
-        zeros = jnp.arange(1, bits.shape[1] + 1, dtype=jnp.int32) - ones
-        swapped = jnp.where(bits > 0, ones != leaves + 1, zeros == enters + 1)
-        return pack(swapped), jnp.ones(points.size, bool)
-    variable, is_step, amount, last = gather(
-        jnp.asarray(_table(variables)), (first + index) % count
-    )
-    positions = variables.read(points)
-    old = positions[:, variable]
-    new = jnp.where(last == 1, 1 - old, jnp.clip(is_step * old + amount, 0, last))
-    is_changed = jnp.arange(positions.shape[1]) == variable
-    return variables.write(jnp.where(is_changed, new[:, None], positions)), new != old
+    old = variables.read(points)
+    new = _neighbours(variables, old, (first + index * stride) % count)
+    return variables.write(new), (new != old).any(1)
+
+
+def _neighbours(variables: Variables, positions: Array, moves: Array) -> Array:
+    """Return `positions` `[..., V]` after the `moves`: one, or `[..., 1]`."""
+    everyone = jnp.arange(positions.shape[-1], dtype=jnp.int32)
+    if variables.chosen is not None:
+        enters, leaves = jnp.divmod(moves, variables.chosen)
+        ones = jnp.cumsum(positions, -1, dtype=jnp.int32)
+        swapped = jnp.where(positions > 0, ones != leaves + 1, everyone - ones == enters)
+        return swapped.astype(jnp.int32)
+    variable, is_step, amount, last = (gather(jnp.asarray(c), moves) for c in _table(variables).T)
+    new = jnp.where(last == 1, 1 - positions, jnp.clip(is_step * positions + amount, 0, last))
+    return jnp.where(everyone == variable, new, positions)
 
 
 def _table(variables: Variables) -> np.ndarray:
@@ -70,3 +72,10 @@ def _table(variables: Variables) -> np.ndarray:
             amounts = list(range(count))
         moves += [(index, is_ordered, amount, count - 1) for amount in amounts]
     return np.array(moves, np.int32)
+
+
+def random_moves(key: Array, variables: Variables, positions: Array, count: int) -> Array:
+    """Return `[size, count, V]`: random neighbours of each of the `positions` `[size, V]`."""
+    labels, here = jnp.arange(len(positions) * count).reshape(-1, count, 1), positions[:, None]
+    moves = (random_words(key, labels) % count_moves(variables)).astype(jnp.int32)
+    return _neighbours(variables, here, moves)

@@ -1,0 +1,195 @@
+"""Choosing the points of greatest expected improvement, under a Gaussian process."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.special import erfc
+
+from jaxeda._core.pytree import Pytree
+from jaxeda._core.score import Score
+from jaxeda.algorithms.search.moves import random_moves
+from jaxeda.bits import materialise
+from jaxeda.bits.sampling import advance_key, scramble_word
+from jaxeda.bits.variables import Variables
+from jaxeda.models.gaussian_process import Tuning, features, product, standardised, tuned, whitener
+
+RANDOM_POINTS = 8
+"""Until so many have been measured, suggestions are random."""
+
+_CLIMBERS, _MOVES = 6, 32  # In a round, each climber takes the best of so many random moves.
+_ROUNDS, _LATER_ROUNDS = 32, 12  # For the first point of a batch, and for each of the others.
+_OPTIMISM = 1.7  # Widens the predictions: a kernel fitted to its own choices is too sure of itself.
+
+
+class Window(Pytree, tag="window"):
+    """What the model knows: `positions` `[T, V]`, their `score`, and which rows are `used`.
+
+    A row that `is_pending` is being evaluated. Any other without a valid score has failed.
+    """
+
+    positions: Array
+    score: Score
+    used: Array
+    is_pending: Array
+
+
+class _Belief(NamedTuple):
+    """What a batch's earlier points change: they are believed to have their predicted values."""
+
+    positions: Array
+    weighted: Array
+    white: Array
+    used: Array
+    top: Array
+    climbers: Array
+
+
+def suggest(
+    key: Array,
+    variables: Variables,
+    window: Window,
+    tuning: Tuning,
+    steps: Any,
+    rows: int,
+    count: Any,
+) -> tuple[Array, Tuning]:
+    """Tune the kernel for some `steps`, and return `[rows, V]`, of which `count` are new points.
+
+    They differ from one another and from the window's, as long as such points can be found.
+    """
+    size, known = len(window.used), features(variables, window.positions)
+    values, is_measured, is_feasible, failures = _targets(window)
+    tuning = tuned(tuning, variables, known, is_measured, values, steps)
+    kernel = tuning.kernel
+
+    # The mean comes from the measured rows; the others only reduce the uncertainty.
+    measured, white = lax.map(
+        lambda used: whitener(kernel.matrix(variables, known, used)),
+        jnp.stack([is_measured, window.used]),
+    )
+    whitened = product(measured, values)
+    weights = jnp.stack(
+        [product(whitened, measured), product(product(white, failures[0]), white)], 1
+    )
+    deviation = jnp.sqrt(jnp.sum(whitened**2) / jnp.maximum(is_measured.sum(), 1) + 1e-12)
+    fitted = jnp.where(is_feasible, values - kernel.noise_variance * weights[:, 0], -jnp.inf)
+    is_early = is_measured.sum() < RANDOM_POINTS
+
+    def judge(belief: _Belief, positions: Array) -> tuple[Array, Array, Array]:
+        """Return each point's merit, its predicted value, and its whitened correlations."""
+        near = materialise(
+            kernel.between(features(variables, positions), belief.weighted) * belief.used
+        )
+        mean, failure = product(near[:, :size], weights).T
+        whitened = product(near, belief.white.T)
+        spread = jnp.sqrt(jnp.maximum(1 - jnp.sum(whitened**2, 1), 1e-6))
+        merit = _log_improvement(mean - belief.top, _OPTIMISM * deviation * spread)
+        risk = (failure + failures[1]) / (0.3 + spread)
+        merit -= jnp.where(failures[0].any(), jax.nn.softplus(3 * risk), 0)
+        merit = jnp.where(is_early | jnp.isnan(merit), 0, jnp.maximum(merit, -1e30))
+        is_repeat = ((_digest(positions)[:, None] == _digest(belief.positions)) & belief.used).any(
+            1
+        )
+        return jnp.where(is_repeat, -jnp.inf, merit), mean, whitened
+
+    def choose_next(index: Array, belief: _Belief) -> _Belief:
+        def climb(round: Array, climbers: Array) -> Array:
+            near = random_moves(
+                advance_key(key, 256 * index + round), variables, climbers, _MOVES - 1
+            )
+            near = materialise(jnp.concatenate([near, climbers[:, None]], 1))
+            merits = judge(belief, near.reshape(-1, near.shape[2]))[0].reshape(len(near), -1)
+            return near[np.arange(len(near)), merits.argmax(1)]
+
+        random = _random_positions(advance_key(key, ~index), variables, _CLIMBERS)
+        is_new = is_early | (jnp.arange(len(random)) == index % len(random)) & (index > 0)
+        climbers = jnp.where(is_new[:, None], random, belief.climbers)
+        rounds = jnp.where(is_early, 1, jnp.where(index == 0, _ROUNDS, _LATER_ROUNDS))
+        climbers = lax.fori_loop(0, rounds, climb, climbers)
+        merits, means, whitened = judge(belief, climbers)
+        best, at = merits.argmax(), size + index
+        # The new point adds a row to the Cholesky factor, and so to its inverse.
+        rest = jnp.maximum(1 - jnp.sum(whitened[best] ** 2), 0) + kernel.noise_variance
+        row = (-product(whitened[best], belief.white)).at[at].set(1) * lax.rsqrt(rest)
+        own = kernel.weighted(variables, features(variables, climbers[best]))
+        return _Belief(
+            belief.positions.at[at].set(climbers[best]),
+            belief.weighted.at[at].set(own),
+            belief.white.at[at].set(row),
+            belief.used.at[at].set(True),
+            jnp.maximum(belief.top, means[best]),
+            climbers,
+        )
+
+    leaders = window.positions[lax.top_k(fitted, _CLIMBERS - 1)[1]]
+    is_leader = np.arange(len(leaders)) < is_feasible.sum()
+    random = _random_positions(key, variables, _CLIMBERS)
+    climbers = random.at[:-1].set(jnp.where(is_leader[:, None], leaders, random[:-1]))
+    more = [(0, rows), (0, 0)]
+    belief = _Belief(
+        jnp.pad(window.positions, more),
+        jnp.pad(kernel.weighted(variables, known), more),
+        jnp.pad(white, (0, rows)),
+        jnp.pad(window.used, (0, rows)),
+        jnp.maximum(fitted.max(), -9),
+        climbers,
+    )
+    return lax.fori_loop(0, count, choose_next, belief).positions[size:], tuning
+
+
+def _targets(window: Window) -> tuple[Array, Array, Array, tuple[Array, Array]]:
+    """Return the values to raise, which rows have one, and which of those may be the best.
+
+    Last comes a second target, above 0 for failed and infeasible points: centred, and its mean.
+    Until a point is feasible, the values are the violations.
+    """
+    score, is_done = window.score, window.used & ~window.is_pending
+    first = score.fitness[score.valid.argmax()]
+    origin = jnp.where(jnp.issubdtype(first.dtype, jnp.integer), first, 0)  # Integers may be large.
+    fitness = (
+        jnp.float32(score.fitness - origin)
+        if first.dtype.kind == "i"
+        else jnp.float32(score.fitness)
+    )
+    values, is_measured = fitness if score.sense == "max" else -fitness, is_done & score.valid
+    is_feasible, harm = is_done & score.feasible, jnp.float32(1)
+    if score.violation is not None:
+        is_known = is_done & score.informative
+        harm = score.violation / jnp.max(score.violation, where=is_known, initial=1e-30)
+        harm = jnp.where(is_known, 0.5 + harm, 1)
+        values = jnp.where(is_feasible.any(), values, -score.violation)
+        is_measured = jnp.where(is_feasible.any(), is_measured, is_known)
+    failures = jnp.where(is_feasible | ~is_feasible.any(), -1, harm)
+    mean = jnp.sum(failures, where=is_done) / jnp.maximum(is_done.sum(), 1)
+    may_lead = jnp.where(is_feasible.any(), is_feasible, is_measured)
+    return (
+        standardised(values, is_measured),
+        is_measured,
+        may_lead,
+        (is_done * (failures - mean), mean),
+    )
+
+
+def _log_improvement(gain: Array, deviation: Array) -> Array:
+    """Return the logarithm of the expected excess over 0 of a normal value, far into its tail."""
+    u = gain / deviation
+    near = jnp.maximum(u, -4)
+    expected = near * erfc(-near / 2**0.5) / 2 + jnp.exp(-(near**2) / 2) / (2 * np.pi) ** 0.5
+    return jnp.log(deviation * expected) + (near**2 - u**2) / 2
+
+
+def _digest(positions: Array) -> Array:
+    """Hash each point `[..., V]` to a word."""
+    places = jnp.arange(positions.shape[-1], dtype=jnp.uint32)
+    return scramble_word(positions.astype(jnp.uint32) + scramble_word(places + 1)).sum(
+        -1, jnp.uint32
+    )
+
+
+def _random_positions(key: Array, variables: Variables, count: int) -> Array:
+    if variables.chosen is None:
+        return variables.random_positions(key, count)
+    return variables.read(variables.uniform(key, count))

@@ -1,0 +1,103 @@
+"""`SurrogateSearch`'s next points, given a whole table of measurements on the host."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxeda._core.score import Score
+from jaxeda.algorithms.search.acquisition import RANDOM_POINTS, Window, suggest
+from jaxeda.batch.program import lean_options
+from jaxeda.bits.variables import Variables
+from jaxeda.models.gaussian_process import Tuning
+
+_SIZES = 128, 320, 640, 1024  # A program is compiled for each size of window that a table reaches.
+_BATCH, _TUNING_STEPS = 32, 40
+_MOST_TO_LIST = 2**17
+
+
+def suggestions(
+    seed: list[int],
+    variables: Variables,
+    positions: np.ndarray,
+    gains: np.ndarray,
+    is_pending: np.ndarray,
+    count: int,
+) -> np.ndarray:
+    """Return `[count, V]`, or fewer if the space runs out: distinct points that are in no row.
+
+    Args:
+        seed: settles the randomness.
+        variables: the space.
+        positions: `[rows, V]`, oldest first.
+        gains: float64 `[rows]`, the more the better; NaN for a failure or a pending point.
+        is_pending: bool `[rows]`.
+        count: how many are wanted.
+    """
+    rng, before = np.random.default_rng(seed), len(positions)
+    positions = positions.astype(np.int32)
+    taken = {row.tobytes() for row in positions}
+    count, spares = min(count, variables.num_points - len(taken)), _random_points(rng, variables)
+    tuning, steps = Tuning.prior(variables), _TUNING_STEPS
+    while (wanted := min(_BATCH, before + count - len(positions))) > 0:
+        if np.sum(gains == gains) < RANDOM_POINTS:  # These need no program.
+            new = np.array([next(spares) for _ in range(wanted)], np.int32)
+        else:
+            key, window = (
+                jax.random.key(int(rng.integers(2**31))),
+                _window(positions, gains, is_pending),
+            )
+            found, tuning = _jitted(variables)(key, window, tuning, steps, wanted)
+            new, steps = np.array(found)[:wanted], 0
+        for row in new:  # The window may not hold the whole table.
+            while row.tobytes() in taken:
+                row[:] = next(spares)
+            taken.add(row.tobytes())
+        positions = np.concatenate([positions, new])
+        gains, is_pending = (
+            np.append(gains, [np.nan] * wanted),
+            np.append(is_pending, [True] * wanted),
+        )
+    return positions[before:]
+
+
+@functools.lru_cache(8)
+def _jitted(variables: Variables) -> Any:
+    def next_batch(key: Array, window: Window, tuning: Tuning, steps: int, count: int) -> Any:
+        return suggest(key, variables, window, tuning, steps, _BATCH, count)
+
+    return jax.jit(next_batch, compiler_options=lean_options())
+
+
+def _window(positions: np.ndarray, gains: np.ndarray, is_pending: np.ndarray) -> Window:
+    """Of too many rows, keep the best to fill half, and then the pending and the latest."""
+    size = next((size for size in _SIZES if size >= len(gains)), _SIZES[-1])
+    is_best = np.argsort(-gains, kind="stable").argsort() < min(size // 2, np.sum(gains == gains))
+    rows = np.lexsort((np.arange(len(gains)), is_pending, is_best))[-size:]
+    values, finite = gains[rows], gains[np.isfinite(gains)]
+    if len(finite):  # float32 then holds their differences, whatever their offset and units.
+        values = values - np.median(finite)
+        values = values / (
+            np.median(np.abs(values[np.isfinite(values) & (values != 0)]).tolist() or [1])
+        )
+
+    def padded(array: np.ndarray) -> Any:
+        return np.pad(array, [(0, size - len(rows))] + [(0, 0)] * (array.ndim - 1))
+
+    fitness = np.nan_to_num(values).clip(-1e30, 1e30).astype(np.float32)
+    score = Score(padded(fitness), padded(values == values), None, "max")
+    return Window(padded(positions[rows]), score, padded(rows >= 0), padded(is_pending[rows]))
+
+
+def _random_points(rng: np.random.Generator, variables: Variables) -> Iterator[np.ndarray]:
+    """Yield random points. A small space's come without repeats, so that the last are found."""
+    if variables.num_points <= _MOST_TO_LIST:
+        yield from variables.positions(rng.permutation(variables.listing()).astype(np.int32))
+    while True:
+        if variables.chosen is None:
+            yield rng.integers(variables.counts)
+        else:
+            yield rng.permutation(len(variables.counts)) < variables.chosen

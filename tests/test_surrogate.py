@@ -1,0 +1,125 @@
+"""The Gaussian process against NumPy and SciPy, and `SurrogateSearch` on awkward objectives."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxeda
+from jaxeda import Encoding, problems
+from jaxeda.algorithms.search import acquisition
+from jaxeda.batch.defaults import pick
+from jaxeda.models import gaussian_process as gp
+
+SPACE = Encoding(a=list("xyz"), b=bool, c=range(5), d=list(range(100)), e=range(10**6))._layout
+SEARCH = jaxeda.SurrogateSearch(window=48)
+
+
+def test_the_kernel_is_its_formula():
+    x = np.random.default_rng(0).integers([3, 2, 5, 100, 10**6], size=(40, 5))
+    x[:, 4] = x[:, 4] > 5e5
+    x[:, 4] *= 10**6 - 1
+    kernel = gp.Kernel(jnp.arange(5.0) / 5, *jnp.float32([0.3, -0.2, 0]))
+    digits = np.stack([x[:, 3] % 8, x[:, 3] // 8 % 8, x[:, 3] // 64], 1)
+    alike = (x[:, None] == x).astype(float)
+    alike[..., 2] = 1 - abs(x[:, None, 2] - x[:, 2]) / 4
+    alike[..., 3] = (digits[:, None] == digits).mean(2)
+    s = np.average(alike, 2, np.exp(gp._RELEVANCE * np.arange(5) / 5))
+    m, r = 1 / (1 + np.exp(1.3)), np.exp(1.2 * 0.3)
+    expected = m * s + (1 - m) * np.exp(r * (s - 1)) + kernel.noise_variance * np.eye(40)
+    found = kernel.matrix(SPACE, gp.features(SPACE, jnp.asarray(x)), np.ones(40, bool))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_tuning_finds_the_relevant_variables_and_the_noise():
+    rng, variables = np.random.default_rng(0), Encoding.categorical(8, 3)._layout
+    x, used = rng.integers(3, size=(150, 8)), np.ones(150, bool)
+    tune = jax.jit(
+        lambda y: (
+            gp.tuned(
+                gp.Tuning.prior(variables),
+                variables,
+                gp.features(variables, x),
+                used,
+                gp.standardised(y, used),
+                60,
+            ).kernel
+        )
+    )
+    clean, noisy = (tune(x[:, 0] * x[:, 1] + noise * rng.normal(size=150)) for noise in (0, 1))
+    assert min(noisy.relevance[:2]) > max(noisy.relevance[2:])
+    assert noisy.noise_variance > 30 * clean.noise_variance
+
+
+def test_ordinary_values_are_only_standardised_and_outliers_are_tamed():
+    values, used = np.random.default_rng(0).normal(size=60), np.arange(60) < 50
+    np.testing.assert_allclose(
+        gp.standardised(values, used)[:50], stats.zscore(values[:50]), atol=1e-4
+    )
+    values[:15] = -1e30
+    tamed = np.asarray(gp.standardised(values, used))
+    assert tamed[15:50].std() > 0.3 and tamed[:15].max() < tamed[15:50].min()
+    assert not gp.standardised(np.ones(60), used).any()
+
+
+def test_expected_improvement_is_scipys():
+    u = np.linspace(-3.5, 3, 20)
+    expected = np.log(2 * (u * stats.norm.cdf(u) + stats.norm.pdf(u)))
+    np.testing.assert_allclose(acquisition._log_improvement(2 * u, 2), expected, atol=2e-3)
+    assert (np.diff(acquisition._log_improvement(jnp.linspace(-90, 0, 200), 1)) > 0).all()
+
+
+WEIGHTS = np.random.default_rng(0).normal(size=(6, 4))
+
+
+def linear(x):
+    return WEIGHTS[range(6), x].sum()
+
+
+@pytest.mark.parametrize(
+    "f, regret",
+    [
+        (linear, 0),
+        (lambda x: 1e5 + 1e3 * linear(x), 0),
+        (lambda x: np.nan if x[0] == WEIGHTS[0].argmin() else linear(x), 0),
+        (lambda x: -1e30 if x[0] == WEIGHTS[0].argmin() else linear(x), 1),
+        (lambda x: linear(x) + 0.2 * np.random.default_rng(x).normal(), 1),
+        (lambda x: 0, np.inf),
+    ],
+    ids=["plain", "offset", "failures", "outliers", "noise", "constant"],
+)
+def test_it_needs_few_evaluations_and_repeats_none(f, regret):
+    """Random search would find the best of these 4,096 points one time in 85."""
+    seen = []
+    problem = problems.from_python(
+        lambda x: seen.append(tuple(x)) or f(x), Encoding.categorical(6, 4)
+    )
+    result = jaxeda.solve(problem, SEARCH, max_evaluations=48)
+    assert (
+        len(set(seen)) == 48
+        and linear(result.best_point[0]) >= WEIGHTS.max(1).sum() - regret - 1e-9
+    )
+
+
+def test_batches_constraints_subsets_many_starting_points_and_vmap():
+    gains, costs = np.random.default_rng(1).random((2, 16))
+    problem = problems.from_function(
+        lambda x: x @ gains, Encoding.subset(16, 6), violation=lambda x: x @ costs - 2
+    )
+    starts = np.random.default_rng(0).random((45, 16)).argsort(1) < 6
+    algorithm = SEARCH.replace(ask_size=10)
+    result = jaxeda.solve(
+        problem, algorithm, seeds=3, chunk_size=3, initial_bits=starts, max_evaluations=125
+    )
+    everyone = problem.variables.listing()
+    values = np.sort((everyone @ gains)[everyone @ costs <= 2])
+    assert result.feasible.all() and (result.best_fitness >= values[-3] - 1e-5).all()
+    assert (result.generations == 8).all()
+
+
+def test_the_default_pick():
+    small, large = (problems.from_python(sum, n) for n in (200, 201))
+    assert pick(small, False, None, 1000) == jaxeda.SurrogateSearch()
+    for call in [(small, False, None, 1001), (large, False, None, 9), (small, True, None, 9)]:
+        assert pick(*call) == jaxeda.Auto()
