@@ -12,6 +12,9 @@ METHODS = {
     jaxeda.Algorithm: ["init", "ask", "tell"],
     jaxeda.Result: [
         "best_point",
+        "recommended_point",
+        "top",
+        "front",
         "best_run",
         "summary",
         "pooled",

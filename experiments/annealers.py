@@ -103,7 +103,8 @@ def large(file: str) -> list:
     compiling = time.perf_counter() - started
     ours = jaxeda.solve(problem, max_evaluations=math.inf, max_seconds=LARGE_SECONDS - compiling)
     reads = peer_reads(PEERS[0], problem)
-    x, seconds = reads(1, int(LARGE_SECONDS * 5000 / (reads(1, 5100)[1] - reads(1, 100)[1])))
+    reads(1, 10)  # Its first call is slower.
+    x, seconds = reads(1, int(LARGE_SECONDS * 10_000 / (reads(1, 11_000)[1] - reads(1, 1000)[1])))
     theirs = f"{int(problem.evaluate(x[0])):,} in {seconds:.0f} s"
     return [file, f"{best:,.0f}", f"{ours.best_fitness[0]:,}", f"{compiling:.1f} s", theirs]
 

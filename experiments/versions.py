@@ -16,13 +16,17 @@ from pathlib import Path
 
 from experiments.common import hardware, print_header, print_row
 
-ROUNDS = 5
+ROUNDS = 3
 EXAMPLE = "jaxeda.maximize(lambda x: x[0] + jnp.sum(x[1:] != x[:-1]), 20, seeds=8{})"
+PYTHON = (
+    "problem = problems.from_python(lambda x: x[0] + (x[1:] != x[:-1]).sum(), 20)\n"
+    "jaxeda.solve(problem, {}, max_evaluations=200)"
+)
 FIRST = {
     "the README's example, with `target=20`": EXAMPLE.format(", target=20"),
     "the README's example": EXAMPLE.format(""),
-    "a Python objective of 20 bits, 200 evaluations": "jaxeda.solve(problems.from_python("
-    "lambda x: x[0] + (x[1:] != x[:-1]).sum(), 20), jaxeda.Auto(), max_evaluations=200)",
+    "a Python objective of 20 bits, 200 evaluations, `Auto()`": PYTHON.format("jaxeda.Auto()"),
+    "the same, with the default algorithm": PYTHON.format(None),
 }
 THROUGHPUT = {  # The problem, the algorithm, the seeds and each run's evaluations.
     "I-FCA, 100 bits": ("alternated_bits(100)", "IFCA(population_size=25_119)", 64, 200_952),
@@ -78,7 +82,7 @@ def main(other: str, *parts: str) -> None:
         print_pairs(name, pairs, "s")
     for name, job in THROUGHPUT.items() if "first" not in parts else ():
         servers = [start(each, SERVER.format(*job)) for each in checkouts]
-        pairs = [[rate(server) for server in servers] for _ in range(1 + 2 * ROUNDS)]
+        pairs = [[rate(server) for server in servers] for _ in range(1 + 3 * ROUNDS)]
         print_pairs(name, pairs[1:], "M/s", 1e6)
         for server in servers:
             server.communicate()

@@ -58,7 +58,8 @@ def test_public_names_exist_and_are_documented(module):
 def test_importing_starts_no_back_end_and_loads_no_extras():
     code = (
         "import sys, jax, jaxeda; jax.config.update('jax_num_cpu_devices', 2);"
-        "assert not {'pandas', 'networkx', 'matplotlib', 'ioh', 'dimod', 'optuna'} & set(sys.modules)"
+        "assert not {'pandas', 'networkx', 'matplotlib', 'ioh', 'dimod', 'optuna'}"
+        " & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 

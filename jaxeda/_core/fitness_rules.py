@@ -20,6 +20,31 @@ def check_sense(sense: Any) -> Sense:
     return sense
 
 
+def check_senses(sense: Any) -> Any:
+    """Return one sense, or a tuple of those of two to four objectives."""
+    if not isinstance(sense, tuple | list):
+        return check_sense(sense)
+    if not 2 <= len(sense) <= 4:
+        raise ValueError(f"sense must be one, or those of 2 to 4 objectives, got {sense!r}.")
+    return tuple(map(check_sense, sense))
+
+
+def each_sense(sense: Any) -> tuple[Sense, ...]:
+    """Return the sense of each objective, if there is just one too."""
+    return sense if isinstance(sense, tuple) else (sense,)
+
+
+def value_shape(sense: Any) -> tuple[int, ...]:
+    """Return the shape of one point's fitness."""
+    return (len(sense),) if isinstance(sense, tuple) else ()
+
+
+def require_one(sense: Any, what: str) -> None:
+    """Refuse what has no meaning with several objectives."""
+    if isinstance(sense, tuple):
+        raise ValueError(f"{what} needs one objective, and there are {len(sense)}.")
+
+
 def check_dtype(dtype: Any) -> np.dtype:
     """Return the dtype that holds fitness of the given kind; booleans count as int32."""
     if dtype in (int, float):
@@ -40,7 +65,9 @@ def is_float(dtype: Any) -> bool:
 
 
 def worst(dtype: Any, sense: Sense) -> np.ndarray:
-    """Return the worst value that `dtype` holds."""
+    """Return the worst value that `dtype` holds, or that of each objective."""
+    if isinstance(sense, tuple):
+        return np.array([worst(dtype, each) for each in sense])
     if is_float(dtype):
         return np.array(-np.inf if sense == "max" else np.inf, dtype)
     return np.array(np.iinfo(dtype).min if sense == "max" else np.iinfo(dtype).max, dtype)
@@ -74,7 +101,9 @@ def convert(name: str, values: Any, dtype: np.dtype, sense: Sense) -> tuple[Any,
     traced = any(map(is_traced, jax.tree.leaves(values)))
     xp: Any = jnp if traced else np
     values = jnp.asarray(values) if traced else host_numbers(name, values)
-    valid = (values == values) & (values != (-np.inf if sense == "max" else np.inf))
+    if isinstance(sense, tuple) and values.size and values.shape[-1:] != (len(sense),):
+        raise TypeError(f"{name} must have {len(sense)} objectives, got shape {values.shape}.")
+    valid = (values == values) & (values != worst(np.float32, sense))
     valid = xp.asarray(valid, bool)
     if not is_float(dtype):
         values = xp.where(valid, values, xp.zeros_like(values))

@@ -23,24 +23,47 @@ class Score(Pytree, tag="score"):
         fitness: the objective, in the user's sign.
         valid: False where the fitness is missing, NaN or the worst infinity.
         violation: float32, 0 where the point is feasible; None without constraints.
+        sense: a tuple if there are several objectives, of which `fitness` is the first.
+        others: the further objectives, which break its ties in order.
     """
 
     fitness: Array
     valid: Array
     violation: Array | None
-    sense: Sense = static()
+    sense: Any = static()
+    others: tuple[Array, ...] | None = None
 
     @classmethod
-    def of(cls, fitness: Array, sense: Sense, violation: Array | None = None) -> Self:
-        """Score points by their fitness and, if there are constraints, their violation."""
-        return cls(fitness, fitness_rules.is_valid(fitness, sense), violation, sense)
+    def of(cls, fitness: Array, sense: Any, violation: Array | None = None) -> Self:
+        """Score points by their fitness, with a last axis for several objectives, and violation."""
+        valid = fitness_rules.is_valid(fitness, sense)
+        if not isinstance(sense, tuple):
+            return cls(fitness, valid, violation, sense)
+        first, *others = jnp.moveaxis(fitness, -1, 0)
+        return cls(first, valid.all(-1), violation, sense, tuple(others))
 
     @classmethod
-    def nothing(cls, shape: tuple[int, ...], dtype: Any, sense: Sense, constrained: bool) -> Self:
+    def nothing(cls, shape: tuple[int, ...], dtype: Any, sense: Any, constrained: bool) -> Self:
         """Return the scores of empty places, which nothing ranks below."""
-        fitness = jnp.full(shape, fitness_rules.worst(dtype, sense))
+        senses = fitness_rules.each_sense(sense)
+        first, *others = (jnp.full(shape, fitness_rules.worst(dtype, each)) for each in senses)
         violation = jnp.full(shape, np.inf, np.float32) if constrained else None
-        return cls(fitness, jnp.zeros(shape, bool), violation, sense)
+        return cls(first, jnp.zeros(shape, bool), violation, sense, tuple(others) or None)
+
+    @property
+    def objectives(self) -> tuple[Array, ...]:
+        """The values of each objective."""
+        return self.fitness, *(self.others or ())
+
+    @property
+    def values(self) -> Array:
+        """The fitness as users see it, with a last axis if there are several objectives."""
+        return self.fitness if self.others is None else jnp.stack(self.objectives, -1)
+
+    def gains(self) -> list[Array]:
+        """Return each objective as unsigned keys, the best the largest, and 0 where invalid."""
+        pairs = zip(self.objectives, fitness_rules.each_sense(self.sense), strict=True)
+        return [jnp.where(self.valid, fitness_rules.rank_keys(*pair), 0) for pair in pairs]
 
     @property
     def feasible(self) -> Array:
@@ -56,16 +79,14 @@ class Score(Pytree, tag="score"):
 
     def keys(self) -> list[Array]:
         """Return boolean or unsigned keys, the best the largest. Each breaks the ties before it."""
-        fitness = jnp.where(self.valid, fitness_rules.rank_keys(self.fitness, self.sense), 0)
         if self.violation is None:
-            return [self.valid, fitness]
+            return [self.valid, *self.gains()]
         violation = jnp.where(self.informative, fitness_rules.rank_keys(self.violation, "min"), 0)
-        return [self.informative, violation, fitness]
+        return [self.informative, violation, *self.gains()]
 
     def reported(self) -> Self:
         """Return these scores as users see them: an invalid fitness is the dtype's worst value."""
-        worst = fitness_rules.worst(self.fitness.dtype, self.sense)
-        return self.replace(fitness=jnp.where(self.valid, self.fitness, worst))
+        return self.only(self.valid).replace(violation=self.violation)
 
     def beats(self, other: "Score") -> Array:
         """Whether each point ranks strictly above the `other`."""
@@ -76,6 +97,9 @@ class Score(Pytree, tag="score"):
 
         That is in fitness if one of them is feasible, and otherwise in violation.
         """
+        fitness_rules.require_one(
+            self.sense, "Weighing points by fitness, as Boltzmann and DEUM do,"
+        )
 
         def behind(values: Array, sense: Sense) -> Array:
             values = jnp.where(eligible, values, fitness_rules.worst(values.dtype, sense))

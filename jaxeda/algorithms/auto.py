@@ -1,7 +1,7 @@
 """`Auto`: optimal mixing, I-FCA and a quadratic surrogate, taking turns on one budget."""
 
 from collections.abc import Sequence
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import jax.numpy as jnp
 from jax import Array
@@ -39,7 +39,7 @@ class Auto(Portfolio):
     - After 4 n^2, elitist `IFCA` with restarts gets 3 evaluations in 4; above 200 bits, fewer.
 
     On categories, a search for terms in pairs of variables takes the place of the last two.
-    `state.params` is `GOMEA`'s.
+    With several objectives, only `GOMEA` runs. `state.params` is `GOMEA`'s.
 
     Args:
         ask_size: the rows of every batch, to keep many workers or a GPU busy at some price in
@@ -54,9 +54,15 @@ class Auto(Portfolio):
     _is_exact = True
 
     def members(
-        self, num_bits: int, constrained: bool, variables: Variables | None = None
+        self,
+        num_bits: int,
+        constrained: bool,
+        variables: Variables | None = None,
+        sense: Any = "max",
     ) -> Sequence[Sequential]:
         n, rows = num_bits, self.ask_size
+        if isinstance(sense, tuple):
+            return [GOMEA(ask_size=rows)]
         if _are_grouped(variables) and PairwiseSearch.suits(variables) and not constrained:
             return [GOMEA(ask_size=rows), PairwiseSearch(variables, ask_size=rows)]
         if _are_grouped(variables) or n not in _PORTFOLIO_BITS:

@@ -31,13 +31,14 @@ class Algorithm(Pytree, abc.ABC):
     """
 
     _is_exact = False  # Whether its arithmetic gives the same bits, however it is compiled.
+    _needs_one_objective = False
     _is_mostly_algebra = False  # Whether its time goes into libraries, and not into compiled loops.
 
     def init(
         self,
         key: Array,
         num_bits: Any,
-        sense: Sense = "max",
+        sense: Any = "max",
         dtype: Any = jnp.float32,
         initial_bits: Any = None,
         constrained: bool = False,
@@ -47,7 +48,7 @@ class Algorithm(Pytree, abc.ABC):
         Args:
             key: consumed.
             num_bits: the length of a point, or an `Encoding`. `ask` and `tell` deal in its bits.
-            sense: "max" or "min".
+            sense: "max" or "min", or a tuple for several objectives.
             dtype: holds the fitness.
             initial_bits: `[k, num_bits]`, or an encoding's points, that lead the first generation.
             constrained: whether points will come with a violation.
@@ -55,7 +56,9 @@ class Algorithm(Pytree, abc.ABC):
         encoding = num_bits if isinstance(num_bits, Encoding) else None
         variables = num_bits if isinstance(num_bits, Variables) else encoding and encoding._layout
         num_bits = variables.num_bits if variables else checks.integer("num_bits", num_bits)
-        sense, dtype = fitness_rules.check_sense(sense), fitness_rules.check_dtype(dtype)
+        sense, dtype = fitness_rules.check_senses(sense), fitness_rules.check_dtype(dtype)
+        if self._needs_one_objective:
+            fitness_rules.require_one(sense, type(self).__name__)
         starts = check_initial_bits(initial_bits, num_bits, encoding)
         self.check_starts(0 if starts is None else len(starts), num_bits)
         constrained = checks.switch("constrained", constrained)
@@ -83,7 +86,7 @@ class Algorithm(Pytree, abc.ABC):
         best, size = state.record.best, self.ask_rows(len(state.best_bits))
         bits = checks.rows("bits", bits, len(state.best_bits))
         fitness, valid = fitness_rules.convert("fitness", fitness, best.fitness.dtype, best.sense)
-        if len(bits) != size or fitness.shape != (size,):
+        if len(bits) != size or fitness.shape != (size, *fitness_rules.value_shape(best.sense)):
             raise ValueError(
                 f"tell needs exactly {size} rows and {size} fitness values, with NaN for missing "
                 f"ones; got bits of shape {bits.shape} and fitness of shape {fitness.shape}."
@@ -98,8 +101,7 @@ class Algorithm(Pytree, abc.ABC):
             if violation.shape[:1] != (size,):
                 raise ValueError(f"Expected {size} violations, got shape {violation.shape}.")
             violation = total_violation(violation.reshape(size, -1))
-        score = Score(fitness, valid, violation, best.sense)
-        return _tell(self, checks.key(key), state, bits, score)
+        return _tell(self, checks.key(key), state, bits, fitness, valid, violation)
 
     @abc.abstractmethod
     def start(self, key: Array, record: Record, starts: Packed | None) -> State:
@@ -187,7 +189,7 @@ def check_state(state: Any, algorithm: Algorithm) -> State:
     """Return `state` if it is that of one run."""
     if not isinstance(state, State):
         raise TypeError(f"Expected the state that init returned, got {type(state).__name__}.")
-    if shape := state.best_fitness.shape:
+    if shape := jnp.shape(state.generations):
         raise ValueError(f"Expected one run's state, got a batch of shape {shape}: use jax.vmap.")
     look_again(algorithm)
     return algorithm._adopt(state)
@@ -226,6 +228,8 @@ def _ask(algorithm: Algorithm, key: Array, state: State) -> tuple[Array, State]:
 
 
 @bounded_jit
-def _tell(algorithm: Algorithm, key: Array, state: State, bits: Array, score: Score) -> State:
-    score = score.replace(valid=score.valid & fitness_rules.is_valid(score.fitness, score.sense))
+def _tell(algorithm: Algorithm, key: Array, state: State, bits: Array, *told: Any) -> State:
+    fitness, valid, violation = told
+    score = Score.of(fitness, state.record.best.sense, violation)
+    score = score.replace(valid=score.valid & valid.reshape(len(bits), -1).all(1))
     return algorithm._take_batch(key, state, Scored(pack(bits), score)).replace(rows=len(bits))

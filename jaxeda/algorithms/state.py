@@ -12,6 +12,7 @@ from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.lockstep import choose
 from jaxeda._core.pytree import Pytree, carried
 from jaxeda._core.score import Score, leaders
+from jaxeda.algorithms.archive import FRONT_SIZE, Archive
 from jaxeda.bits import Packed, label_of_largest, take_one, uniform
 from jaxeda.bits.counting import running_count
 from jaxeda.bits.packed import gather
@@ -40,6 +41,7 @@ class Record(Pytree, tag="record"):
     """The account of a run: its best point and what it has spent. See `Result` for the fields.
 
     With an `Encoding`, it has its `variables`; of a small one, it marks the points `seen`.
+    It has an `archive` if more than one answer is wanted.
     """
 
     best_bits: Array
@@ -51,6 +53,7 @@ class Record(Pytree, tag="record"):
     invalid_evaluations: Counter
     variables: Variables | None = None
     seen: Array | None = None
+    archive: Any = None
 
     @classmethod
     def empty(
@@ -65,7 +68,12 @@ class Record(Pytree, tag="record"):
         bits, nothing = jnp.zeros(num_bits, jnp.int32), Score.nothing((), dtype, sense, constrained)
         zero, none = jnp.zeros((), int), Counter(jnp.uint32(0), jnp.uint32(0))
         seen = jnp.zeros(variables.num_points, bool) if variables and variables.is_listed else None
-        return cls(bits, nothing, zero, zero, none, none, none, variables, seen)
+        record = cls(bits, nothing, zero, zero, none, none, none, variables, seen)
+        return record.keeping(FRONT_SIZE) if isinstance(sense, tuple) else record
+
+    def keeping(self, room: int, leans: bool = False) -> Self:
+        """Return it with an empty archive."""
+        return self.replace(archive=Archive.empty(len(self.best_bits), self.no_scores(room), leans))
 
     @property
     def grouping(self) -> Variables | None:
@@ -126,6 +134,7 @@ class Record(Pytree, tag="record"):
             )
         return choose(best.informative & best.beats(self.best), improved, self).replace(
             seen=seen,
+            archive=self.archive and self.archive.with_batch(Scored(batch.points, scores)),
             evaluations=self.evaluations + spent,
             invalid_evaluations=self.invalid_evaluations + (spent - scores.valid.sum()),
         )
@@ -140,7 +149,7 @@ class Record(Pytree, tag="record"):
         mean = jnp.full((), jnp.nan, dtype)
         if generation is not None:
             mean = jnp.mean(generation.fitness.astype(dtype), where=generation.valid)
-        return Info(self.best.fitness, mean, self.evaluations, self.best.feasible)
+        return Info(self.best.values, mean, self.evaluations, self.best.feasible)
 
 
 def mean_dtype(dtype: np.dtype) -> Any:
@@ -204,7 +213,7 @@ class State(Pytree, tag="state"):
     @property
     def best_fitness(self) -> Array:
         """Its fitness, or the dtype's worst value if it has no valid one."""
-        return self.record.best.fitness
+        return self.record.best.values
 
     @property
     def feasible(self) -> Array:

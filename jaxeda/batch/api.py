@@ -1,6 +1,5 @@
 """The host-side ways in: many seeds and instances in one call."""
 
-import math
 import numbers
 import os
 from collections.abc import Callable, Sequence
@@ -8,7 +7,7 @@ from typing import Any
 
 from jaxeda._core.fitness_rules import Sense
 from jaxeda.algorithms import Algorithm
-from jaxeda.batch.defaults import pick
+from jaxeda.batch.defaults import pick, reserve
 from jaxeda.batch.job import Job, check_seeds
 from jaxeda.loop import Result
 from jaxeda.loop.plan import Plan
@@ -27,6 +26,8 @@ def solve(
     initial_bits: Any = None,
     history: int | bool = False,
     keep_state: bool = False,
+    keep_best: int | None = None,
+    recommend: int | None = None,
     max_seconds: float | None = None,
     progress: bool = False,
     devices: Any = None,
@@ -34,6 +35,7 @@ def solve(
     checkpoint: str | os.PathLike[str] | None = None,
     checkpoint_seconds: float = 60,
     checkpoint_tag: str | None = None,
+    callback: Callable[[Result], Any] | None = None,
 ) -> Result:
     """Run every seed on every instance. Seed s is `run(jax.random.key(s), ...)`, in any batch.
 
@@ -41,10 +43,11 @@ def solve(
         problem: one instance, or a `problems.stack` of them.
         algorithm: by default `Annealer()` for a `qubo`, an `ising` model or a `maxcut`, and
             `SurrogateSearch()` for a Python objective of up to 200 variables and 1,000 evaluations
-            over all seeds; otherwise, or with `keep_state` or `max_generations`, `Auto()`.
+            over all seeds; for a noisy problem, `ECGA` with `recommend`; otherwise, or
+            with `keep_state` or `max_generations`, `Auto()`.
         seeds: a count, meaning `range(count)`, or a sequence of ints in [0, 2^32).
-        max_generations, max_evaluations, target, initial_bits, history, keep_state: as in `run`,
-            for each run. A stack may have a target for each instance.
+        max_generations, max_evaluations, target, initial_bits, history, keep_state, keep_best,
+            recommend: as in `run`, for each run. A stack may have a target for each instance.
         max_seconds: for the whole job, after compilation. Runs stop at the end of a batch, and
             those that have not ended get the status `TIME`. With `max_evaluations=math.inf` it is
             the budget, and each run gets a share.
@@ -57,6 +60,7 @@ def solve(
         checkpoint_seconds: between saves. It is also saved at the end, on an error, on Ctrl-C
             and on SIGTERM.
         checkpoint_tag: names the version of a Python objective, which cannot be compared.
+        callback: gets the result so far as the job goes on, and stops it by returning true.
 
     Returns:
         NumPy arrays with leading axes `[seeds]`, or `[instances, seeds]`, and int64 counts.
@@ -67,9 +71,11 @@ def solve(
     (3, 8)
     """
     if algorithm is None:
-        each = max_evaluations if isinstance(max_evaluations, numbers.Integral) else math.inf
+        budget = max_evaluations if isinstance(max_evaluations, numbers.Integral) else None
         needs_auto = bool(keep_state) or max_generations is not None
-        algorithm = pick(problem, needs_auto, checkpoint, len(check_seeds(seeds)) * each)
+        algorithm = pick(problem, needs_auto, checkpoint, budget, len(check_seeds(seeds)))
+        if problem.noisy and recommend is None and isinstance(problem.sense, str):
+            recommend = reserve(problem, algorithm, checkpoint, budget)
     plan = Plan.of(
         problem,
         algorithm,
@@ -79,6 +85,8 @@ def solve(
         initial_bits=initial_bits,
         history=history,
         keep_state=keep_state,
+        keep_best=keep_best,
+        recommend=recommend,
     )
     return Job(
         plan,
@@ -90,7 +98,7 @@ def solve(
         checkpoint_seconds=checkpoint_seconds,
         checkpoint_tag=checkpoint_tag,
         history=history,
-    ).run(progress)
+    ).run(progress, callback)
 
 
 def maximize(f: Callable[..., Any], num_bits: Any, **options: Any) -> Result:

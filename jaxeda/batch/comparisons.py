@@ -41,7 +41,8 @@ def compare(
     Returns:
         Columns `problem`, `num_bits`, `algorithm`, `population_size`, `runs`, `success_rate`,
         `evaluations_per_success` (both with `_low` and `_high`, their 95% intervals),
-        `median_fitness`, `mean_evaluations` and `seconds`, which includes compilation.
+        `median_fitness`, `mean_evaluations` and `seconds`, which includes compilation. With a
+        `history`, each row has its `result` too, and `plots.convergence` takes the table.
     """
     pandas = extras.require("pandas", "compare")
     for name, value in ("problems", problems), ("algorithms", algorithms):
@@ -72,7 +73,8 @@ def compare(
                 else None,
                 "seconds": time.perf_counter() - started,
             }
-            rows.append(labels | _statistics(result))
+            kept = {} if result.history is None else {"result": result}
+            rows.append(labels | _statistics(result) | kept)
             bar.update()
     return pandas.DataFrame(rows)
 

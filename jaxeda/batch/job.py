@@ -6,6 +6,7 @@ import math
 import os
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -27,6 +28,7 @@ from jaxeda.loop import Result, Status
 from jaxeda.loop.plan import Plan, with_int_counts
 from jaxeda.problems.functions.host_objective import supervising
 from jaxeda.problems.functions.journal import Supervisor
+from jaxeda.problems.functions.tracing import check_function
 
 MAX_RUNS = 100_000_000
 _BYTES_A_SECOND = 2e9  # A slice must outlast the copying of its state.
@@ -96,7 +98,9 @@ class Job:
         """Those of the runs in the ledger."""
         return int(self._ledger.results.evaluations.to_int().sum())
 
-    def run(self, progress: bool = False) -> Result:
+    def run(
+        self, progress: bool = False, callback: Callable[[Result], Any] | None = None
+    ) -> Result:
         """Do every run that is left, with a bar on standard error if `progress`.
 
         Whatever it raises has the `result` so far.
@@ -108,24 +112,26 @@ class Job:
             seconds = max(seconds, self.program.device_bytes / _BYTES_A_SECOND)
         workers = Workers(self.program, ledger, waiting, self._identify, seconds, supervisor)
         with self._held as held:
+            if callback is not None:
+                check_function("callback", callback)
             if self._checkpoint is not None:
                 supervisor.journals.update(self._checkpoint.journals.items())
                 held.enter_context(deferring_sigterm(supervisor.stop))
             try:
                 if len(waiting):
-                    self._work(workers, len(own) - len(waiting), progress)
+                    self._work(workers, len(own) - len(waiting), progress, callback)
             except BaseException as error:
                 vars(error).setdefault("result", self._result(self._so_far(workers)))
                 raise
         self.hosts.gather(results := self._so_far(workers))
         result = self._result(results)
-        _warn_of_empty_runs(result)
+        _warn_of_empty_runs(result, time.perf_counter() >= workers.deadline)
         had_time = time.perf_counter() < workers.deadline < math.inf
         if had_time and self.plan.budget_source == "default" and Status.BUDGET in result.status:
             result = result.replace(_remark=_DEFAULT_BUDGET)
         return result
 
-    def _work(self, workers: Workers, done_before: int, progress: bool) -> None:
+    def _work(self, workers: Workers, done_before: int, progress: bool, callback: Any) -> None:
         save = functools.partial(self._save, workers)
         save()  # A path that cannot be written fails before any work is done.
         with (
@@ -136,6 +142,13 @@ class Job:
             def report() -> None:
                 if progress and (more := done_before + workers.runs_done() - bar.n):
                     bar.update(more)
+                if callback is not None and workers.has_news:
+                    with workers.lock:
+                        workers.has_news = False
+                        workers.enter_unfinished()
+                        so_far = self._result(jax.tree.map(np.array, self._ledger.results))
+                    if callback(so_far):
+                        workers.supervisor.stop()
 
             workers.deadline = time.perf_counter() + self._max_seconds
             workers.shares_time = (
@@ -169,12 +182,12 @@ class Job:
         )
 
 
-def _warn_of_empty_runs(result: Result) -> None:
+def _warn_of_empty_runs(result: Result, is_late: bool) -> None:
     def warn(message: str) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=4)
 
     runs, has_begun = result.status.size, result.evaluations > 0
-    if count := np.sum(~has_begun):
+    if is_late and (count := np.sum(~has_begun)):
         warn(f"{count} of {runs} runs had not begun within max_seconds: their evaluations are 0.")
     if count := np.sum(has_begun & (result.evaluations_to_best == 0)):
         warn(f"{count} of {runs} runs found no valid point: all were NaN or the worst infinity.")

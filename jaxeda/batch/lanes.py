@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
-from jaxeda._core.lockstep import when
+from jaxeda._core.lockstep import choose, when
 from jaxeda.algorithms.search.portfolio import Portfolio
 from jaxeda.loop import Result, engine
 from jaxeda.loop.plan import Plan, Progress
@@ -84,8 +84,13 @@ def _lane(
         begins = (command == BEGIN) | (command == IDLE)
         progress = when(begins, lambda _: plan.begin(key), progress)
         has_budget = (command != IDLE) & plan.has_budget(progress.state)
+        if plan.recommend:  # It may have been saved in its race.
+            has_budget &= (command != RESUME) | ~plan.has_ended(progress.state)
         running = jnp.where(command == KEEP, progress.running, has_budget)
         progress = progress.replace(running=running)
+        if plan.recommend:  # A search that goes on needs a new race.
+            race = choose(running & (command == RESUME), plan.racing().begin(key), progress.race)
+            progress = progress.replace(race=race.replace(running=race.running & (command != IDLE)))
 
     def is_busy(running: Array) -> Array:
         return over_lanes(running.astype(jnp.uint32)) > fewest
@@ -93,7 +98,7 @@ def _lane(
     keys = functools.partial(jax.random.fold_in, key)
     progress, work = engine.advance(keys, plan, progress, most_work, is_busy, only)
     state, algorithm = progress.state, plan.algorithm
-    stage = jnp.where(progress.running, RUNNING, jnp.where(plan.has_ended(state), ENDED, SPENT))
+    stage = jnp.where(progress.is_busy, RUNNING, jnp.where(plan.has_ended(state), ENDED, SPENT))
     turn = algorithm.turn(state) if isinstance(algorithm, Portfolio) else jnp.int32(0)
     share = plan.budget.share_spent(state.record)
     return Slice(progress, plan.conclude(progress), stage, share, turn, work)

@@ -35,6 +35,8 @@ class Ledger:
         problem = plan.problem
         self.results.status[:] = Status.TIME
         self.results.best_fitness[:] = fitness_rules.worst(problem.dtype, problem.sense)
+        if plan.recommend:
+            self.results.recommended_fitness[:] = self.results.recommended_error[:] = np.nan
         self.results.violation[:] = np.inf if problem.constrained else 0
         enabled = np.ravel(plan.target.enabled)
         self.results.has_target[:] = np.repeat(enabled, num_runs // len(enabled))
@@ -68,6 +70,8 @@ class Ledger:
             generations=np.maximum(old.generations, (new.generation_of_best + 1) * (valid > 0)),
             status=np.where(new.success, Status.TARGET, Status.TIME),
         )
+        names = "recommended_bits", "recommended_fitness", "recommended_error"
+        new = new.replace(**{name: getattr(old, name) for name in names})
         copy_rows(results.replace(history=None, state=None), runs[lanes], new, np.s_[:])
         return results
 

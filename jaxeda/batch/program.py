@@ -188,7 +188,11 @@ def is_small(plan: Plan, num_runs: int) -> bool:
     """Whether a job may well be over before the optimised program would have compiled."""
     n = plan.problem.num_bits
     is_sequential = plan.algorithm.generation_size(n) is None
-    return is_sequential and num_runs * _likely_evaluations(plan) * n <= _SMALL_JOB
+    return (
+        is_sequential
+        and not plan.recommend
+        and num_runs * _likely_evaluations(plan) * n <= _SMALL_JOB
+    )
 
 
 def _likely_evaluations(plan: Plan) -> float:
@@ -229,7 +233,11 @@ def _forget_old_programs() -> None:
 
 def _rounds_alike(plan: Plan) -> bool:
     """Whether no result can depend on how floats are added up, or on fused multiplications."""
-    if plan.history_room or not vars(type(plan.algorithm)).get("_is_exact"):
+    if (
+        plan.history_room
+        or isinstance(plan.problem.sense, tuple)
+        or not vars(type(plan.algorithm)).get("_is_exact")
+    ):
         return False
     return not any(
         jnp.issubdtype(getattr(result.aval, "dtype", int), jnp.inexact)

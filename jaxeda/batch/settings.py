@@ -40,7 +40,7 @@ def describe_job(plan: Plan, seeds: np.ndarray, history: Any, tag: str | None) -
     named = {
         "problem": _kind(problem),
         "num_bits": problem.num_bits,
-        "sense": problem.sense,
+        "sense": problem.sense if isinstance(problem.sense, str) else " ".join(problem.sense),
         "dtype": problem.dtype.name,
         "number of instances": len(problem) if problem.batch_shape else None,
         "checkpoint_tag": tag,
@@ -52,6 +52,7 @@ def describe_job(plan: Plan, seeds: np.ndarray, history: Any, tag: str | None) -
         "history": history,
         "keep_state": plan.keep_state,
     }
+    named |= {name: k for name in ("keep_best", "recommend") if (k := getattr(plan, name))}
     if problem.encoding is not None:  # An object's repr may hold its address.
         named["encoding"] = re.sub(r" at 0x\w+", "", repr(problem.encoding))
     settings = {k: v for name, value in named.items() for k, v in _describe(name, value)}
@@ -119,7 +120,10 @@ def _probe(problem: Problem) -> np.ndarray:
     if problem.variables is not None and problem.variables.chosen is not None:
         points = noise.argsort(1) < problem.variables.chosen
     points = np.broadcast_to(points, (*problem.batch_shape, *noise.shape))
-    return np.array([problem.evaluate(points, jax.random.key(0)), problem.violation(points)], float)
+    values, violation = problem.evaluate(points, jax.random.key(0)), problem.violation(points)
+    return np.array(
+        [*np.moveaxis(np.reshape(values, (*violation.shape, -1)), -1, 0), violation], float
+    )
 
 
 def _describe(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:

@@ -94,7 +94,7 @@ def _run_bytes(plan: Plan) -> int:
     if problem.batch_shape:
         held = problem, getattr(plan.algorithm, "_landscape", None)
         total += sum(leaf.nbytes for leaf in jax.tree.leaves(held)) // len(problem)
-    return total + 64 * plan.history_room
+    return total + 64 * plan.history_room + 8 * n * plan.keep_best
 
 
 def _require_room(plan: Plan, needed: int, memory: int, lanes: int = 1) -> None:

@@ -139,7 +139,7 @@ class Study:
         )
 
     def to_csv(self, path: Any) -> None:
-        """Write `to_dataframe`'s table. Text that a spreadsheet would compute gets a leading `'`."""
+        """Write `to_dataframe`'s table. What a spreadsheet would compute gets a leading `'`."""
 
         def cell(value: Any) -> Any:
             if isinstance(value, int | float | np.number):

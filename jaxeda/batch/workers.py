@@ -45,6 +45,7 @@ class Workers:
     Attributes:
         deadline: on `time.perf_counter`.
         shares_time: whether a run gives up its lane after its share of the time.
+        has_news: set with each slice.
         aborted: the runs and the slice that the supervisor stopped, if it has.
     """
 
@@ -58,7 +59,7 @@ class Workers:
         supervisor: Supervisor,
     ) -> None:
         self.lock, self.deadline, self.shares_time = threading.Lock(), math.inf, False
-        self.program, self.supervisor = program, supervisor
+        self.program, self.supervisor, self.has_news = program, supervisor, False
         self.aborted: tuple[np.ndarray, Slice] | None = None
         self._ledger, self._identify, self._slice_seconds = ledger, identify, slice_seconds
         self._waiting, self._total, self._finished = waiting, len(waiting), 0
@@ -126,7 +127,7 @@ class Workers:
             if len(done):
                 self._ledger.enter(runs[done], done, chunk)
             runs[done], self._finished = -1, self._finished + len(done)
-            self._chunks[worker] = runs.copy(), chunk
+            self._chunks[worker], self.has_news = (runs.copy(), chunk), True
             for journal in self.supervisor.journals.values():
                 journal.commit()
             return True

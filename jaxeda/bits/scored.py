@@ -1,11 +1,13 @@
 """Packed points with their scores."""
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxeda._core.lockstep import choose
 from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import Score
-from jaxeda.bits.packed import Packed, pack_last_axis, take
+from jaxeda.bits.packed import Packed, concatenate, pack_last_axis, take
 
 
 class Scored(Pytree, tag="scored"):
@@ -23,3 +25,12 @@ class Scored(Pytree, tag="scored"):
         mask = pack_last_axis(kept)
         words = (self.points.words & mask) | (other.points.words & ~mask)
         return Scored(self.points.replace(words=words), choose(kept, self.score, other.score))
+
+    def only(self, kept: Array) -> "Scored":
+        """Make empty places of the individuals that are not `kept` `[size]`."""
+        return Scored(self.points, self.score.only(kept))
+
+    def joined(self, second: "Scored") -> "Scored":
+        """Return these individuals, and then the `second` ones."""
+        scores = jax.tree.map(jnp.append, self.score, second.score)
+        return Scored(concatenate(self.points, second.points), scores)

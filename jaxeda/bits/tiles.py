@@ -15,7 +15,7 @@ _FEW_WORDS = 32
 
 
 def map_tiles(function: TileFunction, points: Packed) -> Array:
-    """Return `function`'s value `[size]` for each individual. It may see all-zero padding too."""
+    """Return `function`'s value `[size, ...]` for each individual. It may see zero padding too."""
     if points.words.shape[1] <= _FEW_WORDS:
         positions = jnp.arange(points.size, dtype=jnp.uint32)
         return function(unpack_last_axis(points.words)[:, : points.size], positions)
@@ -35,7 +35,8 @@ def by_bits(function: TileFunction, words: Array) -> Array:
     def of_bit(shift: Array) -> Array:
         return function(((words >> shift) & 1).astype(jnp.int32), firsts + shift)
 
-    return lax.map(of_bit, SHIFTS).T.ravel()
+    values = lax.map(of_bit, SHIFTS)
+    return values.swapaxes(0, 1).reshape(-1, *values.shape[2:])
 
 
 def by_words(function: TileFunction, words: Array) -> Array:
@@ -43,7 +44,7 @@ def by_words(function: TileFunction, words: Array) -> Array:
     tiles = in_groups(words.T, _tile_words(words.shape[1])).swapaxes(1, 2)
     positions = jnp.arange(32 * tiles[:, 0].size, dtype=jnp.uint32).reshape(len(tiles), -1)
     values = lax.map(lambda tile: function(unpack_last_axis(tile[0]), tile[1]), (tiles, positions))
-    return values.ravel()[: 32 * words.shape[1]]
+    return values.reshape(-1, *values.shape[2:])[: 32 * words.shape[1]]
 
 
 def _tile_words(words: int) -> int:

@@ -62,6 +62,7 @@ def _solve(argv: Sequence[str] | None) -> None:
         max_generations=options.max_generations,
         max_evaluations=options.max_evaluations,
         target=options.target,
+        keep_best=options.keep_best,
         history=history,
     )
     started = time.perf_counter()

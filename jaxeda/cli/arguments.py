@@ -111,6 +111,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         help="an edge list's nodes and weight, by name or by position from 0",
     )
     add("--sense", choices=("max", "min"), help="default: the problem's own")
+    add("--keep-best", type=_count, metavar="K", help="list the best distinct points of all runs")
     add("--json", action="store_true", help="print one JSON object")
     add("--output", type=Path, metavar="FILE", help="write a row for each run, as .csv or .json")
     add("--plot", type=Path, metavar="FILE", help="draw the convergence, as .png, .svg or .pdf")

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxeda import Result, Status
 from jaxeda.batch.job import Job
-from jaxeda.loop.result import bit_string
+from jaxeda.loop.printing import bit_string
 from jaxeda.problems import Problem
 
 _DEFAULT_BUDGET = "the default budget ended runs early; --max-evaluations inf uses all the time"
@@ -33,6 +33,8 @@ def collect(
     return {
         "best_fitness": plain(best.best_fitness),
         "best_bits": best.best_bits.tolist(),
+        "top": options.keep_best
+        and [{"fitness": plain(f), "bits": x.tolist()} for x, f in zip(*result.top(), strict=True)],
         "feasible": bool(best.feasible),
         "violation": plain(best.violation),
         "feasible_rate": float(result.feasible.mean()) if problem.constrained else None,
@@ -72,6 +74,9 @@ def as_text(facts: dict[str, Any]) -> str:
         "best fitness": "{best_fitness} (seed {best_seed})".format_map(facts),
         "best bits": bit_string(facts["best_bits"]),
         "set to 1": _chosen_nodes(facts),
+        "top": f"\n{'':14}".join(
+            f"{each['fitness']}  {bit_string(each['bits'])}" for each in facts["top"] or ()
+        ),
         "feasible": _feasibility(facts),
         "success rate": f"{share:.1%}: {round(share * runs):,} of {runs:,} runs reached {goal}",
         "unfinished": facts["unfinished"] and f"{facts['unfinished']:,} runs, at --max-seconds",

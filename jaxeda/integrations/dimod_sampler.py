@@ -19,7 +19,8 @@ class DimodSampler(dimod.Sampler):  # type: ignore[name-defined]
 
     `sample`, `sample_qubo` and `sample_ising` take `num_reads` (by default 1), `seed` (by default
     a new one each time) and each read's `max_evaluations` (by default 32 generations' worth).
-    A read is its run's best point, and dimod computes its energy.
+    A read is its run's best point, and dimod computes its energy. With `keep_best=k`, the rows are
+    instead the k best distinct points of all the reads.
 
     >>> DimodSampler().sample_ising({"a": 1}, {("a", "b"): 2}, seed=0).first.energy.item()
     -3.0
@@ -28,7 +29,7 @@ class DimodSampler(dimod.Sampler):  # type: ignore[name-defined]
     @property
     def parameters(self) -> dict[str, list[str]]:
         """The keywords of `sample`."""
-        return {"num_reads": [], "seed": [], "max_evaluations": []}
+        return {"num_reads": [], "seed": [], "max_evaluations": [], "keep_best": []}
 
     @property
     def properties(self) -> dict[str, Any]:
@@ -41,6 +42,7 @@ class DimodSampler(dimod.Sampler):  # type: ignore[name-defined]
         num_reads: int = 1,
         seed: int | None = None,
         max_evaluations: int | None = None,
+        keep_best: int | None = None,
         **unknown: Any,
     ) -> Any:
         """Return a `dimod.SampleSet` with a row for each read."""
@@ -55,6 +57,8 @@ class DimodSampler(dimod.Sampler):  # type: ignore[name-defined]
         if max_evaluations is None:
             max_evaluations = _GENERATIONS * algorithm.ask_rows(problem.num_bits)
         seeds = np.random.SeedSequence(seed).generate_state(num_reads).tolist()
-        bits = solve(problem, algorithm, seeds=seeds, max_evaluations=max_evaluations).best_bits
+        options: Any = {"seeds": seeds, "max_evaluations": max_evaluations, "keep_best": keep_best}
+        result = solve(problem, algorithm, **options)
+        bits = result.top()[0] if keep_best else result.best_bits
         values = 2 * bits - 1 if bqm.vartype is dimod.SPIN else bits
         return dimod.SampleSet.from_samples_bqm((values.astype(np.int8), problem.labels), bqm)

@@ -84,7 +84,7 @@ class OptunaSampler(optuna.samplers.BaseSampler):  # type: ignore[name-defined]
         return {name: value for name, value in vars(self).items() if name != "_lock"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        self.__dict__.update(state, _lock=threading.Lock())
 
     def _table(
         self, study: Any, own: Any, space: dict[str, Any]

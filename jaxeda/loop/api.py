@@ -63,6 +63,8 @@ def run(
     initial_bits: Any = None,
     history: int | bool = False,
     keep_state: bool = False,
+    keep_best: int | None = None,
+    recommend: int | None = None,
 ) -> Result:
     """Run until the target is reached, the model converges or the budget is spent.
 
@@ -81,6 +83,10 @@ def run(
         history: keep `Info` for the first k generations; a run that has stopped repeats its last
             entry. True means the whole budget, up to 1,000 generations.
         keep_state: fill `result.state`, to inspect the model or to go on with `step`.
+        keep_best: keep so many of the best distinct feasible points, up to 4,096, for `result.top`.
+            With several objectives, it is the room for `result.front`; by default 256.
+        recommend: for a noisy problem, keep so many evaluations of the budget to fill
+            `result.recommended_*`. The known optimum is then no target.
 
     >>> import jaxeda
     >>> keys = jax.random.split(jax.random.key(0), 3)
@@ -98,11 +104,13 @@ def run(
         initial_bits=initial_bits,
         history=history,
         keep_state=keep_state,
+        keep_best=keep_best,
+        recommend=recommend,
     )
     plan.require_an_end()
     most, countable = plan.budget.evaluations.to_int(), int(jnp.iinfo(jnp.result_type(int)).max)
     if (most == ENDLESS and max_evaluations is None) or is_infinite(max_evaluations):
-        budget = Budget.of(max_generations, countable, algorithm, problem.num_bits)
+        budget = Budget.of(max_generations, countable, algorithm, problem.num_bits, plan.recommend)
         plan = plan.replace(budget=budget)
     elif most > countable:
         raise ValueError(

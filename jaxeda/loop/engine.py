@@ -10,6 +10,7 @@ from typing import Any, TypeGuard
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxeda._core.counter import Counter
@@ -27,6 +28,7 @@ from jaxeda.problems import Problem
 Keys = Callable[[Array], Array]
 """Gives the key of generation g."""
 
+_RACE_STREAM: Any = np.uint32(2**32 - 2)  # No generation gets so far.
 _UNLIMITED = Counter.of(ENDLESS)
 
 Carry = tuple[Progress, Array]
@@ -45,6 +47,8 @@ def advance(
 
     With `only`, the program holds just that member of a portfolio, and pauses at another's turn.
     """
+    if progress.race is not None:
+        return _with_race(keys, plan, progress, most_work, is_busy)
     algorithm: Any = plan.algorithm
     members = [algorithm] if released.evaluates_itself(algorithm) else plan.members()
     indices = range(len(members)) if only is None else [only]
@@ -78,6 +82,26 @@ def advance(
         return is_due(carry[0], only) & is_busy(carry[0].running) & has_time(carry[1])
 
     return while_any(goes_on, take_turns, (progress, jnp.uint32(0)))
+
+
+def _with_race(
+    keys: Keys,
+    plan: Plan,
+    progress: Progress,
+    most_work: Array | None,
+    is_busy: Callable[[Array], Array],
+) -> Carry:
+    """Advance the search, and the races of those runs whose search has ended."""
+    race, racing = progress.race, plan.racing()
+    progress, work = advance(keys, plan, progress.replace(race=None), most_work, is_busy)
+    key, is_due = keys(_RACE_STREAM), race.running & ~progress.running
+    entered = racing.algorithm.entered(key, race.state, progress.state.record)  # type: ignore[attr-defined]
+    ready = race.replace(
+        state=choose(race.state.generations == 0, entered, race.state), running=is_due
+    )
+    after, more = advance(lambda _: key, racing, ready, most_work)
+    running = jnp.where(is_due, after.running, race.running)
+    return progress.replace(race=after.replace(running=running)), work + more
 
 
 def one_generation(

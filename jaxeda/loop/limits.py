@@ -36,15 +36,25 @@ class Budget(Pytree):
 
     @classmethod
     def of(
-        cls, max_generations: Any, max_evaluations: Any, algorithm: Algorithm, num_bits: int
+        cls,
+        max_generations: Any,
+        max_evaluations: Any,
+        algorithm: Algorithm,
+        num_bits: int,
+        reserved: int = 0,
     ) -> Self:
-        """Validate a user's limits, and let each tighten the other."""
+        """Validate a user's limits, and let each tighten the other. Some may be `reserved`."""
         generations = checks.optional_integer("max_generations", max_generations)
         max_evaluations = ENDLESS if is_infinite(max_evaluations) else max_evaluations
         evaluations = checks.optional_integer("max_evaluations", max_evaluations)
         if generations is None and evaluations is None:
             evaluations = algorithm.default_evaluations(num_bits)
         evaluations = min(evaluations or ENDLESS, ENDLESS)
+        if evaluations <= reserved:
+            raise ValueError(
+                f"recommend must be below the budget, {evaluations:,}, got {reserved:,}."
+            )
+        evaluations -= reserved * (evaluations < ENDLESS)
         size = algorithm.generation_size(num_bits)
         if size is not None and evaluations < size:
             raise ValueError(
@@ -81,6 +91,7 @@ class Target(Pytree):
         """Validate a user's target. None is the known optimum, and infinity is no target."""
         if target is None:
             return cls(problem.optimum, problem.has_optimum)
+        fitness_rules.require_one(problem.sense, "A target")
         traced = checks.is_traced(target)
         xp: Any = jnp if traced else np
         value, enabled = (_traced_target if traced else _host_target)(

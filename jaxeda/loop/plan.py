@@ -1,5 +1,6 @@
 """What defines a run, how it begins, and how its result is read off."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,22 +9,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda._core import checks
-from jaxeda._core.counter import to_ints
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.counter import Counter, to_ints
 from jaxeda._core.pytree import Pytree, host_only, static
 from jaxeda._core.score import Score
 from jaxeda.algorithms import Algorithm, Info, State
 from jaxeda.algorithms.base import check_algorithm, check_initial_bits
 from jaxeda.algorithms.search.portfolio import Portfolio
+from jaxeda.algorithms.search.racing import LUCKY, Race
 from jaxeda.algorithms.state import Place, mean_dtype
+from jaxeda.bits import unpack
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
+from jaxeda.loop.answers import Kept
 from jaxeda.loop.limits import DEFAULT_HISTORY, Budget, Target, is_infinite
 from jaxeda.loop.result import Result, Status
 from jaxeda.problems.base import Problem, check_problem
 
 _INIT_STREAM = np.uint32(2**32 - 1)  # Folded into the key for `init`; no generation gets so far.
-_NOT_REPORTED = "best", "variables", "seen"
+_NOT_REPORTED = "best", "variables", "seen", "archive"
+MOST_KEPT = 4096
 
 
 class Tally(Pytree, tag="tally"):
@@ -59,6 +64,7 @@ class Progress(Pytree, tag="progress"):
         recorded: in a resumable plan, how many rows of the next batch are in the record already,
             because a smaller budget ended within it.
         paid: with a Python objective, the last such batch of each width.
+        race: the run that settles a recommendation once this one has ended, if one is wanted.
         before: only in files of format version 1.
     """
 
@@ -68,7 +74,13 @@ class Progress(Pytree, tag="progress"):
     tally: Tally | None = None
     recorded: Array | None = None
     paid: dict[int, Scored] | None = None
+    race: Any = None
     before: Any = None
+
+    @property
+    def is_busy(self) -> Array:
+        """Whether it, or its race, has more to evaluate."""
+        return self.running if self.race is None else self.running | self.race.running
 
 
 class Plan(Pytree):
@@ -78,6 +90,8 @@ class Plan(Pytree):
         history_room: the generations that the program can log, whatever the budget.
         history_length: how many of them the user gets.
         budget_source: "default", "endless" for `max_evaluations=math.inf` alone, or else None.
+        keep_best: the archive's room, or 0.
+        recommend: the evaluations of the race, which `budget` leaves out; or 0.
     """
 
     problem: Problem
@@ -88,6 +102,8 @@ class Plan(Pytree):
     history_room: int = static(default=0)
     keep_state: bool = static(default=False)
     resumable: bool = static(default=False)
+    keep_best: int = static(default=0)
+    recommend: int = static(default=0)
     history_length: Any = host_only()
     budget_source: Any = host_only()
 
@@ -103,11 +119,22 @@ class Plan(Pytree):
         initial_bits: Any = None,
         history: Any = False,
         keep_state: Any = False,
+        keep_best: Any = None,
+        recommend: Any = None,
     ) -> Self:
         """Validate the arguments of `run` or `solve`."""
         num_bits = check_problem(problem).num_bits
-        budget = Budget.of(max_generations, max_evaluations, check_algorithm(algorithm), num_bits)
+        recommend = checks.optional_integer("recommend", recommend, 1, 2**30) or 0
+        limits = max_generations, max_evaluations, check_algorithm(algorithm)
+        budget = Budget.of(*limits, num_bits, recommend)
         length = budget.history_length(history)
+        for name, is_wanted in ("history", length), ("recommend", recommend):
+            if is_wanted:
+                fitness_rules.require_one(problem.sense, name)
+        if recommend and not problem.noisy:
+            raise ValueError("recommend is for a problem made with noisy=True.")
+        if recommend and target is None:  # Luck would reach the optimum.
+            target = math.inf
         source = (
             "endless" if is_infinite(max_evaluations) else None if max_evaluations else "default"
         )
@@ -119,6 +146,8 @@ class Plan(Pytree):
             check_initial_bits(initial_bits, num_bits, problem.encoding),
             DEFAULT_HISTORY if length and isinstance(history, bool | np.bool_) else length,
             checks.switch("keep_state", keep_state),
+            keep_best=checks.optional_integer("keep_best", keep_best, 1, MOST_KEPT) or 0,
+            recommend=recommend,
             history_length=length,
             budget_source=None if max_generations else source,
         )
@@ -138,9 +167,17 @@ class Plan(Pytree):
         """Return a run that has evaluated nothing."""
         p, key = self.problem, jax.random.fold_in(key, _INIT_STREAM)
         space = p.variables or p.num_bits
-        return self.resume(
-            self.algorithm.init(key, space, p.sense, p.dtype, self.initial_bits, p.constrained)
-        )
+        state = self.algorithm.init(key, space, p.sense, p.dtype, self.initial_bits, p.constrained)
+        if room := max(self.keep_best, LUCKY * bool(self.recommend)):
+            state = state.replace(record=state.record.keeping(room, bool(self.recommend)))
+        return self.resume(state).replace(race=self.racing().begin(key) if self.recommend else None)
+
+    def racing(self) -> "Plan":
+        """Return the plan of the race."""
+        budget = Budget(np.int32(1), Counter.of(self.recommend + 1))  # Its phases keep the count.
+        target = self.target.replace(enabled=np.bool_(False))
+        race = Race(self.recommend)
+        return Plan(self.problem, race, budget, target, resumable=self.resumable)
 
     def resume(self, state: State) -> Progress:
         """Return a run that goes on from `state`, with an empty history."""
@@ -161,7 +198,7 @@ class Plan(Pytree):
         """Return the algorithms that take turns; most are their own only member."""
         if isinstance(self.algorithm, Portfolio):
             p = self.problem
-            return self.algorithm.members(p.num_bits, p.constrained, p.variables)
+            return self.algorithm.members(p.num_bits, p.constrained, p.variables, p.sense)
         return [self.algorithm]
 
     def has_budget(self, state: State) -> Array:
@@ -180,6 +217,8 @@ class Plan(Pytree):
 
     def is_reached(self, best: Score) -> Array:
         """Whether a point is a success."""
+        if best.others is not None:
+            return jnp.bool_(False)
         tolerance = self.problem._tolerance_at(self.target.value, self.problem.tolerance)
         return self.target.is_reached(best, tolerance)
 
@@ -195,9 +234,9 @@ class Plan(Pytree):
         def padded(log: Array) -> Array:
             return log[jnp.minimum(jnp.arange(len(log)), record.generations - 1)]
 
-        return Result(
+        result = Result(
             **{name: value for name, value in vars(record).items() if name not in _NOT_REPORTED},
-            best_fitness=best.fitness,
+            best_fitness=best.values,
             feasible=best.feasible,
             violation=jnp.float32(0) if best.violation is None else best.violation,
             sense=best.sense,
@@ -207,6 +246,22 @@ class Plan(Pytree):
             capped=self.algorithm.is_capped(state),
             history=jax.tree.map(padded, progress.history),
             state=state if self.keep_state else None,
+        )
+        if self.keep_best or best.others is not None:
+            held = record.archive.members
+            bits = unpack(held.points).astype(jnp.int8) * held.score.valid[:, None]
+            result = result.replace(archive=Kept(bits, held.score.values, held.score.valid))
+        if progress.race is None:
+            return result
+        raced = progress.race.state
+        spent, invalid = raced.record.evaluations.low, raced.record.invalid_evaluations.low
+        bits, fitness, error = Race.verdict(raced)
+        return result.replace(
+            evaluations=result.evaluations + spent,
+            invalid_evaluations=result.invalid_evaluations + invalid,
+            recommended_bits=bits,
+            recommended_fitness=fitness,
+            recommended_error=error,
         )
 
 

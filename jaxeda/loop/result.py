@@ -2,6 +2,7 @@
 
 import enum
 import html
+import operator
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 
@@ -10,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeda._core import checks, extras, fitness_rules, saved_format
-from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.pytree import Pytree, host_only, static
 from jaxeda.algorithms import Info, State
+from jaxeda.loop.answers import Kept
+from jaxeda.loop.printing import bit_string, describe
 from jaxeda.loop.summary import Summary, summarise
 from jaxeda.problems import Encoding
 
@@ -66,6 +68,10 @@ class Result(Pytree, tag="result"):
         history: with `history=k`, an `Info` whose fields are `[..., k]`.
         state: with `keep_state=True`, the last `State`.
         seed: from `solve`, each run's seed.
+        archive: what `top` and `front` read.
+        recommended_bits: with `recommend`, the point to use under noise.
+        recommended_fitness, recommended_error: the mean and standard error of evaluations of it
+            that played no part in choosing it; NaN if the job stopped before those.
         algorithm: the name of its class. JAX's transformations turn it to None.
     """
 
@@ -82,10 +88,14 @@ class Result(Pytree, tag="result"):
     status: Any
     has_target: Any
     capped: Any
-    sense: Sense = static()
+    sense: Any = static()
     history: Info | None = None
     state: State | None = None
     seed: Any = None
+    archive: Kept | None = None
+    recommended_bits: Any = None
+    recommended_fitness: Any = None
+    recommended_error: Any = None
     algorithm: str | None = host_only()
     _labels: tuple[Hashable, ...] | None = host_only()
     _encoding: Any = host_only()
@@ -97,36 +107,59 @@ class Result(Pytree, tag="result"):
 
         Dictionaries of many runs come in lists.
         """
-        if self._encoding is not None:
-            return self._encoding.decode(self.best_bits)
+        return self._points(self.best_bits)
 
-        def named(bits: Any) -> Any:
-            if bits.ndim > 1:
-                return list(map(named, bits))
-            return dict(zip(self._labels or (), bits.tolist(), strict=True))
+    @property
+    def recommended_point(self) -> Any:
+        """As `best_point`, for `recommended_bits`."""
+        return None if self.recommended_bits is None else self._points(self.recommended_bits)
 
-        return self.best_bits if self._labels is None else named(np.asarray(self.best_bits))
+    def top(self, count: int | None = None, as_frame: bool = False) -> Any:
+        """Return `points, fitness`: the best distinct feasible points of all seeds, best first.
+
+        It needs `keep_best`, which `count` may not exceed. `as_frame` gives a DataFrame instead.
+        For a stack, it gives a list with the answer of each instance.
+        """
+        fitness_rules.require_one(self.sense, "top")
+        if self.archive is None:
+            raise ValueError("top needs an archive: solve with keep_best.")
+        room = self.archive.used.shape[-1]
+        count = checks.optional_integer("count, which keep_best limits,", count, 1, room) or room
+        return self._answers(lambda kept: kept.best(self.sense, count), as_frame)
+
+    def front(self, as_frame: bool = False) -> Any:
+        """As `top`, giving the Pareto front, with fitness `[count, objectives]`."""
+        if not isinstance(self.sense, tuple):
+            raise ValueError("front needs several objectives: give sense a tuple.")
+        return self._answers(lambda kept: kept.front(self.sense), as_frame)
 
     def best_run(self) -> Self:
-        """Drop the seed axis, keeping each instance's best run; of equals, the quickest."""
-        fitness = self.best_fitness
-        if fitness.ndim == 0:
+        """Drop the seed axis, keeping each instance's best run; of equals, the quickest.
+
+        With a recommendation, that is by `recommended_fitness`, which then flatters it a little.
+        """
+        if self.status.ndim == 0:
             return self
-        xp: Any = jnp if isinstance(fitness, jax.Array) else np
-        if self.sense == "max":
-            fitness = -fitness if fitness_rules.is_float(fitness.dtype) else ~fitness
-        to_best = self.evaluations_to_best
-        best = xp.lexsort((to_best, fitness, self.violation, to_best == 0))[..., 0]
+        xp: Any = jnp if isinstance(self.status, jax.Array) else np
+        to_best, senses = self.evaluations_to_best, fitness_rules.each_sense(self.sense)
+        columns = list(xp.moveaxis(self.best_fitness.reshape(*to_best.shape, -1), -1, 0))
+        if self.recommended_fitness is not None:
+            columns, senses = [self.recommended_fitness, *columns], 2 * senses
+        losses = [
+            x if sense == "min" else -x if fitness_rules.is_float(x.dtype) else ~x
+            for x, sense in zip(columns, senses, strict=True)
+        ]
+        best = xp.lexsort((to_best, *losses[::-1], self.violation, to_best == 0))[..., 0]
         index = (*xp.indices(best.shape), best)
         return self._map(lambda leaf: leaf[index])
 
     def pooled(self) -> Self:
         """Merge the axes of instances and seeds into one, as for a summary over all runs."""
-        axes = self.best_fitness.ndim
-        return self._map(lambda leaf: leaf.reshape(-1, *leaf.shape[axes:]))
+        return self._map(lambda leaf: leaf.reshape(-1, *leaf.shape[self.status.ndim :]))
 
     def summary(self) -> Summary:
         """Return statistics over the seeds of each instance."""
+        fitness_rules.require_one(self.sense, "summary")
         worst = fitness_rules.worst(self.best_fitness.dtype, self.sense)
         fitness = np.where(self.feasible, self.best_fitness, worst)
         fields = fitness, self.success, self.evaluations, self.evaluations_to_best
@@ -141,22 +174,24 @@ class Result(Pytree, tag="result"):
 
     def to_columns(self) -> dict[str, Any]:
         """Return the columns of `to_dataframe` as a dictionary, without pandas."""
-        shape = np.shape(self.best_fitness)
+        shape = np.shape(self.status)
         columns: dict[str, Any] = {}
         if len(shape) > 1:
             columns["instance"] = np.arange(np.prod(shape)) // shape[-1]
         if self.seed is not None:
             columns["seed"] = np.ravel(self.seed)
         columns |= {name: np.ravel(getattr(self, name)) for name in _COLUMNS}
+        if isinstance(self.sense, tuple):
+            columns["best_fitness"] = list(np.reshape(self.best_fitness, (-1, len(self.sense))))
+        if self.recommended_bits is not None:
+            recommended = np.reshape(self.recommended_bits, (-1, self.best_bits.shape[-1]))
+            columns["recommended_bits"] = [bit_string(row) for row in recommended]
+            for name in "recommended_fitness", "recommended_error":
+                columns[name] = np.ravel(getattr(self, name))
         columns["status"] = [Status(value).name for value in np.ravel(self.status)]
         rows = np.reshape(self.best_bits, (-1, self.best_bits.shape[-1]))
         columns["best_bits"] = [bit_string(row) for row in rows]
-        if self._encoding is None:
-            return columns
-        points = list(self._encoding.decode(rows))
-        names = [name for name in self._encoding.variables if self._encoding._is_named]
-        own = {name: [point[name] for point in points] for name in names if name not in columns}
-        return columns | {"best_point": points} | own
+        return columns if self._encoding is None else self._with_points(columns, "best_point", rows)
 
     def save(self, path: saved_format.Destination) -> None:
         """Write it to one file, which `jaxeda.load` reads. An old file is replaced in one step."""
@@ -165,19 +200,53 @@ class Result(Pytree, tag="result"):
     def __repr__(self) -> str:
         if not self._has_values():
             return super().__repr__()
-        title, rows = _describe(self)
+        title, rows = describe(self._map(np.asarray), Status)
         return "\n".join([title, *(f"  {name:<14}{text}" for name, text in rows.items())])
 
     def _repr_html_(self) -> str | None:
         if not self._has_values():
             return None
-        title, rows = _describe(self)
+        title, rows = describe(self._map(np.asarray), Status)
         cell = '<{0} style="text-align: left; overflow-wrap: anywhere">{1}</{0}>'.format
         body = "".join(
             f"<tr>{cell('th', name)}{cell('td', html.escape(text))}</tr>"
             for name, text in rows.items()
         )
         return f"<table><caption>{title}</caption>{body}</table>"
+
+    def _points(self, bits: Any) -> Any:
+        if self._encoding is not None:
+            return self._encoding.decode(bits)
+        if self._labels is None:
+            return bits
+        if np.ndim(bits) > 1:
+            return list(map(self._points, np.asarray(bits)))
+        return dict(zip(self._labels, bits.tolist(), strict=True))
+
+    def _with_points(self, columns: dict[Any, Any], title: str, bits: Any) -> dict[Any, Any]:
+        """Add a column of the points, and one for each named variable whose name is free."""
+        points, is_named = list(self._points(bits)), self._encoding and self._encoding._is_named
+        names = (
+            [name for name in self._encoding.variables if name not in columns] if is_named else []
+        )
+        return columns | {title: points} | {name: [p[name] for p in points] for name in names}
+
+    def _answers(self, read: Callable[[Any], Any], as_frame: bool) -> Any:
+        """Apply `read` to the archives of each instance, and decode its points."""
+        if self.status.ndim > 1:
+            instances = (self._map(operator.itemgetter(i)) for i in range(len(self.status)))
+            return [each._answers(read, as_frame) for each in instances]
+        bits, fitness = read(self.archive)
+        if not as_frame:
+            return bits if self._encoding is None else self._points(bits), fitness
+        each = (
+            {f"fitness_{i}": x for i, x in enumerate(fitness.T)}
+            if fitness.ndim > 1
+            else {"fitness": fitness}
+        )
+        return extras.require("pandas", "as_frame").DataFrame(
+            self._with_points(each, "point", bits)
+        )
 
     def _map(self, function: Callable[[Any], Any]) -> Self:
         """As `jax.tree.map`, keeping the fields that are the host's."""
@@ -210,43 +279,3 @@ def load(path: saved_format.Destination) -> Result:
     """Read a saved result, with NumPy arrays. A checkpoint gives its job's result so far."""
     result = saved_format.read(path)["result"]
     return result.replace(_encoding=result._encoding and Encoding._from_saved(result._encoding))
-
-
-def bit_string(bits: Any) -> str:
-    """Write zeros and ones `[num_bits]` as text, the first bit leftmost."""
-    return "".join(map(str, np.asarray(bits).tolist()))
-
-
-def _one_line(point: Any) -> str:
-    return str(point if isinstance(point, dict) else point.tolist())
-
-
-def _describe(result: Result) -> tuple[str, dict[str, str]]:
-    """Return a title, and a few named lines."""
-    result = result._map(np.asarray)
-    shape, best = result.best_fitness.shape, result.best_run()
-    runs = " x ".join(map(str, shape)) + " runs" if result.best_fitness.size > 1 else "1 run"
-    rows = {
-        "best fitness": np.array2string(
-            np.asarray(best.best_fitness), threshold=8, max_line_width=1000
-        )
-    }
-    if len(shape) < 2:
-        bits = bit_string(best.best_bits)
-        name, text = (
-            ("bits", bits) if best._encoding is None else ("point", _one_line(best.best_point))
-        )
-        rows[f"best {name}"] = text if len(text) <= 200 else text[:200] + "..."
-    if result.violation.any():
-        rows["feasible"] = f"{result.feasible.sum()} of {result.feasible.size}"
-    if result.has_target.any():
-        rows["success"] = f"{result.success.sum()} of {result.has_target.sum()}"
-    if result.capped.any():
-        rows["capped"] = f"{result.capped.sum()} reached a limit on the model's size"
-    rows["evaluations"] = f"{result.evaluations.mean():,.0f} a run"
-    counts = [(np.sum(result.status == status), status.name) for status in Status]
-    rows["status"] = ", ".join(f"{n} {name}" for n, name in counts if n)
-    if result._remark:
-        rows["note"] = result._remark
-    by = f" with {result.algorithm}" if result.algorithm else ""
-    return f"Result of {runs}, {result.sense}imising {result.best_bits.shape[-1]} bits{by}", rows

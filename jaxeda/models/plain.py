@@ -73,7 +73,7 @@ class PlainModel(Model):
         data = data.filled()
         available = {
             "weights": weights.astype(jnp.float32) if data.weights is None else data.weights,
-            "fitness": data.score and data.score.fitness,
+            "fitness": data.score and data.score.values,
             "sense": data.score.sense if data.score else "max",
             "params": data.previous,
         }

@@ -16,8 +16,8 @@ Results = Result | Mapping[str, Result]
 def convergence(results: Results, ax: Any = None, *, band: tuple[float, float] = (0.1, 0.9)) -> Any:
     """Plot the median best fitness over the runs against evaluations, with a `band` of quantiles.
 
-    `results`, one or several by name, need a `history`. A run counts as the worst until it is
-    feasible.
+    `results` are one, several by name, or the table of `compare`, and need a `history`. A run
+    counts as the worst until it is feasible.
     """
     ax = or_new(ax)
     for label, result in _named(results):
@@ -41,6 +41,15 @@ def convergence(results: Results, ax: Any = None, *, band: tuple[float, float] =
         )
     ax.xaxis.set_major_formatter(extras.require("matplotlib.ticker", "A plot").EngFormatter(sep=""))
     return _finish(ax, xlabel="evaluations", ylabel="best fitness")
+
+
+def front(results: Results, ax: Any = None, *, objectives: tuple[int, int] = (0, 1)) -> Any:
+    """Plot the Pareto front of one result, or of several by name, in two of its `objectives`."""
+    ax = or_new(ax)
+    for label, result in _named(results):
+        ax.plot(*result.front()[1].T[list(objectives)], "o", label=label, markersize=4, alpha=0.8)
+    x, y = (f"objective {index} ({result.sense[index]})" for index in objectives)
+    return _finish(ax, xlabel=x, ylabel=y)
 
 
 def runtime_distribution(results: Results, ax: Any = None) -> Any:
@@ -77,6 +86,8 @@ def scaling(table: Any, ax: Any = None) -> Any:
 
 
 def _named(results: Results) -> list[tuple[str | None, Result]]:
+    if hasattr(results, "columns"):
+        results = _results_in(results)
     named: Mapping[Any, Any] = results if isinstance(results, Mapping) else {None: results}
     if not all(isinstance(result, Result) for result in named.values()):
         raise TypeError("Expected a Result, or a dictionary of them by name.")
@@ -110,3 +121,14 @@ def _finish(ax: Any, **properties: Any) -> Any:
     if ax.get_legend_handles_labels()[0]:
         ax.legend()
     return ax
+
+
+def _results_in(table: Any) -> dict[str, Result]:
+    """Name the rows of a comparison by what tells them apart."""
+    if "result" not in table:
+        raise ValueError("The table holds no results: compare with history=True.")
+    names = [
+        name for name in ("problem", "num_bits", "population_size") if table[name].nunique() > 1
+    ]
+    labels = table[["algorithm", *names]].astype(object).to_numpy().tolist()
+    return {", ".join(map(str, label)): r for label, r in zip(labels, table["result"], strict=True)}

@@ -27,7 +27,7 @@ class Problem(Pytree):
 
     Attributes:
         num_bits: the length of a point.
-        sense: "max" or "min".
+        sense: "max" or "min", or a tuple of them for several objectives.
         optimum: the best value if `has_optimum`, else zero. Its dtype is that of the fitness.
         has_optimum: whether the best value is known.
         tolerance: how far short of a target still counts as reaching it. Where weights are summed
@@ -39,7 +39,7 @@ class Problem(Pytree):
 
     _: KW_ONLY
     num_bits: int = static()
-    sense: Sense = static()
+    sense: Any = static()
     optimum: Array
     has_optimum: Array
     tolerance: Array
@@ -71,9 +71,9 @@ class Problem(Pytree):
         A stack takes `[instances, ..., num_bits]`, or one point `[num_bits]` for all instances.
         A noisy problem needs a `key`. One with an `encoding` takes its points too.
         """
-        if self.noisy and key is None:
+        if self.noisy and key is None and not self.host_objectives:
             raise TypeError("This problem is noisy: call evaluate(bits, key).")
-        return self._score_bits(bits, key).fitness
+        return self._score_bits(bits, key).values
 
     def violation(self, bits: Any) -> Array:
         """As `evaluate`, giving how far each point is from feasible, in float32: 0 if it is."""
@@ -134,6 +134,7 @@ class Problem(Pytree):
         """Return the same objective, to be optimised in the given direction; None keeps it."""
         if sense is None or fitness_rules.check_sense(sense) == self.sense:
             return self
+        fitness_rules.require_one(self.sense, "with_sense")
         return self.replace(sense=sense).without_optimum()
 
     def working_bytes(self, size: int) -> int:
@@ -251,8 +252,11 @@ def common_fields(
     num_bits: Any, sense: Sense, dtype: Any, optimum: Any = None, tolerance: Any = 0
 ) -> dict[str, Any]:
     """Validate the fields that all problems have, and return them as keywords."""
-    sense, dtype = fitness_rules.check_sense(sense), fitness_rules.check_dtype(dtype)
-    value, known = fitness_rules.convert("optimum", 0 if optimum is None else optimum, dtype, sense)
+    sense, dtype = fitness_rules.check_senses(sense), fitness_rules.check_dtype(dtype)
+    if optimum is not None:
+        fitness_rules.require_one(sense, "An optimum")
+    first = fitness_rules.each_sense(sense)[0]
+    value, known = fitness_rules.convert("optimum", 0 if optimum is None else optimum, dtype, first)
     tolerance = checks.rate("tolerance", tolerance)
     if np.ndim(value) or np.ndim(tolerance):
         raise ValueError("optimum and tolerance must be single numbers.")

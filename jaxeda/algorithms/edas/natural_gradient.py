@@ -13,6 +13,7 @@ from jaxeda._core.lockstep import choose
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
 from jaxeda.algorithms.base import Algorithm
+from jaxeda.algorithms.operators.pareto import ranking
 from jaxeda.algorithms.state import Record, State
 from jaxeda.bits import Packed, bernoulli, overlay, unpack
 from jaxeda.bits.scored import Scored
@@ -116,5 +117,5 @@ def rank_weights(score: Score) -> Array:
     size = len(score.valid)
     by_rank = np.maximum(0, np.log(size / 2 + 1) - np.log(np.arange(1, size + 1)))
     by_rank = np.round(_UNITS * by_rank / by_rank.sum()).astype(np.int32)
-    order = jnp.lexsort([~key for key in reversed(score.keys())])
+    order = jnp.lexsort([~key for key in reversed(ranking(score))])
     return jnp.where(score.informative, jnp.zeros(size, jnp.int32).at[order].set(by_rank), 0)

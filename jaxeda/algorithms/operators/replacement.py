@@ -2,15 +2,15 @@
 
 import abc
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxeda._core import checks
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import exceeds
+from jaxeda.algorithms.operators.pareto import ranking
 from jaxeda.algorithms.operators.selection import Pool
-from jaxeda.bits import concatenate, count_ones, materialise, random_words, transpose
+from jaxeda.bits import count_ones, materialise, random_words, transpose
 from jaxeda.bits.packed import gather
 from jaxeda.bits.scored import Scored
 
@@ -53,7 +53,7 @@ class Elitist(Replacement):
         return num_selected
 
     def merge(self, key: Array, offspring: Scored, survivors: Scored) -> Scored:
-        return _joined(offspring, survivors)
+        return offspring.joined(survivors)
 
 
 class RestrictedTournament(Replacement):
@@ -75,9 +75,9 @@ class RestrictedTournament(Replacement):
         return population_size
 
     def merge(self, key: Array, offspring: Scored, survivors: Scored) -> Scored:
-        size, everyone = offspring.points.size, _joined(offspring, survivors)
+        size, everyone = offspring.points.size, offspring.joined(survivors)
         window = self.window or max(1, min(offspring.points.num_bits, size // 20))
-        rows, keys = transpose(everyone.points), everyone.score.keys()
+        rows, keys = transpose(everyone.points), ranking(everyone.score)
         newcomers, is_real = jnp.arange(size, dtype=jnp.int32), everyone.score.informative
         is_taken = survivors.score.informative  # Elsewhere the newcomer of that place moves in.
 
@@ -99,8 +99,3 @@ class RestrictedTournament(Replacement):
         rounds = jnp.minimum(jnp.arange(size + -size % _ROUNDS, dtype=jnp.int32), size - 1)
         members = jnp.where(is_taken, size + newcomers, newcomers)
         return everyone.take(lax.scan(enter, members, rounds.reshape(_ROUNDS, -1))[0])
-
-
-def _joined(first: Scored, second: Scored) -> Scored:
-    scores = jax.tree.map(jnp.append, first.score, second.score)
-    return Scored(concatenate(first.points, second.points), scores)

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxeda._core import checks
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import exceeds, leaders, marked_indices
+from jaxeda.algorithms.operators.pareto import ranking
 from jaxeda.bits import find_duplicates, largest, random_words
 from jaxeda.bits.scored import Scored
 
@@ -21,12 +22,12 @@ class Pool:
         scored: the points.
         occupied: how many of them, from the first, can be real: at first there are no survivors.
         count: how many are informative.
-        keys: their ranking, as in `Score.keys`. If `distinct`, repeats of an earlier point rank
+        keys: their ranking, as in `pareto.ranking`. If `distinct`, repeats of an earlier point rank
             just above the points that are not informative.
     """
 
     def __init__(self, scored: Scored, distinct: bool, occupied: Array) -> None:
-        self.scored, self.keys, real = scored, scored.score.keys(), scored.score.informative
+        self.scored, self.keys, real = scored, ranking(scored.score), scored.score.informative
         self.occupied, self.count = occupied, real.sum(dtype=jnp.int32)
         if distinct:
             self.keys.insert(0, real & ~find_duplicates(scored.points, real))

@@ -11,6 +11,7 @@ from jaxeda._core import checks
 from jaxeda._core.lockstep import choose, when
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
+from jaxeda.algorithms.search import directions
 from jaxeda.algorithms.search.moves import count_moves, first_move, moved
 from jaxeda.algorithms.search.pyramid import Pyramid
 from jaxeda.algorithms.search.sequential import IDLE, STARTS, Cursor, Phased
@@ -63,7 +64,9 @@ class GOMEA(Phased):
     member that differs there, keeping what is no worse. Those that improved join the next level.
     `state.params` is the lowest level's `Linkage`.
 
-    On an `Encoding`, its sets hold whole variables, and its local search is `HillClimber`'s.
+    On an `Encoding`, its sets hold whole variables, and its local search is `HillClimber`'s. With
+    several objectives it follows Luong, La Poutré and Bosman (2014): some climbers work at one
+    objective or at a weighting, and the others accept what the front so far does not dominate.
 
     Args:
         num_climbers: the points that rise together, after generations of 1, 2, 4 and so on. More
@@ -119,9 +122,14 @@ class GOMEA(Phased):
         cursor, ascent, n = state.memory, state.memory.search, len(state.best_bits)
         climbers, ended = ascent.climbers, cursor.phase
 
-        # The very first climber flips bits until none helps.
-        is_alone = (state.generations == 1) & (self.ask_size is None)
-        flips = (ended == ARRIVING) | ((ended == FLIPPING) & is_alone & climbers.improved.any())
+        # The very first climber flips bits until none helps, and so do all that have a direction.
+        if climbers.score.others is None:
+            again = climbers.improved & (state.generations == 1) & (self.ask_size is None)
+        else:
+            again = climbers.improved & directions.are_directed(climbers.score)
+            repeats = (ended == FLIPPING) & again.any() & (self.ask_size is None)
+            climbers = climbers.replace(present=again | ~repeats)
+        flips = (ended == ARRIVING) | ((ended == FLIPPING) & again.any())
         # After local search all join the lowest level, and after mixing the improved join the next.
         rises = (ended >= FLIPPING) & ~flips
         above = jnp.where(ended == MIXING, ascent.level + 1, 0)
@@ -178,11 +186,16 @@ class GOMEA(Phased):
 
     def update(self, key: Array, state: State, batch: Scored) -> Cursor:
         cursor, climbers = state.memory, state.memory.search.climbers
-        keeps = cursor.marked & batch.score.informative & ~climbers.score.beats(batch.score)
+        old, new, record = climbers.score, batch.score, state.record
+        accepts, improves = ~old.beats(new), new.beats(old)
+        if new.others is not None:
+            front = record.archive.members.score
+            accepts, improves = directions.judged(old, new, front, record.generations)
+        keeps = cursor.marked & new.informative & accepts
         climbers = climbers.replace(
             rows=jnp.where(keeps[:, None], to_rows(batch.points), climbers.rows),
             score=choose(keeps, batch.score, climbers.score),
-            improved=climbers.improved | batch.score.beats(climbers.score),
+            improved=climbers.improved | (keeps & improves),
         )
         return cursor.replace(
             index=cursor.index + 1, search=cursor.search.replace(climbers=climbers)
@@ -195,6 +208,12 @@ class GOMEA(Phased):
         count = self.ask_size or 1 << jnp.minimum(state.generations - 1, 30)
         is_given = (places == 0) & (state.generations == 1) & best.informative
         random = state.record.random_points(key, len(places))
+        if best.others is not None:
+            unknown = Scored(random, state.record.no_scores(len(places)))
+            new = directions.newcomers(
+                key, state.record.archive.members, unknown, state.generations
+            )
+            return Climbers(to_rows(new.points), new.score, places >= 0, places >= 0)
         bits = jnp.where(is_given[:, None], state.best_bits, unpack(random))
         present = places < count
         return Climbers(pack_last_axis(bits), best.only(is_given), present, present)

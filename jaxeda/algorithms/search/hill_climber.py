@@ -49,7 +49,7 @@ class HillClimber(Phased):
     True
     """
 
-    _is_exact = True
+    _is_exact = _needs_one_objective = True
 
     def ask_rows(self, num_bits: int) -> int:
         return self.ask_size or 1

@@ -39,7 +39,11 @@ class Portfolio(Sequential):
 
     @abc.abstractmethod
     def members(
-        self, num_bits: int, constrained: bool, variables: Variables | None = None
+        self,
+        num_bits: int,
+        constrained: bool,
+        variables: Variables | None = None,
+        sense: Any = "max",
     ) -> Sequence[Sequential]:
         """Return the members, each at the width that suits it."""
 
@@ -101,7 +105,10 @@ class Portfolio(Sequential):
 
     def _members_of(self, record: Record) -> Sequence[Sequential]:
         return self.members(
-            len(record.best_bits), record.best.violation is not None, record.variables
+            len(record.best_bits),
+            record.best.violation is not None,
+            record.variables,
+            record.best.sense,
         )
 
     def _in_turn(

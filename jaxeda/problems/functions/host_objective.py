@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from jaxeda._core import checks, fitness_rules
-from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.score import total_violation
 from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.functions.journal import Journal, Supervisor
@@ -33,7 +32,7 @@ class HostObjective:
     executor: futures.Executor | None
     cache: dict[bytes, Any] | None
     dtype: np.dtype
-    sense: Sense
+    sense: Any
     encoding: Encoding | None = None
     supervisor: Supervisor | None = None
     _best: float | None = None  # As it was returned; NaN once rounding has been warned of.
@@ -44,7 +43,8 @@ class HostObjective:
 
         All have, unless the job has stopped.
         """
-        fitness, known = np.zeros(len(rows), self.dtype), np.zeros(len(rows), bool)
+        fitness = np.zeros((len(rows), *fitness_rules.value_shape(self.sense)), self.dtype)
+        known = np.zeros(len(rows), bool)
         violation, values = np.full(len(rows), np.inf, np.float32), [_MISSING] * len(rows)
         with self._lock:
             with self._supervised():
@@ -61,7 +61,7 @@ class HostObjective:
     def to_arrays(self, entries: Sequence[tuple[bytes, Any]]) -> tuple[np.ndarray, np.ndarray]:
         """Return points, as rows of bytes, and their values, to save."""
         points = np.array([np.frombuffer(point, np.uint8) for point, _ in entries], np.uint8)
-        return points, self._convert([value for _, value in entries])
+        return points, self._convert([value for _, value in entries]) if entries else np.zeros(0)
 
     @contextlib.contextmanager
     def _supervised(self) -> Iterator[None]:
@@ -101,7 +101,8 @@ class HostObjective:
         fitness, valid = fitness_rules.convert(name, values, self.dtype, self.sense)
         if not (fitness_rules.is_float(self.dtype) or valid.all()):
             raise ValueError(f"The objective gave NaN or infinity, which {self.dtype} cannot hold.")
-        _check_count("The objective", fitness.shape, fitness.shape, count or len(values))
+        counted = fitness.shape[:-1] if isinstance(self.sense, tuple) else fitness.shape
+        _check_count("The objective", counted, fitness.shape, count or len(values))
         return fitness
 
     def _fill(self, values: list[Any], rows: np.ndarray) -> None:
@@ -177,7 +178,11 @@ class HostObjective:
 
     def _watch_rounding(self, values: list[Any]) -> None:
         """Warn, once, if the dtype cannot tell the best value from another."""
-        if not fitness_rules.is_float(self.dtype) or self._best != self._best:
+        if (
+            not fitness_rules.is_float(self.dtype)
+            or self._best != self._best
+            or isinstance(self.sense, tuple)
+        ):
             return
         exact = np.array([*values, values[0] if self._best is None else self._best], np.float64)
         if not len(exact := exact[np.isfinite(exact)]):

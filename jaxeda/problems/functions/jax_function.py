@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks, fitness_rules
-from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.pytree import static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, materialise
@@ -51,7 +50,7 @@ class JaxFunction(Problem, tag="JaxFunction"):
 def from_function(
     f: Callable[..., Any],
     num_bits: int | Encoding,
-    sense: Sense = "max",
+    sense: Any = "max",
     args: tuple[Any, ...] = (),
     optimum: float | None = None,
     noisy: bool = False,
@@ -68,11 +67,11 @@ def from_function(
     Args:
         f: maps one int32 vector `[num_bits]` of zeros and ones to a real or boolean scalar.
         num_bits: the length of that vector; or an `Encoding`, whose points `f` then gets.
-        sense: "max" or "min".
+        sense: "max" or "min"; or a tuple of 2 to 4, if `f` gives so many objectives.
         args: arrays, or pytrees of them, passed after `x`. They are the problem's leaves.
         optimum: the best value, if known. Runs stop on reaching it.
         noisy: call `f(key, x, *args)`, with a new key for every evaluation. `best_fitness` is then
-            the luckiest single value.
+            the luckiest single value; see `recommend` in `run`.
         tolerance: for float fitness, how far short of a target still counts as reaching it.
         violation, repair: as in `constrain`; they get `args` too.
 
@@ -83,12 +82,15 @@ def from_function(
     check_function("The objective", f)
     args, noisy = check_args(args), checks.switch("noisy", noisy)
     seed = jax.ShapeDtypeStruct((2,), np.uint32)
-    space = space_fields(num_bits)
+    space, shape = (
+        space_fields(num_bits),
+        fitness_rules.value_shape(fitness_rules.check_senses(sense)),
+    )
     point = jax.ShapeDtypeStruct((space["num_bits"],), np.int32)
 
     def fitness(seed: Array, x: Array, args: tuple[Any, ...]) -> Array:
         x = decoded(space.get("encoding"), x)
-        return _scalar_fitness(f(_key_from(seed), x, *args) if noisy else f(x, *args))
+        return _as_fitness(f(_key_from(seed), x, *args) if noisy else f(x, *args), shape)
 
     objective = Traced.of("the objective", fitness, seed, point, args)
     fields = common_fields(num_bits, sense, objective.dtype, optimum, tolerance)
@@ -102,11 +104,13 @@ def _key_from(seed: Array) -> Array:
     return jax.random.wrap_key_data(seed, impl="threefry2x32")
 
 
-def _scalar_fitness(value: Any) -> Array:
-    """Return what the objective gave as a scalar in a fitness dtype."""
+def _as_fitness(value: Any, shape: tuple[int, ...]) -> Array:
+    """Return what the objective gave in a fitness dtype: a scalar, or a vector of this `shape`."""
+    if shape and jnp.shape(value := jnp.asarray(value)) != shape:
+        raise TypeError(f"The objective must return {shape[0]} numbers, got shape {value.shape}.")
     if not isinstance(value, Array | np.ndarray | np.generic | int | float):
         raise TypeError(f"The objective must return one number, but it returned {value!r}.")
-    if np.ndim(value):
+    if np.shape(value) != shape:
         raise TypeError(
             "The objective must return one number, "
             f"but it returned an array of shape {np.shape(value)}."

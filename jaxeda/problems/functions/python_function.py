@@ -11,8 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda._core import checks
-from jaxeda._core.fitness_rules import Sense
+from jaxeda._core import checks, fitness_rules
 from jaxeda._core.pytree import carried, static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, pack, unpack
@@ -34,6 +33,11 @@ class PythonFunction(Problem, tag="PythonFunction"):
     owner: Sequence[HostObjective] = carried()  # Keeps them alive.
     measures: bool = static()
     repairs: bool = static()
+    is_noisy: bool = static()
+
+    @property
+    def noisy(self) -> bool:
+        return self.is_noisy
 
     @property
     def constrained(self) -> bool:
@@ -45,10 +49,14 @@ class PythonFunction(Problem, tag="PythonFunction"):
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
         dtype, repairs, size = self.dtype, self.repairs, (points.size,)
+        each = fitness_rules.value_shape(self.sense)
 
         def call(handles: Any, bits: Any, counted: Any) -> tuple[np.ndarray, ...]:
             handles, bits, counted = np.asarray(handles), np.array(bits), np.asarray(counted)
-            fitness, violation = np.zeros(counted.shape, dtype), np.zeros(counted.shape, np.float32)
+            fitness, violation = (
+                np.zeros(counted.shape + each, dtype),
+                np.zeros(counted.shape, np.float32),
+            )
             known = np.zeros(counted.shape, bool)
             for handle in np.unique(handles):
                 if (own := counted & (handles == handle)[..., None]).any():
@@ -59,7 +67,7 @@ class PythonFunction(Problem, tag="PythonFunction"):
 
         bits, shape = unpack(points), jax.ShapeDtypeStruct
         results = (
-            shape((*size, dtype.itemsize), np.uint8),
+            shape((*size, *each, dtype.itemsize), np.uint8),
             shape(size, np.float32),
             shape(size, bool),
         )
@@ -67,7 +75,7 @@ class PythonFunction(Problem, tag="PythonFunction"):
         raw, violation, known, *repaired = jax.pure_callback(
             call, (*results, bits)[: 3 + repairs], *arguments, vmap_method="broadcast_all"
         )
-        fitness = lax.bitcast_convert_type(raw, dtype).reshape(size)
+        fitness = lax.bitcast_convert_type(raw, dtype).reshape(size + each)
         score = Score.of(fitness, self.sense, violation if self.measures else None).only(known)
         return Scored(pack(repaired[0]) if repairs else points, score)
 
@@ -83,7 +91,7 @@ class PythonFunction(Problem, tag="PythonFunction"):
 def from_python(
     f: Callable[..., Any],
     num_bits: int | Encoding,
-    sense: Sense = "max",
+    sense: Any = "max",
     batched: bool = False,
     optimum: float | None = None,
     dtype: Any = jnp.float32,
@@ -110,8 +118,7 @@ def from_python(
         executor: from `concurrent.futures`, to spread the calls of `f` over threads or processes.
         cache: remember every value for as long as the problem lives, so that `f` sees no point
             twice. A remembered value still counts as an evaluation. A checkpoint saves them too.
-        noisy: whether `f` gives other values for the same point. A run on a small `Encoding` then
-            goes on after it has seen every point.
+        noisy: whether `f` gives other values for the same point; see `recommend` in `run`.
 
     >>> from_python(lambda x: 2.5 if x[0] else -1, 2).evaluate([[1, 0], [0, 1]]).tolist()
     [2.5, -1.0]
@@ -123,6 +130,10 @@ def from_python(
     if executor is not None and not hasattr(executor, "map"):
         raise TypeError(f"executor must be one from concurrent.futures, got {executor!r}.")
     fields = common_fields(num_bits, sense, dtype, optimum, tolerance)
+    if (noisy := checks.switch("noisy", noisy)) and cache:
+        raise ValueError(
+            "A noisy objective cannot have a cache: each evaluation must be a new one."
+        )
     handle = next(_HANDLES)
     _OBJECTIVES[handle] = objective = HostObjective(
         f,
@@ -132,12 +143,12 @@ def from_python(
         executor=executor,
         cache={} if checks.switch("cache", cache) else None,
         dtype=fields["optimum"].dtype,
-        sense=sense,
+        sense=fields["sense"],
         encoding=fields.get("encoding"),
     )
     measures, repairs = violation is not None, repair is not None
-    problem = PythonFunction(jnp.int32(handle), [objective], measures, repairs, **fields)
-    return problem._unlisted() if checks.switch("noisy", noisy) or repairs else problem
+    problem = PythonFunction(jnp.int32(handle), [objective], measures, repairs, noisy, **fields)
+    return problem._unlisted() if noisy or repairs else problem
 
 
 def from_ioh(problem: Any) -> Problem:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda._core import checks
+from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
 from jaxeda.bits import Packed
 from jaxeda.bits.counting import sum_blocks
@@ -105,6 +105,7 @@ def potts(
     if dtype.kind == "f":
         reach = float(peaks.sum())
         rounding = Rounding.of(dtype, reach, len(tables), reach if optimum is None else optimum)
+    sense = fitness_rules.check_sense(sense)
     common = common_fields(Encoding.categorical(*fields.shape), sense, dtype, optimum)
     ends = jnp.asarray(np.concatenate([pairs, own]).astype(np.int32))
     return Potts(ends, jnp.asarray(tables.astype(dtype)), **common)._rounded(rounding, tolerance)

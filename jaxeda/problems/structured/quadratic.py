@@ -332,4 +332,5 @@ def _pairs(graph: Graph, undirected: bool) -> Terms | Array:
 
 
 def _fields(graph: Graph, sense: Sense, dtype: Any, optimum: Any) -> dict[str, Any]:
+    fitness_rules.check_sense(sense)
     return common_fields(graph.num_nodes, sense, dtype, optimum) | {"labels": graph.labels}

@@ -1,0 +1,44 @@
+"""Reading more than one answer out of the runs' archives, on the host."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxeda._core.pytree import Pytree
+
+
+class Kept(Pytree, tag="kept"):
+    """A run's archive: int8 `bits` `[..., room, n]`, their `fitness`, and the places `used`."""
+
+    bits: Any
+    fitness: Any
+    used: Any
+
+    def best(self, sense: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the best distinct points of all its runs, best first, and their fitness."""
+        bits, fitness = self._in_use()
+        order = np.argsort(_losses(fitness, sense), kind="stable")
+        order = order[np.sort(np.unique(np.packbits(bits[order], 1), True, axis=0)[1])][:count]
+        return bits[order], fitness[order]
+
+    def front(self, senses: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Return a point for each vector that none of any run dominates, in order."""
+        bits, fitness = self._in_use()
+        losses = np.stack(
+            [_losses(x, sense) for x, sense in zip(fitness.T, senses, strict=True)], 1
+        )
+        left, front = np.unique(losses, True, axis=0)[1], []
+        while len(left):  # The first in that order is dominated by none.
+            front.append(left[0])
+            left = left[(losses[left] < losses[left[0]]).any(1)]
+        return bits[front], fitness[front]
+
+    def _in_use(self) -> tuple[np.ndarray, np.ndarray]:
+        used = np.asarray(self.used)
+        return np.asarray(self.bits)[used].astype(np.int32), np.asarray(self.fitness)[used]
+
+
+def _losses(fitness: np.ndarray, sense: str) -> np.ndarray:
+    """Return ranks, the best the lowest."""
+    ranks = np.unique(fitness, return_inverse=True)[1]
+    return -ranks if sense == "max" else ranks

@@ -1,0 +1,53 @@
+"""A result in a few lines."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxeda._core import fitness_rules
+
+
+def bit_string(bits: Any) -> str:
+    """Write zeros and ones `[num_bits]` as text, the first bit leftmost."""
+    return "".join(map(str, np.asarray(bits).tolist()))
+
+
+def describe(result: Any, statuses: Any) -> tuple[str, dict[str, str]]:
+    """Return a title and named lines, for a `Result` of NumPy arrays."""
+    shape, best, rows = result.status.shape, result.best_run(), {}
+    kind = "bits" if result._encoding is None else "point"
+
+    def numbers(values: Any) -> str:
+        return " ".join(np.array2string(np.asarray(values), threshold=8).split())
+
+    def point(bits: Any) -> str:
+        value = bit_string(bits) if kind == "bits" else result._encoding.decode(bits)
+        text = str(value.tolist() if isinstance(value, np.ndarray) else value)
+        return text if len(text) <= 200 else text[:200] + "..."
+
+    if is_noisy := result.recommended_bits is not None:
+        rows["recommended"] = (
+            f"{numbers(best.recommended_fitness)} ± {numbers(best.recommended_error)}"
+        )
+        if len(shape) < 2:
+            rows[f"at the {kind}"] = point(best.recommended_bits)
+    if isinstance(result.sense, tuple) and len(shape) < 2:
+        rows["front"] = f"{len(result.archive.front(result.sense)[0])} points"
+    rows["luckiest" if is_noisy else "best fitness"] = numbers(best.best_fitness)
+    if len(shape) < 2 and not is_noisy:
+        rows[f"best {kind}"] = point(best.best_bits)
+    if result.violation.any():
+        rows["feasible"] = f"{result.feasible.sum()} of {result.feasible.size}"
+    if result.has_target.any():
+        rows["success"] = f"{result.success.sum()} of {result.has_target.sum()}"
+    if result.capped.any():
+        rows["capped"] = f"{result.capped.sum()} reached a limit on the model's size"
+    rows["evaluations"] = f"{result.evaluations.mean():,.0f} a run"
+    counts = [(np.sum(result.status == status), status.name) for status in statuses]
+    rows["status"] = ", ".join(f"{n} {name}" for n, name in counts if n)
+    if result._remark:
+        rows["note"] = result._remark
+    runs = " x ".join(map(str, shape)) + " runs" if result.status.size > 1 else "1 run"
+    aim = " and ".join(f"{sense}imising" for sense in fitness_rules.each_sense(result.sense))
+    by = f" with {result.algorithm}" if result.algorithm else ""
+    return f"Result of {runs}, {aim} {result.best_bits.shape[-1]} bits{by}", rows

@@ -1,0 +1,229 @@
+"""More than one answer: the best k, a recommendation under noise, and Pareto fronts."""
+
+import json
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxeda
+from jaxeda import Encoding, Status, bits, cli, plots, problems
+from jaxeda._core.score import Score
+from jaxeda.algorithms.archive import Archive
+from jaxeda.algorithms.operators import pareto
+from jaxeda.bits.scored import Scored
+from tests import reference
+
+TABLE = np.random.default_rng(0).permutation(2**10)
+EVERYONE = reference.all_points(10)
+
+
+def undominated(gains):
+    """Mark the rows that no other dominates, when more is better."""
+    no_worse = (gains[:, None] >= gains).all(2)
+    return ~(no_worse & ~no_worse.T).any(0)
+
+
+@pytest.mark.parametrize("algorithm", [jaxeda.UMDA(population_size=150), jaxeda.GOMEA()], ids=type)
+def test_top_is_the_best_distinct_feasible_points_evaluated(algorithm, tmp_path):
+    seen = []
+
+    def f(x):
+        seen.append(reference.point_index(x))
+        return np.nan if seen[-1] % 7 == 0 else TABLE[seen[-1]]
+
+    problem = problems.from_python(f, 10, "min", violation=lambda x: x.sum() - 6)
+    options = {"seeds": 2, "keep_best": 9, "checkpoint": tmp_path / "job", "checkpoint_tag": "1"}
+    for budget in (301, 1200):
+        result = jaxeda.solve(problem, algorithm, max_evaluations=budget, **options)
+    good = [i for i in set(seen) if i % 7 and EVERYONE[i].sum() <= 6]
+    points, fitness = result.top(9)
+    assert (
+        fitness.tolist() == sorted(TABLE[good])[:9] == TABLE[reference.point_index(points)].tolist()
+    )
+    assert (
+        jaxeda.load(tmp_path / "job").top(3, as_frame=True).fitness.tolist() == fitness[:3].tolist()
+    )
+    with pytest.raises(ValueError, match="keep_best limits, must be at most 9"):
+        result.top(10)
+
+
+def test_the_command_lists_the_best(capsys):
+    assert (
+        cli.main(
+            [
+                "solve",
+                "onemax:6",
+                "--algorithm",
+                "umda",
+                "--keep-best",
+                "7",
+                "--json",
+                "--seeds",
+                "9",
+            ]
+        )
+        == 0
+    )
+    assert [each["fitness"] for each in json.loads(capsys.readouterr().out)["top"]] == [6] + [5] * 6
+
+
+def noisy_onemax():
+    return problems.from_function(
+        lambda key, x: x.sum() + 5 * jax.random.normal(key), 30, noisy=True
+    )
+
+
+def test_a_recommendation_is_unbiased_and_its_error_is_calibrated(key):
+    algorithm, options = jaxeda.UMDA(population_size=50), {"max_evaluations": 700, "recommend": 200}
+    result = jaxeda.solve(noisy_onemax(), algorithm, seeds=800, **options)
+    truth = result.recommended_bits.sum(1)
+    misses = (result.recommended_fitness - truth) / result.recommended_error
+    reference.assert_standard_normal(misses.mean() * np.sqrt(800))
+    reference.assert_standard_normal((misses.var() - 1.02) / np.sqrt(2 / 800))  # Student's, of 104.
+    assert truth.mean() > result.best_bits.sum(1).mean() + 1 and result.evaluations.max() == 700
+    assert str(result).splitlines()[1].split()[0] == "recommended"
+    alone = jaxeda.run(key, noisy_onemax(), algorithm, **options)
+    chex.assert_trees_all_close(
+        alone, jax.tree.map(lambda x: x[0], result).replace(seed=None), rtol=1e-5
+    )
+
+
+def test_a_noisy_problem_gets_a_recommendation_by_default():
+    result = jaxeda.solve(noisy_onemax(), seeds=8, max_evaluations=20_000)
+    assert result.recommended_bits.sum(1).mean() >= 29.5 and result.evaluations.max() <= 20_000
+
+
+def test_a_race_survives_an_error_and_is_run_again_for_a_larger_budget(tmp_path):
+    calls = []
+
+    def f(x):
+        if len(calls) == 250:
+            calls.append(None)
+            raise KeyError
+        calls.append(x)
+        return x.sum()
+
+    def solve(budget):
+        options = {"recommend": 100, "checkpoint": tmp_path / "job", "checkpoint_tag": "1"}
+        problem = problems.from_python(f, 12, noisy=True)
+        return jaxeda.solve(problem, jaxeda.HillClimber(), max_evaluations=budget, **options)
+
+    with pytest.raises(KeyError):
+        solve(300)
+    for budget, total in (300, 301), (300, 301), (310, 411):
+        result = solve(budget)
+        assert (len(calls), result.evaluations, result.recommended_fitness) == (total, budget, 12)
+
+
+def test_ranking_is_by_fronts_with_their_ends_first():
+    gains = np.random.default_rng(0).permuted(np.tile(np.arange(60), (3, 1)), axis=1).T
+    _, fronts, room = jax.jit(pareto.ranking)(
+        Score.of(jnp.asarray(gains * [1, -1, 1]), ("max", "min", "max"))
+    )
+    left, expected = np.ones(60, bool), np.full(60, 60)
+    while left.any():
+        left[left] = ~undominated(gains[left])
+        expected -= left
+    np.testing.assert_array_equal(fronts, expected)
+    first = np.flatnonzero(expected == 60)
+    ends = {*first[gains[first].argmax(0)], *first[gains[first].argmin(0)]}
+    assert set(first[np.asarray(room)[first] == np.asarray(room).max()]) == ends
+
+
+def test_a_full_front_thins_evenly_and_keeps_its_ends():
+    x = np.random.default_rng(0).permutation(np.linspace(0, 1, 400) ** 2)
+    batch = Scored(bits.pack(EVERYONE[:400]), Score.of(jnp.stack([x, x], 1), ("max", "min")))
+    archive = Archive.empty(10, Score.nothing((21,), np.float32, ("max", "min"), False))
+    kept = np.sort(jax.jit(Archive.with_batch)(archive, batch).members.score.fitness)
+    assert (kept[0], kept[-1]) == (0, 1) and 0.02 < np.diff(kept).min() < np.diff(kept).max() < 0.1
+
+
+@pytest.mark.parametrize(
+    "algorithm",
+    [None, jaxeda.UMDA(population_size=300, margin=0.1, elitist=True, distinct=True)],
+    ids=["default", "umda"],
+)
+def test_fronts_are_those_of_enumeration(algorithm, tmp_path):
+    weights, space = np.random.default_rng(0).integers(1, 30, (3, 8, 3)), Encoding.categorical(8, 3)
+    everyone, senses = np.array(list(np.ndindex(*[3] * 8))), ("max", "min")
+
+    def values(x):
+        return jnp.asarray(weights)[:, np.arange(8), x].sum(1)
+
+    problem = problems.from_function(
+        lambda x: values(x)[:2], space, senses, violation=lambda x: values(x)[2] - 125
+    )
+    table = weights[:, np.arange(8), everyone].sum(2).T
+    table = np.unique(table[table[:, 2] <= 125, :2], axis=0)
+    expected = table[undominated(table * [1, -1])][::-1]
+    jaxeda.solve(problem, algorithm, seeds=2, max_evaluations=15_000).save(tmp_path / "result")
+    result = jaxeda.load(tmp_path / "result")
+    points, fitness = result.front()
+    assert fitness.tolist() == expected.tolist() == problem.evaluate(points).tolist()
+    assert result.best_run().best_fitness.tolist() == expected[0].tolist() and "front" in str(
+        result
+    )
+    assert plots.front(result).lines[0].get_xydata().tolist() == expected.tolist()
+    assert len(result.to_dataframe()) == 2 and list(result.front(True))[:2] == [
+        "fitness_0",
+        "fitness_1",
+    ]
+
+
+def test_three_objectives_from_python_and_by_ask_and_tell(key):
+    senses, seen = ("max", "min", "max"), []
+
+    def f(x):
+        seen.append((x[:5].sum(), x[3:8].sum(), np.nan if x[0] > x[9] else x[6:].sum()))
+        return seen[-1]
+
+    algorithm = jaxeda.RandomSearch(population_size=40)
+    result = jaxeda.solve(problems.from_python(f, 10, senses), algorithm, max_generations=3)
+    table = np.unique([row for row in seen if row[2] == row[2]], axis=0)
+    assert sorted(result.front()[1].tolist()) == table[undominated(table * [1, -1, 1])].tolist()
+    x, state = algorithm.ask(key, algorithm.init(key, 10, senses))
+    state = algorithm.tell(key, state, x, [f(row) for row in np.asarray(x)])
+    assert (state.best_fitness * np.array([1, -1, 1])).tolist() == max(
+        [a, -b, c] for a, b, c in seen[-40:] if c == c
+    )
+
+
+TWO = problems.from_function(lambda x: (x.sum(), x[0]), 5, ("max", "min"))
+
+
+@pytest.mark.parametrize(
+    "mistake, message",
+    [
+        (lambda: jaxeda.solve(TWO, target=3), "A target needs one objective"),
+        (lambda: jaxeda.solve(TWO, history=True), "history needs one objective"),
+        (lambda: jaxeda.solve(TWO, jaxeda.HillClimber()), "HillClimber needs one objective"),
+        (lambda: jaxeda.solve(TWO, jaxeda.DEUM()), "DEUM do, needs one objective"),
+        (lambda: problems.from_function(jnp.sum, 5, ("max", "min")), "must return 2 numbers"),
+        (lambda: problems.from_python(sum, 5, ("max",) * 5), "2 to 4 objectives"),
+        (lambda: jaxeda.solve(problems.onemax(5), recommend=9), "noisy=True"),
+        (lambda: jaxeda.solve(noisy_onemax(), max_evaluations=9, recommend=9), "below the budget"),
+    ],
+)
+def test_mistakes(mistake, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        mistake()
+
+
+def test_a_callback_sees_progress_and_can_stop_and_a_comparison_keeps_its_histories():
+    problem, algorithm, spent = problems.onemax(9), jaxeda.RandomSearch(), []
+    options = {"seeds": 1, "target": 99, "history": 5}
+
+    def callback(result):
+        spent.append(result.evaluations.item())
+        return len(spent) == 3
+
+    result = jaxeda.solve(problem, algorithm, max_generations=10**9, callback=callback, **options)
+    assert result.status == Status.TIME and 0 < spent[0] < spent[1] < spent[2] <= result.evaluations
+    table = jaxeda.compare({"a": problem, "b": problem}, {"random": algorithm}, **options)
+    assert [line.get_label() for line in plots.convergence(table).lines] == [
+        "random, a",
+        "random, b",
+    ]
