@@ -28,7 +28,7 @@ papers-quick: $(VENV)/.test
 packages:
 	PYTHON=$(PYTHON) .ci/packages
 
-reference: $(VENV)/.demo
+reference: $(VENV)/.test
 	$(BIN)/python -m docs.write_reference
 
 $(BIN)/python:

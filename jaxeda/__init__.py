@@ -1,4 +1,4 @@
-"""Estimation of Distribution Algorithms for black-box binary optimisation, in JAX."""
+"""Estimation of Distribution Algorithms for black-box discrete optimisation, in JAX."""
 
 from jaxeda import _core, integrations, models, plots, problems
 from jaxeda.algorithms import (

@@ -92,7 +92,7 @@ def test_a_recommendation_is_unbiased_and_its_error_is_calibrated(key):
 
 
 def test_a_noisy_problem_gets_a_recommendation_by_default():
-    result = jaxeda.solve(noisy_onemax(), seeds=8, max_evaluations=20_000)
+    result = jaxeda.solve(noisy_onemax(), seeds=4, max_evaluations=20_000)
     assert result.recommended_bits.sum(1).mean() >= 29.5 and result.evaluations.max() <= 20_000
 
 

@@ -14,7 +14,7 @@ import pytest
 
 import jaxeda
 from jaxeda import problems
-from jaxeda.batch import program
+from jaxeda.batch import drafts, program
 from jaxeda.batch.job import Job
 from jaxeda.loop.plan import Plan
 
@@ -62,7 +62,7 @@ def compare_tiers():
     ],
 )
 def test_only_exact_arithmetic_goes_unoptimised(problem, history, alike):
-    assert program._rounds_alike(Plan.of(problem, jaxeda.Auto(), history=history)) == alike
+    assert drafts.rounds_alike(Plan.of(problem, jaxeda.Auto(), history=history)) == alike
 
 
 @pytest.mark.parametrize("algorithm", [jaxeda.UMDA(population_size=20), jaxeda.HillClimber()])

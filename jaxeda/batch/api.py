@@ -12,7 +12,7 @@ from jaxeda.batch.job import Job, check_seeds
 from jaxeda.loop import Result
 from jaxeda.loop.plan import Plan
 from jaxeda.problems import from_function
-from jaxeda.problems.base import Problem
+from jaxeda.problems.base import Problem, check_problem
 
 
 def solve(
@@ -73,8 +73,13 @@ def solve(
     if algorithm is None:
         budget = max_evaluations if isinstance(max_evaluations, numbers.Integral) else None
         needs_auto = bool(keep_state) or max_generations is not None
-        algorithm = pick(problem, needs_auto, checkpoint, budget, len(check_seeds(seeds)))
-        if problem.noisy and recommend is None and isinstance(problem.sense, str):
+        has_starts = (
+            initial_bits is not None and check_problem(problem).noisy
+        )  # Any number of them.
+        algorithm = pick(
+            problem, needs_auto or has_starts, checkpoint, budget, len(check_seeds(seeds))
+        )
+        if problem.noisy and isinstance(problem.sense, str) and not (recommend or needs_auto):
             recommend = reserve(problem, algorithm, checkpoint, budget)
     plan = Plan.of(
         problem,

@@ -7,21 +7,18 @@ more time than it would, the optimised program of all members takes over. Both g
 
 import collections
 import functools
-import math
 import re
 import threading
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from concurrent import futures
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 from jax.sharding import Mesh, NamedSharding
 
-from jaxeda.algorithms.search.portfolio import Portfolio
+from jaxeda.batch import drafts
 from jaxeda.batch.lanes import (
     EACH,
     KEEP,
@@ -30,27 +27,12 @@ from jaxeda.batch.lanes import (
     Slice,
     advance_lanes,
     first_progress,
-    instance,
 )
-from jaxeda.bits import pack
 from jaxeda.loop.plan import Plan, Progress
 
-# Not every version of JAX knows each of these.
-_QUICK_OPTIONS = {
-    "xla_backend_optimization_level": 0,
-    "xla_cpu_enable_concurrency_optimized_scheduler": False,
-    "xla_cpu_parallel_codegen_split_count": 1,
-    "xla_cpu_use_fusion_emitters": False,
-}
 _PAYBACK = 3  # The optimised program takes about this many times as long to compile as its drafts.
 _PATIENCE_SECONDS = 0.5  # On drafts, before a job's progress says anything about its length.
-_SMALL_JOB = 2e7  # Evaluations times bits.
 _MOST_PROGRAMS, _MOST_OPERATIONS = 32, 40_000  # That a process keeps; `Auto` has about 4,000.
-# What these do to floats is the same however it is compiled.
-_EXACT = re.compile(
-    "bitcast_convert_type|broadcast_in_dim|concatenate|convert_element_type|copy.*|dynamic_(update_)?slice|gather|max|min"
-    "|neg|optimization_barrier|pad|pure_callback|reshape|select_n|slice|squeeze|transpose"
-)
 
 
 class _Family:
@@ -94,10 +76,10 @@ class Program:
         self._wanted: set[int | None] = set()
         self.compile_seconds = self._drafting = 0.0
         self.calls_python = bool(plan.problem.host_objectives)
-        self._is_quick = may_draft and _rounds_alike(plan)
+        self._is_quick = may_draft and drafts.rounds_alike(plan)
         gains = self._is_quick or (may_draft and len(plan.members()) > 1)
         self.is_draft = gains and None not in self._family.functions
-        needed = _likely_members(plan) if self.is_draft else [None]
+        needed = drafts.likely_members(plan) if self.is_draft else [None]
         self._compile(needed)
         first = self._compiled[needed[0]]
         self.runs_alone, self.shapes = bool(self._family.runs_alone), first.out_info
@@ -165,9 +147,9 @@ class Program:
     def _lower(self, only: int | None) -> Any:
         family, orders = self._family, np.zeros((self.size, 5), np.uint32)
         if only not in family.functions:
-            options = _quick_options() if self._is_quick and only is not None else None
+            options = drafts.quick_options() if self._is_quick and only is not None else None
             if self._plan.algorithm._is_mostly_algebra and self._mesh.devices[0].platform == "cpu":
-                options = lean_options()
+                options = drafts.lean_options()
             function = functools.partial(advance_lanes, self._mesh, only)
             spent = () if self._plan.resumable else 2  # Only a checkpoint reads the last progress.
             family.functions[only] = jax.jit(
@@ -175,40 +157,13 @@ class Program:
             )
         traced = family.functions[only].trace(self._plan, orders, self._progress)
         if only not in family.sizes:
-            family.sizes[only] = sum(1 for _ in _equations(traced.jaxpr.jaxpr, set()))
+            family.sizes[only] = sum(1 for _ in drafts.equations(traced.jaxpr.jaxpr, set()))
             _forget_old_programs()
         lowered = traced.lower()
         if family.runs_alone is None:
             calls_out = re.search(r"custom_call @\w*(lapack|callback)", lowered.as_text())
             family.runs_alone = bool(calls_out)
         return lowered
-
-
-def is_small(plan: Plan, num_runs: int) -> bool:
-    """Whether a job may well be over before the optimised program would have compiled."""
-    n = plan.problem.num_bits
-    is_sequential = plan.algorithm.generation_size(n) is None
-    return (
-        is_sequential
-        and not plan.recommend
-        and num_runs * _likely_evaluations(plan) * n <= _SMALL_JOB
-    )
-
-
-def _likely_evaluations(plan: Plan) -> float:
-    """Guess a run's length: a generation tries some 40 points a bit, and a target takes 2 n^2."""
-    n, budget = plan.problem.num_bits, plan.budget
-    to_target = 2 * n**2 if np.all(plan.target.enabled) else math.inf
-    return min(float(budget.evaluations.to_int()), 40.0 * n * int(budget.generations), to_target)
-
-
-def _likely_members(plan: Plan) -> list[int | None]:
-    """Return the members that a run will probably reach."""
-    if not isinstance(plan.algorithm, Portfolio):
-        return [0]
-    problem = plan.problem
-    starts = plan.algorithm.first_due(problem.num_bits, problem.variables)[: len(plan.members())]
-    return [index for index, start in enumerate(starts) if start < _likely_evaluations(plan)]
 
 
 def _family_of(plan: Plan, mesh: Mesh, per_device: int) -> _Family:
@@ -229,62 +184,3 @@ def _forget_old_programs() -> None:
                 return
             for function in _FAMILIES.popitem(last=False)[1].functions.values():
                 function.clear_cache()
-
-
-def _rounds_alike(plan: Plan) -> bool:
-    """Whether no result can depend on how floats are added up, or on fused multiplications."""
-    if (
-        plan.history_room
-        or isinstance(plan.problem.sense, tuple)
-        or not vars(type(plan.algorithm)).get("_is_exact")
-    ):
-        return False
-    return not any(
-        jnp.issubdtype(getattr(result.aval, "dtype", int), jnp.inexact)
-        for equation in _equations(_assess.trace(plan).jaxpr.jaxpr, set())
-        if not _EXACT.fullmatch(equation.primitive.name)
-        for result in equation.outvars
-    )
-
-
-@jax.jit
-def _assess(plan: Plan) -> Any:
-    problem = instance(plan, jnp.uint32(0)).problem
-    points = pack(jnp.zeros((plan.algorithm.ask_rows(problem.num_bits), problem.num_bits), int))
-    return problem.assess(jax.random.key(0), points, jnp.ones(points.size, bool))
-
-
-def _equations(jaxpr: Jaxpr, seen: set[int]) -> Iterator[JaxprEqn]:
-    """Yield the operations, with those inside loops, branches and calls in place of these."""
-    seen.add(id(jaxpr))
-    for equation in jaxpr.eqns:
-        held = jax.tree.leaves(list(equation.params.values()))
-        inner: list[Any] = [
-            getattr(x, "jaxpr", x) for x in held if isinstance(x, Jaxpr | ClosedJaxpr)
-        ]
-        if not inner:
-            yield equation
-        for each in inner:
-            yield from _equations(each, seen) if id(each) not in seen else ()
-
-
-def lean_options() -> dict[str, Any]:
-    """Return options that halve a CPU's time to compile, and still vectorise its loops."""
-    if jax.default_backend() != "cpu":
-        return {}
-    return {k: 1 if "level" in k else v for k, v in _quick_options().items() if "split" not in k}
-
-
-@functools.cache
-def _quick_options() -> dict[str, Any]:
-    """Return those of the options that this compiler takes."""
-
-    def takes(options: dict[str, Any]) -> bool:
-        try:
-            return bool(jax.jit(lambda: None, compiler_options=options).lower().compile())
-        except jax.errors.JaxRuntimeError:
-            return False
-
-    if takes(_QUICK_OPTIONS):
-        return _QUICK_OPTIONS
-    return {name: value for name, value in _QUICK_OPTIONS.items() if takes({name: value})}

@@ -9,7 +9,8 @@ from typing import Any
 import jax
 
 from jaxeda._core import checks
-from jaxeda.batch.program import Program, is_small
+from jaxeda.batch.drafts import is_small
+from jaxeda.batch.program import Program
 from jaxeda.loop.plan import Plan
 
 _CPU_CHUNK_BYTES = 2**23  # Enough work to hide each kernel's overhead, and still in cache.

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxeda._core.score import Score
 from jaxeda.algorithms.search.acquisition import RANDOM_POINTS, Window, suggest
-from jaxeda.batch.program import lean_options
+from jaxeda.batch.drafts import lean_options
 from jaxeda.bits.variables import Variables
 from jaxeda.models.gaussian_process import Tuning
 

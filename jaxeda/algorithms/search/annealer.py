@@ -23,7 +23,6 @@ from jaxeda.problems.structured.energy import has_coefficients
 
 SWEEPING = STARTS + 1
 
-_DEFAULT_GENERATIONS = 2048
 _SELECTIONS = 64  # In one annealing, or one in each generation if it has fewer.
 _LOW_HEAT, _MOST_HASTE = 0.2, 8  # Below this spread of energies, over T sqrt(n), cooling hastens.
 
@@ -52,7 +51,8 @@ class Annealer(Phased):
     annealing takes one generation, and each later one starts anew and takes twice as many. As in
     population annealing (Hukushima and Iba, 2003), good replicas replace bad ones on the way: here
     the best quarter replaces the worst. The temperatures come from the coefficients, and those at
-    which the energy hardly varies pass quickly. The default budget is 2,048 generations.
+    which the energy hardly varies pass quickly. The default budget is 4 generations a bit, from
+    128 to 2,048.
 
     `initial_bits` are evaluated first, and the first annealing starts from the best, half way down.
     It reads the coefficients, so it has no `ask` and `tell` of its own, and its evaluations are no
@@ -73,7 +73,7 @@ class Annealer(Phased):
         return self.ask_size or (128 if num_bits <= 2**16 else 32)
 
     def default_evaluations(self, num_bits: int) -> int:
-        return _DEFAULT_GENERATIONS * self.ask_rows(num_bits)
+        return min(max(4 * num_bits, 128), 2048) * self.ask_rows(num_bits)
 
     def working_bytes(self, num_bits: int) -> int:
         return 12 * num_bits * self.ask_rows(num_bits)

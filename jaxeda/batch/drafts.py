@@ -1,0 +1,120 @@
+"""Which jobs start on drafts, and how quickly those may be compiled without changing a result."""
+
+import functools
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
+
+from jaxeda.algorithms.search.portfolio import Portfolio
+from jaxeda.batch.lanes import (
+    instance,
+)
+from jaxeda.bits import pack
+from jaxeda.loop.plan import Plan
+
+# Not every version of JAX knows each of these.
+_QUICK_OPTIONS = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_use_fusion_emitters": False,
+}
+_SMALL_JOB = 2e7  # Evaluations times bits.
+# What these do to floats is the same however it is compiled.
+_EXACT = re.compile(
+    "bitcast_convert_type|broadcast_in_dim|concatenate|convert_element_type|copy.*|gather|max|min"
+    "|dynamic_(update_)?slice|neg|optimization_barrier|pad|pure_callback|reshape|select_n"
+    "|slice|squeeze|transpose"
+)
+
+
+def is_small(plan: Plan, num_runs: int) -> bool:
+    """Whether a job may well be over before the optimised program would have compiled."""
+    n = plan.problem.num_bits
+    is_sequential = plan.algorithm.generation_size(n) is None
+    return (
+        is_sequential
+        and not plan.recommend
+        and num_runs * _likely_evaluations(plan) * n <= _SMALL_JOB
+    )
+
+
+def _likely_evaluations(plan: Plan) -> float:
+    """Guess a run's length: a generation tries some 40 points a bit, and a target takes 2 n^2."""
+    n, budget = plan.problem.num_bits, plan.budget
+    to_target = 2 * n**2 if np.all(plan.target.enabled) else math.inf
+    return min(float(budget.evaluations.to_int()), 40.0 * n * int(budget.generations), to_target)
+
+
+def likely_members(plan: Plan) -> list[int | None]:
+    """Return the members that a run will probably reach."""
+    if not isinstance(plan.algorithm, Portfolio):
+        return [0]
+    problem = plan.problem
+    starts = plan.algorithm.first_due(problem.num_bits, problem.variables)[: len(plan.members())]
+    return [index for index, start in enumerate(starts) if start < _likely_evaluations(plan)]
+
+
+def rounds_alike(plan: Plan) -> bool:
+    """Whether no result can depend on how floats are added up, or on fused multiplications."""
+    if (
+        plan.history_room
+        or isinstance(plan.problem.sense, tuple)
+        or not vars(type(plan.algorithm)).get("_is_exact")
+    ):
+        return False
+    return not any(
+        jnp.issubdtype(getattr(result.aval, "dtype", int), jnp.inexact)
+        for equation in equations(_assess.trace(plan).jaxpr.jaxpr, set())
+        if not _EXACT.fullmatch(equation.primitive.name)
+        for result in equation.outvars
+    )
+
+
+@jax.jit
+def _assess(plan: Plan) -> Any:
+    problem = instance(plan, jnp.uint32(0)).problem
+    points = pack(jnp.zeros((plan.algorithm.ask_rows(problem.num_bits), problem.num_bits), int))
+    return problem.assess(jax.random.key(0), points, jnp.ones(points.size, bool))
+
+
+def equations(jaxpr: Jaxpr, seen: set[int]) -> Iterator[JaxprEqn]:
+    """Yield the operations, with those inside loops, branches and calls in place of these."""
+    seen.add(id(jaxpr))
+    for equation in jaxpr.eqns:
+        held = jax.tree.leaves(list(equation.params.values()))
+        inner: list[Any] = [
+            getattr(x, "jaxpr", x) for x in held if isinstance(x, Jaxpr | ClosedJaxpr)
+        ]
+        if not inner:
+            yield equation
+        for each in inner:
+            yield from equations(each, seen) if id(each) not in seen else ()
+
+
+def lean_options() -> dict[str, Any]:
+    """Return options that halve a CPU's time to compile, and still vectorise its loops."""
+    if jax.default_backend() != "cpu":
+        return {}
+    return {k: 1 if "level" in k else v for k, v in quick_options().items() if "split" not in k}
+
+
+@functools.cache
+def quick_options() -> dict[str, Any]:
+    """Return those of the options that this compiler takes."""
+
+    def takes(options: dict[str, Any]) -> bool:
+        try:
+            return bool(jax.jit(lambda: None, compiler_options=options).lower().compile())
+        except jax.errors.JaxRuntimeError:
+            return False
+
+    if takes(_QUICK_OPTIONS):
+        return _QUICK_OPTIONS
+    return {name: value for name, value in _QUICK_OPTIONS.items() if takes({name: value})}
