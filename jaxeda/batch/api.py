@@ -73,12 +73,10 @@ def solve(
     if algorithm is None:
         budget = max_evaluations if isinstance(max_evaluations, numbers.Integral) else None
         needs_auto = bool(keep_state) or max_generations is not None
-        has_starts = (
-            initial_bits is not None and check_problem(problem).noisy
-        )  # Any number of them.
-        algorithm = pick(
-            problem, needs_auto or has_starts, checkpoint, budget, len(check_seeds(seeds))
-        )
+        # A population would not hold any number of starting points.
+        has_starts = initial_bits is not None and check_problem(problem).noisy
+        runs = len(check_seeds(seeds))
+        algorithm = pick(problem, needs_auto or has_starts, checkpoint, budget, runs)
         if problem.noisy and isinstance(problem.sense, str) and not (recommend or needs_auto):
             recommend = reserve(problem, algorithm, checkpoint, budget)
     plan = Plan.of(

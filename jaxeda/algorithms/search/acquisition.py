@@ -22,8 +22,6 @@ RANDOM_POINTS = 8
 _CLIMBERS, _MOVES = 6, 32  # In a round, each climber takes the best of so many random moves.
 _ROUNDS, _LATER_ROUNDS = 32, 12  # For the first point of a batch, and for each of the others.
 _OPTIMISM = 1.7  # Widens the predictions: a kernel fitted to its own choices is too sure of itself.
-# Past ten points that are out at once, those explore enough, and each narrows the predictions.
-_FEW_OUT, _CALMING, _LEAST_OPTIMISM = 10, 0.1, 0.7
 
 
 class Window(Pytree, tag="window"):
@@ -88,9 +86,7 @@ def suggest(
         mean, failure = product(near[:, :size], weights).T
         whitened = product(near, belief.white.T)
         spread = jnp.sqrt(jnp.maximum(1 - jnp.sum(whitened**2, 1), 1e-6))
-        out = belief.used[size:].sum() + window.is_pending.sum()
-        optimism = jnp.clip(_OPTIMISM - _CALMING * (out - _FEW_OUT), _LEAST_OPTIMISM, _OPTIMISM)
-        merit = _log_improvement(mean - belief.top, optimism * deviation * spread)
+        merit = _log_improvement(mean - belief.top, _OPTIMISM * deviation * spread)
         risk = (failure + failures[1]) / (0.3 + spread)
         merit -= jnp.where(failures[0].any(), jax.nn.softplus(3 * risk), 0)
         merit = jnp.where(is_early | jnp.isnan(merit), 0, jnp.maximum(merit, -1e30))
