@@ -227,3 +227,8 @@ def test_a_callback_sees_progress_and_can_stop_and_a_comparison_keeps_its_histor
         "random, a",
         "random, b",
     ]
+
+
+def test_local_search_ends_on_a_plateau_of_one_objective():
+    problem = problems.from_function(lambda x: (x[:10].sum(), x.sum()), 20, ("max", "min"))
+    assert (jaxeda.solve(problem, seeds=3, max_evaluations=3000).generations > 1).all()

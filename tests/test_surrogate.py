@@ -123,3 +123,23 @@ def test_the_default_pick():
     assert pick(small, False, None, 1000) == jaxeda.SurrogateSearch()
     for call in [(small, False, None, 1001), (large, False, None, 9), (small, True, None, 9)]:
         assert pick(*call) == jaxeda.Auto()
+
+
+def test_a_large_offset_costs_nothing_and_a_repair_brings_few_repeats():
+    rng, seen = np.random.default_rng(0), set()
+    gains, weights = rng.integers(1, 20, (2, 20))
+
+    def f(x):
+        seen.add(x.tobytes())
+        return 2 * 10**9 + x @ gains
+
+    problem = problems.from_python(
+        f, 20, dtype=np.uint32, repair=lambda x: x * (np.cumsum(x * weights) <= 80)
+    )
+    result, most = (
+        jaxeda.solve(problem, SEARCH.replace(window=128), max_evaluations=60),
+        np.zeros(81),
+    )
+    for gain, weight in zip(gains, weights, strict=True):
+        most[weight:] = np.maximum(most[weight:], most[:-weight] + gain)
+    assert len(seen) > 35 and result.best_fitness[0] - 2 * 10**9 >= 0.9 * most[-1]

@@ -238,3 +238,24 @@ def test_auto_solves_a_chain_by_its_pairs_and_steps_as_it_runs(key):
     chex.assert_trees_all_close(
         jaxeda.step(key, state, problem, algorithm)[0].best_fitness, best, rtol=1e-5
     )
+
+
+def test_a_small_space_resumes_exactly_and_can_be_asked_beyond_its_end(key, tmp_path):
+    table, algorithm = jnp.asarray(np.random.default_rng(0).permutation(16)), jaxeda.GOMEA()
+    problem = problems.from_function(
+        lambda x: table[4 * x[1] + x[2] + 2 * x[3]], Encoding.categorical(4, [1, 4, 2, 2])
+    )
+    options = {"seeds": 4, "keep_state": True}
+    for budget in range(9, 15):
+        resumed = jaxeda.solve(
+            problem, algorithm, max_evaluations=budget, checkpoint=tmp_path / "a", **options
+        )
+    unbroken = jaxeda.solve(
+        problem, algorithm, max_evaluations=14, checkpoint=tmp_path / "b", **options
+    )
+    chex.assert_trees_all_equal(resumed, unbroken)
+    state = unbroken.best_run().state
+    _, state = algorithm.ask(
+        key, state.replace(record=state.record.replace(seen=np.ones(16, bool)))
+    )
+    assert state.wanted.any()

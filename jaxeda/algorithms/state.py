@@ -127,17 +127,18 @@ class Record(Pytree, tag="record"):
             generation_of_best=self.generations - 1,
             evaluations_to_best=self.evaluations + place,
         )
-        seen = self.seen
-        if seen is not None and self.variables is not None:
-            seen = seen.at[self.variables.index(batch.points)].max(
-                True if counted is None else counted
-            )
         return choose(best.informative & best.beats(self.best), improved, self).replace(
-            seen=seen,
+            seen=self.seen_with(batch.points, True if counted is None else counted),
             archive=self.archive and self.archive.with_batch(Scored(batch.points, scores)),
             evaluations=self.evaluations + spent,
             invalid_evaluations=self.invalid_evaluations + (spent - scores.valid.sum()),
         )
+
+    def seen_with(self, points: Packed, marks: Any) -> Array | None:
+        """Return `seen`, with the marked points added."""
+        if self.seen is None or self.variables is None:
+            return None
+        return self.seen.at[self.variables.index(points)].max(marks)
 
     def after(self, generation: Scored) -> Self:
         """Add a generation of one batch."""

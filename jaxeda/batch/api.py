@@ -1,15 +1,16 @@
 """The host-side ways in: many seeds and instances in one call."""
 
-import numbers
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from jaxeda._core import checks
 from jaxeda._core.fitness_rules import Sense
 from jaxeda.algorithms import Algorithm
 from jaxeda.batch.defaults import pick, reserve
 from jaxeda.batch.job import Job, check_seeds
 from jaxeda.loop import Result
+from jaxeda.loop.limits import is_infinite
 from jaxeda.loop.plan import Plan
 from jaxeda.problems import from_function
 from jaxeda.problems.base import Problem, check_problem
@@ -71,7 +72,11 @@ def solve(
     (3, 8)
     """
     if algorithm is None:
-        budget = max_evaluations if isinstance(max_evaluations, numbers.Integral) else None
+        budget = (
+            None
+            if is_infinite(max_evaluations)
+            else checks.optional_integer("max_evaluations", max_evaluations)
+        )
         needs_auto = bool(keep_state) or max_generations is not None
         # A population would not hold any number of starting points.
         has_starts = initial_bits is not None and check_problem(problem).noisy

@@ -119,7 +119,9 @@ def _probe(problem: Problem) -> np.ndarray:
     points = noise < np.linspace(0, 1, 32)[:, None]
     if problem.variables is not None and problem.variables.chosen is not None:
         points = noise.argsort(1) < problem.variables.chosen
-    points = np.broadcast_to(points, (*problem.batch_shape, *noise.shape))
+    if problem.encoding is not None and not problem.encoding._is_named:
+        points = problem.encoding.decode(points)
+    points = np.broadcast_to(points, (*problem.batch_shape, *points.shape))
     values, violation = problem.evaluate(points, jax.random.key(0)), problem.violation(points)
     return np.array(
         [*np.moveaxis(np.reshape(values, (*violation.shape, -1)), -1, 0), violation], float

@@ -209,7 +209,9 @@ def _batch(
         paid = when(active & ~is_whole, lambda _: scored, progress.paid[points.size])
         progress = progress.replace(paid=progress.paid | {points.size: paid})
     scored = scored.replace(score=scored.score.only(allowed))
-    record = record.with_batch(scored, new)
+    # What an algorithm proposes may depend on `seen`, so a batch that is cut leaves that alone.
+    seen = record.seen_with(scored.points, allowed & is_whole)
+    record = record.with_batch(scored, new).replace(seen=seen)
     told = algorithm.learn(key, state.replace(record=record), scored)
     if progress.recorded is not None:
         recorded = jnp.where(active, jnp.where(is_whole, 0, recorded + left), recorded)

@@ -249,6 +249,8 @@ class Plan(Pytree):
         )
         if self.keep_best or best.others is not None:
             held = record.archive.members
+            if self.recommend and self.keep_best < LUCKY:
+                held = held.take(jnp.arange(self.keep_best))
             bits = unpack(held.points).astype(jnp.int8) * held.score.valid[:, None]
             result = result.replace(archive=Kept(bits, held.score.values, held.score.valid))
         if progress.race is None:

@@ -31,7 +31,7 @@ def describe(result: Any, statuses: Any) -> tuple[str, dict[str, str]]:
         )
         if len(shape) < 2:
             rows[f"at the {kind}"] = point(best.recommended_bits)
-    if isinstance(result.sense, tuple) and len(shape) < 2:
+    if isinstance(result.sense, tuple) and len(shape) < 2 and result.archive:
         rows["front"] = f"{len(result.archive.front(result.sense)[0])} points"
     rows["luckiest" if is_noisy else "best fitness"] = numbers(best.best_fitness)
     if len(shape) < 2 and not is_noisy:

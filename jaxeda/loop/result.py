@@ -122,7 +122,7 @@ class Result(Pytree, tag="result"):
         """
         fitness_rules.require_one(self.sense, "top")
         if self.archive is None:
-            raise ValueError("top needs an archive: solve with keep_best.")
+            raise ValueError("top needs a result of keep_best; of a stack, not its best_run().")
         room = self.archive.used.shape[-1]
         count = checks.optional_integer("count, which keep_best limits,", count, 1, room) or room
         return self._answers(lambda kept: kept.best(self.sense, count), as_frame)
@@ -131,6 +131,8 @@ class Result(Pytree, tag="result"):
         """As `top`, giving the Pareto front, with fitness `[count, objectives]`."""
         if not isinstance(self.sense, tuple):
             raise ValueError("front needs several objectives: give sense a tuple.")
+        if self.archive is None:
+            raise ValueError("front needs a stack's whole result, not its best_run().")
         return self._answers(lambda kept: kept.front(self.sense), as_frame)
 
     def best_run(self) -> Self:
@@ -151,7 +153,10 @@ class Result(Pytree, tag="result"):
         ]
         best = xp.lexsort((to_best, *losses[::-1], self.violation, to_best == 0))[..., 0]
         index = (*xp.indices(best.shape), best)
-        return self._map(lambda leaf: leaf[index])
+        best = self._map(lambda leaf: leaf[index])
+        return (
+            best.replace(archive=None) if self.status.ndim > 1 else best
+        )  # Or `top` would mix them.
 
     def pooled(self) -> Self:
         """Merge the axes of instances and seeds into one, as for a summary over all runs."""

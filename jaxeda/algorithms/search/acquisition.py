@@ -11,6 +11,7 @@ from jax.scipy.special import erfc
 from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import Score
 from jaxeda.algorithms.search.moves import random_moves
+from jaxeda.algorithms.search.quadratic import losses
 from jaxeda.bits import materialise
 from jaxeda.bits.sampling import advance_key, scramble_word
 from jaxeda.bits.variables import Variables
@@ -147,14 +148,10 @@ def _targets(window: Window) -> tuple[Array, Array, Array, tuple[Array, Array]]:
     Until a point is feasible, the values are the violations.
     """
     score, is_done = window.score, window.used & ~window.is_pending
-    first = score.fitness[score.valid.argmax()]
-    origin = jnp.where(jnp.issubdtype(first.dtype, jnp.integer), first, 0)  # Integers may be large.
-    fitness = (
-        jnp.float32(score.fitness - origin)
-        if first.dtype.kind == "i"
-        else jnp.float32(score.fitness)
-    )
-    values, is_measured = fitness if score.sense == "max" else -fitness, is_done & score.valid
+    # Differences from the median fit float32, whatever the offset.
+    middle = jnp.argsort(~score.gains()[0])[score.valid.sum() // 2]
+    values = -jnp.nan_to_num(jnp.float32(losses(score, score.take(middle))))
+    is_measured = is_done & score.valid
     is_feasible, harm = is_done & score.feasible, jnp.float32(1)
     if score.violation is not None:
         is_known = is_done & score.informative

@@ -45,7 +45,7 @@ def judged(old: Score, new: Score, front: Score, generation: Array) -> tuple[Arr
     no_worse = jnp.stack([a >= b for a, b in pairs]).all(0)
     differs = jnp.stack([a != b for a, b in pairs]).any(0)
     on_front = ~(pareto.covers(front, new) & ~pareto.covers(new, front).T).any(0)
-    by_direction = (gain >= 0, (gain > 0) | (no_worse & differs))
+    by_direction = ((gain > 0) | no_worse, (gain > 0) | (no_worse & differs))
     by_front = (no_worse | on_front, (no_worse | on_front) & differs)
     verdict = choose(is_extreme | is_weighted, by_direction, by_front)
     by_violation = ~old.beats(new), new.beats(old)

@@ -235,4 +235,4 @@ def _unseen(key: Array, record: Any, points: Packed, marked: Array) -> tuple[Pac
     free = lax.top_k(priorities, min(len(own), len(taken)))[1]
     turn = running_count(repeats) - 1
     points = record.variables.at_index(jnp.where(repeats, free[turn], own))
-    return points, marked & ~(repeats & (turn >= jnp.sum(~taken)))
+    return points, marked & (record.is_exhausted | ~repeats | (turn < jnp.sum(~taken)))

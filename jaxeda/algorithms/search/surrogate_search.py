@@ -97,19 +97,28 @@ class SurrogateSearch(Phased):
         return state.memory.replace(index=state.memory.size)
 
     def learn(self, key: Array, state: State, offspring: Scored) -> State:
-        """Remember the batch, whether it was suggested or given."""
+        """Remember the batch, whether it was suggested or given.
+
+        A suggestion that came back repaired is remembered too, with that score, or it would recur.
+        """
         own, wanted = state.memory.search, state.memory.wanted(offspring.points.size)
+        variables = _variables(state.record)
+        told, suggested = variables.read(offspring.points), variables.read(own.suggested)
+        was_repaired = wanted & (state.memory.phase == SUGGESTING) & (told != suggested).any(1)
+        new, wanted = (
+            offspring.joined(Scored(own.suggested, offspring.score)),
+            jnp.append(wanted, was_repaired),
+        )
         window, score = own.window, own.window.score
         rivals = score.take(jnp.arange(self._size)[:, None])
         is_leader = score.informative & (rivals.beats(score).sum(0) < self._size // 4)
         staleness = jnp.where(window.used, jnp.where(is_leader, 0, 1 + own.ages), 2**31 - 1)
-        places = jnp.argsort(-staleness)[: len(wanted)]
-        places = jnp.where(wanted, places, self._size)
+        places = jnp.where(wanted, jnp.argsort(-staleness)[jnp.cumsum(wanted) - 1], self._size)
         window = window.replace(
             positions=window.positions.at[places].set(
-                _variables(state.record).read(offspring.points), mode="drop"
+                jnp.concatenate([told, suggested]), mode="drop"
             ),
-            score=score.put(places, offspring.score),
+            score=score.put(places, new.score),
             used=window.used.at[places].set(True, mode="drop"),
         )
         own = own.replace(window=window, ages=(own.ages + 1).at[places].set(0, mode="drop"))
@@ -118,7 +127,7 @@ class SurrogateSearch(Phased):
 
     @property
     def _size(self) -> int:
-        return max(self.window, 2 * self.ask_rows(0))
+        return max(self.window, 4 * self.ask_rows(0))
 
 
 def _variables(record: Record) -> Variables:
