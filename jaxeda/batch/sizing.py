@@ -78,6 +78,9 @@ def fit_program(
 
 
 def _cpu_lanes(plan: Plan, num_runs: int, threads: int, run_bytes: int) -> int:
+    has_workers = any(objective.executor for objective in plan.problem.host_objectives)
+    if plan.algorithm._is_mostly_algebra and not has_workers:
+        return 1  # Batched LAPACK calls and their own threads get in each other's way.
     if plan.problem.host_objectives:  # Lanes share each call to Python.
         return max(1, min(_CPU_MOST_LANES, num_runs, 16 * _CPU_CHUNK_BYTES // run_bytes))
     if plan.algorithm.generation_size(plan.problem.num_bits) is None:
