@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from jaxeda.batch import cpu_options
+from jaxeda._core import cpu_options
 
 os.environ["MPLBACKEND"] = "agg"
 gc.set_threshold(100_000)  # Tracing makes millions of objects that live long.

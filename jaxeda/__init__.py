@@ -30,7 +30,7 @@ from jaxeda.algorithms import (
     TreeEDA,
     Truncation,
 )
-from jaxeda.batch import Bisection, Study, bisect_population, compare, maximize, minimize, solve
+from jaxeda.batch import Bisection, bisect_population, compare, maximize, minimize, solve
 from jaxeda.loop import (
     Result,
     Status,
@@ -43,6 +43,7 @@ from jaxeda.loop import (
     success_interval,
 )
 from jaxeda.problems import Encoding
+from jaxeda.study import Study
 
 __version__ = _core.VERSION
 __all__ = [

@@ -15,8 +15,9 @@ from jax.experimental import multihost_utils
 
 import jaxeda
 from jaxeda import Status, problems
-from jaxeda.batch import job, sizing
-from jaxeda.batch.program import Program
+from jaxeda.batch import job
+from jaxeda.batch.compiling import sizing
+from jaxeda.batch.compiling.program import Program
 from jaxeda.bits import pack
 from jaxeda.loop.plan import Plan
 from jaxeda.models.inference.landscape import landscape_of
@@ -123,14 +124,14 @@ def test_heavy_dense_problems_multiply_bytes_on_accelerators(monkeypatch):
 
 
 @pytest.fixture
-def four_lanes(monkeypatch):
-    """Size jobs as for an accelerator: one chunk, of many lanes."""
-    monkeypatch.setattr(sizing, "_cpu_lanes", lambda *_: 4)
+def four_slots(monkeypatch):
+    """Size jobs as for an accelerator: one chunk, of many slots."""
+    monkeypatch.setattr(sizing, "_cpu_slots", lambda *_: 4)
     monkeypatch.setattr(sizing, "count_threads", lambda *_: 1)
 
 
 def failing(monkeypatch, method, fails, error=FULL):
-    """Have a method of `Program` raise when it `fails(lanes, calls)`. Returns each call's lanes."""
+    """Have a method of `Program` raise when it `fails(slots, calls)`. Returns each call's slots."""
     sizes, original = [], getattr(Program, method)
 
     def mock(self, *args):
@@ -144,26 +145,26 @@ def failing(monkeypatch, method, fails, error=FULL):
     return sizes
 
 
-def test_a_chunk_that_the_compiler_refuses_is_halved(four_lanes, monkeypatch):
+def test_a_chunk_that_the_compiler_refuses_is_halved(four_slots, monkeypatch):
     expected = jaxeda.solve(TRAP, UMDA, **JOB)
-    sizes = failing(monkeypatch, "__init__", lambda lanes, _: lanes > 1)
+    sizes = failing(monkeypatch, "__init__", lambda slots, _: slots > 1)
     chex.assert_trees_all_equal(jaxeda.solve(TRAP, UMDA, **JOB), expected)
     assert sizes == [4, 2, 1]
 
 
 @pytest.mark.parametrize("good_slices, is_saved", [(0, False), (2, False), (2, True)])
 def test_a_chunk_that_runs_out_of_memory_is_halved(
-    good_slices, is_saved, four_lanes, monkeypatch, tmp_path
+    good_slices, is_saved, four_slots, monkeypatch, tmp_path
 ):
     expected, path = jaxeda.solve(TRAP, UMDA, **JOB), tmp_path / "job" if is_saved else None
-    sizes = failing(monkeypatch, "__call__", lambda lanes, calls: lanes > 2 and calls > good_slices)
+    sizes = failing(monkeypatch, "__call__", lambda slots, calls: slots > 2 and calls > good_slices)
     chex.assert_trees_all_equal(jaxeda.solve(TRAP, UMDA, checkpoint=path, **JOB), expected)
     assert sizes.count(4) == good_slices + 1 and set(sizes) == {4, 2}
 
 
-def test_a_chunk_is_freed_before_the_next_and_at_the_end(four_lanes, monkeypatch):
-    def held(lanes):
-        return sum(array.shape[:1] == (lanes,) for array in jax.live_arrays())
+def test_a_chunk_is_freed_before_the_next_and_at_the_end(four_slots, monkeypatch):
+    def held(slots):
+        return sum(array.shape[:1] == (slots,) for array in jax.live_arrays())
 
     def advance(self, *args):
         counts.append((self.size, held(4)))
@@ -180,10 +181,10 @@ def test_a_chunk_is_freed_before_the_next_and_at_the_end(four_lanes, monkeypatch
     assert (held(4), held(2)) == before
 
 
-def test_runs_that_have_ended_are_not_done_again(four_lanes, monkeypatch):
+def test_runs_that_have_ended_are_not_done_again(four_slots, monkeypatch):
     begun, identify = [], job._identify
     monkeypatch.setattr(job, "_identify", lambda s, r: begun.extend(r) or identify(s, r))
-    failing(monkeypatch, "__call__", lambda lanes, _: lanes > 2 and len(begun) > 4)
+    failing(monkeypatch, "__call__", lambda slots, _: slots > 2 and len(begun) > 4)
     assert (jaxeda.solve(TRAP, UMDA, **JOB).generations == 12).all()
     assert begun == [0, 1, 2, 3, 4, 5, 6, 4, 5, 6]
 
@@ -194,7 +195,7 @@ def test_runs_that_have_ended_are_not_done_again(four_lanes, monkeypatch):
     [(FULL, None, [4, 2, 1]), (FULL, 4, [4]), (RuntimeError("INTERNAL"), None, [4])],
 )
 def test_errors_that_no_smaller_chunk_mends_are_raised(
-    method, error, chunk_size, tried, four_lanes, monkeypatch
+    method, error, chunk_size, tried, four_slots, monkeypatch
 ):
     sizes = failing(monkeypatch, method, lambda *_: True, error)
     with pytest.raises(type(error), match=str(error)):
@@ -202,7 +203,7 @@ def test_errors_that_no_smaller_chunk_mends_are_raised(
     assert sizes == tried
 
 
-def test_a_python_objective_is_not_called_again_for_want_of_memory(four_lanes):
+def test_a_python_objective_is_not_called_again_for_want_of_memory(four_slots):
     def objective(x):
         calls.append(x)
         raise FULL
@@ -221,17 +222,17 @@ class Gpu:
 
 
 def test_memory_in_use_is_not_counted_on(monkeypatch):
-    def lanes(*in_use):
+    def slots(*in_use):
         devices = [Gpu(used) for used in in_use]
         return sizing.fit_program(Plan.of(TRAP, UMDA), devices, 10**6, None, False)[0].size
 
-    def program(plan, devices, lanes, may_draft):
-        return types.SimpleNamespace(size=lanes, device_bytes=lanes * 2**20, runs_alone=False)
+    def program(plan, devices, slots, may_draft):
+        return types.SimpleNamespace(size=slots, device_bytes=slots * 2**20, runs_alone=False)
 
     monkeypatch.setattr(sizing, "Program", program)
-    assert lanes(0, 7 * 2**30) == lanes(7 * 2**30, 0) < 2**10 < lanes(0, 0) < 2**13
+    assert slots(0, 7 * 2**30) == slots(7 * 2**30, 0) < 2**10 < slots(0, 0) < 2**13
     with pytest.raises(ValueError, match=r"One run needs .* 0\.0 are available"):
-        lanes(2**33)
+        slots(2**33)
 
 
 def test_a_problems_own_data_are_not_in_its_way(monkeypatch):
@@ -241,7 +242,7 @@ def test_a_problems_own_data_are_not_in_its_way(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", [jax.errors.JaxRuntimeError, ValueError])
-def test_hosts_connect_first_and_keep_their_runs_if_the_gather_fails(kind, four_lanes, monkeypatch):
+def test_hosts_connect_first_and_keep_their_runs_if_the_gather_fails(kind, four_slots, monkeypatch):
     def allgather(values):
         if slices:
             raise kind("UNKNOWN: Gloo AllGather failed: Connection closed by peer")

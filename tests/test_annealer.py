@@ -117,7 +117,7 @@ def test_stacks_of_mixed_instances_reach_their_optima_as_each_does_alone():
     assert result.algorithm == "Annealer" and "with Annealer" in str(result.best_run())
 
 
-def test_a_seed_is_the_same_run_in_a_stack_in_lanes_alone_and_step_by_step(key):
+def test_a_seed_is_the_same_run_in_a_stack_in_slots_alone_and_step_by_step(key):
     cuts = [problems.maxcut(np.triu(weights(60, d, largest=m))) for d, m in [(0.1, 1), (0.2, 500)]]
     options = {"max_generations": 9, "keep_state": True}
     batch = jaxeda.solve(problems.stack(cuts), ANNEALER, seeds=2, chunk_size=4, **options)

@@ -1,4 +1,4 @@
-"""Long and large jobs: lanes, memory, time limits, devices and processes."""
+"""Long and large jobs: slots, memory, time limits, devices and processes."""
 
 import os
 import socket
@@ -14,9 +14,10 @@ import pytest
 
 import jaxeda
 from jaxeda import Status, problems
-from jaxeda.batch import lanes, sizing, watch
+from jaxeda.batch import watch
+from jaxeda.batch.compiling import sizing, slots
+from jaxeda.batch.compiling.program import Program
 from jaxeda.batch.job import Job
-from jaxeda.batch.program import Program
 from jaxeda.loop.plan import Plan
 
 UMDA = jaxeda.UMDA(population_size=40, margin=0.02)
@@ -38,12 +39,12 @@ def start(code, *args):
     )
 
 
-def test_finished_runs_give_their_lanes_away(monkeypatch, compilations):
-    """One run in ten takes 20 times longer. Count the generations that lanes were held for."""
+def test_finished_runs_give_their_slots_away(monkeypatch, compilations):
+    """One run in ten takes 20 times longer. Count the generations that slots were held for."""
     targets, held, advance = np.where(np.arange(500) % 10, 0, 99), [], Program.__call__
 
     def counting(self, only, orders, progress, *limits):
-        before = np.where(orders[:, 2] == lanes.KEEP, progress.state.generations, 0)
+        before = np.where(orders[:, 2] == slots.KEEP, progress.state.generations, 0)
         chunk = advance(self, only, orders, progress, *limits)
         held.append(self.size * np.max(np.asarray(chunk.progress.state.generations) - before))
         return chunk

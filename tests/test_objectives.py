@@ -12,7 +12,7 @@ import pytest
 
 import jaxeda
 from jaxeda import problems
-from jaxeda.batch.drafts import equations
+from jaxeda.batch.compiling.drafts import equations
 
 SMALL = {"algorithm": jaxeda.UMDA(population_size=100), "max_generations": 30}
 

@@ -20,6 +20,7 @@ LAYERS = [
     "models",
     "algorithms",
     "loop",
+    "study",
     "batch",
     "integrations",
     "plots",

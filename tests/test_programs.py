@@ -14,7 +14,7 @@ import pytest
 
 import jaxeda
 from jaxeda import problems
-from jaxeda.batch import drafts, program
+from jaxeda.batch.compiling import drafts, program
 from jaxeda.batch.job import Job
 from jaxeda.loop.plan import Plan
 

@@ -14,8 +14,8 @@ import pytest
 from optuna.testing import pytest_samplers
 
 from jaxeda import Encoding, Study
-from jaxeda.batch import suggestions, table
 from jaxeda.integrations import OptunaSampler
+from jaxeda.study import suggestions, table
 
 LETTERS = Encoding.categorical(5, 4)
 WEIGHTS = np.random.default_rng(0).normal(size=(5, 4))

@@ -12,8 +12,8 @@ import jaxeda
 from jaxeda import Encoding, problems
 from jaxeda._core import saved_format
 from jaxeda.algorithms.search import acquisition
+from jaxeda.batch.checkpoints.settings import describe_job
 from jaxeda.batch.defaults import pick
-from jaxeda.batch.settings import describe_job
 from jaxeda.loop.plan import Plan
 from jaxeda.models import gaussian_process as gp
 

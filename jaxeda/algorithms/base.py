@@ -32,7 +32,7 @@ class Algorithm(Pytree, abc.ABC):
 
     _is_exact = False  # Whether its arithmetic gives the same bits, however it is compiled.
     _needs_one_objective = False
-    _is_mostly_algebra = False  # Whether its time goes into libraries, and not into compiled loops.
+    _calls_lapack = False  # Whether its time goes into libraries, and not into compiled loops.
 
     def init(
         self,

@@ -16,13 +16,13 @@ from jax import Array
 from tqdm import TqdmWarning
 
 from jaxeda._core import checks
-from jaxeda.batch.checkpoint import Checkpoint
+from jaxeda.batch.checkpoints.checkpoint import Checkpoint
+from jaxeda.batch.checkpoints.settings import describe_job
+from jaxeda.batch.compiling.sizing import check_devices, fit_program, is_out_of_memory
+from jaxeda.batch.compiling.slots import RUNNING
 from jaxeda.batch.hosts import Hosts
-from jaxeda.batch.lanes import RUNNING
 from jaxeda.batch.ledger import Ledger
 from jaxeda.batch.locks import locked
-from jaxeda.batch.settings import describe_job
-from jaxeda.batch.sizing import check_devices, fit_program, is_out_of_memory
 from jaxeda.batch.watch import deferring_sigterm, watch
 from jaxeda.batch.workers import SLICE_SECONDS, Workers
 from jaxeda.loop import Result, Status
@@ -144,22 +144,22 @@ class Job:
         except Exception as error:
             # Runs may have to begin again, and a Python objective must not be paid twice.
             is_fixed = self._chunk_size is not None or self.program.calls_python
-            if is_fixed or self._lanes == 1 or not is_out_of_memory(error):
+            if is_fixed or self._slots == 1 or not is_out_of_memory(error):
                 raise
             return False
         return True
 
     @property
-    def _lanes(self) -> int:
+    def _slots(self) -> int:
         return self.program.size // len(self.hosts.devices)
 
     def _halve_chunk(self) -> None:
-        """Go on with half the lanes. Runs under way begin again, unless the ledger holds them."""
+        """Go on with half the slots. Runs under way begin again, unless the ledger holds them."""
         left = max(0, self._workers.deadline - time.perf_counter())
         self._max_seconds, spent = min(self._max_seconds, left), self.program.compile_seconds
         self._workers.drop_chunks()
-        gc.collect()  # The error's traceback is a cycle, and holds the lanes' arrays.
-        self.program, self.threads = self._fit(self._lanes // 2)
+        gc.collect()  # The error's traceback is a cycle, and holds the slots' arrays.
+        self.program, self.threads = self._fit(self._slots // 2)
         self.program.compile_seconds += spent
         self._assign(self._waiting[~self._workers.served[self._waiting]])
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxeda._core import fitness_rules
 from jaxeda._core.counter import Counter
-from jaxeda.batch.lanes import ENDED, RUNNING, SPENT, Slice
+from jaxeda.batch.compiling.slots import ENDED, RUNNING, SPENT, Slice
 from jaxeda.loop import Result, Status
 from jaxeda.loop.plan import Plan, Progress
 
@@ -41,25 +41,25 @@ class Ledger:
         enabled = np.ravel(plan.target.enabled)
         self.results.has_target[:] = np.repeat(enabled, num_runs // len(enabled))
 
-    def enter(self, runs: np.ndarray, lanes: np.ndarray, chunk: Slice) -> None:
-        """Copy in the `runs` that are in these `lanes` of a chunk."""
-        stages = self.stages[runs] = np.asarray(chunk.stage)[lanes]
-        copy_rows(self.results, runs, chunk.result, lanes)
+    def enter(self, runs: np.ndarray, slots: np.ndarray, chunk: Slice) -> None:
+        """Copy in the `runs` that are in these `slots` of a chunk."""
+        stages = self.stages[runs] = np.asarray(chunk.stage)[slots]
+        copy_rows(self.results, runs, chunk.result, slots)
         self.results.status[runs[stages == RUNNING]] = Status.TIME
         if self.states is None:
             return
         self.held[runs] = open_ = stages != ENDED
-        copy_rows(self.states, runs[open_], chunk.progress.replace(history=None), lanes[open_])
+        copy_rows(self.states, runs[open_], chunk.progress.replace(history=None), slots[open_])
 
     def with_aborted(self, runs: np.ndarray, chunk: Slice) -> Result:
         """Return the results, with the best points and the valid evaluations of a stopped slice.
 
         Its later points came back as missing, so nothing else of it holds.
         """
-        lanes, results = np.flatnonzero(runs >= 0), jax.tree.map(np.array, self.results)
-        old = jax.tree.map(lambda x: x[runs[lanes]], results.replace(history=None, state=None))
+        slots, results = np.flatnonzero(runs >= 0), jax.tree.map(np.array, self.results)
+        old = jax.tree.map(lambda x: x[runs[slots]], results.replace(history=None, state=None))
         new = jax.tree.map(
-            lambda x: np.asarray(x)[lanes], chunk.result.replace(history=None, state=None)
+            lambda x: np.asarray(x)[slots], chunk.result.replace(history=None, state=None)
         )
         valid = new.evaluations.to_int() - new.invalid_evaluations.to_int()
         spent = valid + old.invalid_evaluations.to_int()
@@ -72,7 +72,7 @@ class Ledger:
         )
         names = "recommended_bits", "recommended_fitness", "recommended_error"
         new = new.replace(**{name: getattr(old, name) for name in names})
-        copy_rows(results.replace(history=None, state=None), runs[lanes], new, np.s_[:])
+        copy_rows(results.replace(history=None, state=None), runs[slots], new, np.s_[:])
         return results
 
     def reopen(self) -> None:
@@ -80,11 +80,11 @@ class Ledger:
         spent = self.stages == SPENT
         self.stages[spent], self.results.status[spent] = RUNNING, Status.TIME
 
-    def load(self, runs: np.ndarray, lanes: np.ndarray, progress: Progress) -> Progress:
-        """Return a chunk's `progress` on the host, with the states of `runs` in these `lanes`."""
+    def load(self, runs: np.ndarray, slots: np.ndarray, progress: Progress) -> Progress:
+        """Return a chunk's `progress` on the host, with the states of `runs` in these `slots`."""
         progress = jax.tree.map(np.array, progress)
-        copy_rows(progress.replace(history=None), lanes, self.states, runs)
-        copy_rows(progress.history, lanes, self.results.history, runs)
+        copy_rows(progress.replace(history=None), slots, self.states, runs)
+        copy_rows(progress.history, slots, self.results.history, runs)
         return progress
 
 

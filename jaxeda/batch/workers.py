@@ -1,4 +1,4 @@
-"""Keeping lanes busy: a finished run gives its lane to a waiting one.
+"""Keeping slots busy: a finished run gives its slot to a waiting one.
 
 Returning to the host between slices of batches also lets the job report, save and stop, with no
 callback in the compiled program.
@@ -14,9 +14,9 @@ import jax
 import jax.experimental
 import numpy as np
 
-from jaxeda.batch.lanes import BEGIN, IDLE, KEEP, RESUME, RUNNING, Slice
+from jaxeda.batch.compiling.program import Program
+from jaxeda.batch.compiling.slots import BEGIN, IDLE, KEEP, RESUME, RUNNING, Slice
 from jaxeda.batch.ledger import Ledger
-from jaxeda.batch.program import Program
 from jaxeda.problems.functions.journal import Supervisor
 
 SLICE_SECONDS = 0.2
@@ -44,7 +44,7 @@ class Workers:
 
     Attributes:
         deadline: on `time.perf_counter`.
-        shares_time: whether a run gives up its lane after its share of the time.
+        shares_time: whether a run gives up its slot after its share of the time.
         has_news: set with each slice.
         served: bool `[runs]`, those that have ended here, or have had their share of the time.
         aborted: the runs and the slice that the supervisor stopped, if it has.
@@ -113,15 +113,15 @@ class Workers:
             if only is not None:
                 program.review((now - started) / threads, self.runs_done() / self._total)
 
-    def _end_of_share(self, lanes: int) -> float:
-        """Return when runs that begin now must leave their lanes to those still waiting."""
+    def _end_of_share(self, slots: int) -> float:
+        """Return when runs that begin now must leave their slots to those still waiting."""
         if not self.shares_time:
             return self.deadline
-        now, rounds = time.perf_counter(), 1 + math.ceil(len(self._waiting) / lanes)
+        now, rounds = time.perf_counter(), 1 + math.ceil(len(self._waiting) / slots)
         return now + (self.deadline - now) / rounds
 
     def _commit(self, worker: int, runs: np.ndarray, done: np.ndarray, chunk: Slice) -> bool:
-        """Accept a slice and free its `done` lanes, unless an objective was stopped in it."""
+        """Accept a slice and free its `done` slots, unless an objective was stopped in it."""
         with self.lock:
             if self.supervisor.is_stopped and self.program.calls_python:
                 self.aborted = runs, chunk
@@ -138,8 +138,8 @@ class Workers:
     def enter_unfinished(self) -> None:
         """Copy the runs that are under way into the ledger, as of their last slice."""
         for runs, chunk in self._chunks.values():
-            lanes = np.flatnonzero(runs >= 0)
-            self._ledger.enter(runs[lanes], lanes, chunk)
+            slots = np.flatnonzero(runs >= 0)
+            self._ledger.enter(runs[slots], slots, chunk)
 
     def drop_chunks(self) -> None:
         """Let go of the last slices, and so of their memory on the devices."""

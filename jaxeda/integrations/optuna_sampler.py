@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from jaxeda._core import checks, extras
-from jaxeda.batch.suggestions import suggestions
 from jaxeda.bits.variables import Variables
 from jaxeda.problems.encoding import MAX_VALUES
+from jaxeda.study.suggestions import suggestions
 
 optuna = extras.require("optuna", "OptunaSampler")
 _STATE = optuna.trial.TrialState

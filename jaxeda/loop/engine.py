@@ -21,7 +21,6 @@ from jaxeda.bits import split_key
 from jaxeda.bits.counting import running_count
 from jaxeda.bits.fusion import bundled
 from jaxeda.bits.sampling import advance_key
-from jaxeda.loop import released
 from jaxeda.loop.limits import ENDLESS, Budget, Target
 from jaxeda.loop.plan import Plan, Progress, Tally
 from jaxeda.problems import Problem
@@ -51,7 +50,7 @@ def advance(
     if progress.race is not None:
         return _with_race(keys, plan, progress, most_work, is_busy)
     algorithm: Any = plan.algorithm
-    members = [algorithm] if released.evaluates_itself(algorithm) else plan.members()
+    members = plan.members()
     indices = range(len(members)) if only is None else [only]
 
     def has_time(work: Array) -> Array | bool:
@@ -124,7 +123,7 @@ def one_generation(
 
 
 def _has_phases(algorithm: Algorithm) -> TypeGuard[Sequential]:
-    return isinstance(algorithm, Sequential) and not released.evaluates_itself(algorithm)
+    return isinstance(algorithm, Sequential)
 
 
 def _phase(
@@ -158,8 +157,6 @@ def _whole_generation(
     key: Array, plan: Plan, algorithm: Algorithm, active: Array, progress: Progress
 ) -> Progress:
     """Ask for a population, evaluate it and tell. The budget is a multiple of its size."""
-    if released.evaluates_itself(algorithm):
-        return released.generation(key, plan, active, progress)
     ask_key, tell_key = split_key(key)
     points, state = algorithm._propose_legal(ask_key, progress.state)
     scored = plan.problem.assess(key, points, active)

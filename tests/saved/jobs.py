@@ -11,7 +11,7 @@ import numpy as np
 import jaxeda
 from jaxeda import Encoding, problems
 from jaxeda._core import saved_format
-from jaxeda.batch import table
+from jaxeda.study import table
 
 N, SIZE = 12, 24
 WEIGHTS = np.arange(1, N + 1, dtype=np.int32)

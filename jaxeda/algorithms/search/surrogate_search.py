@@ -52,7 +52,7 @@ class SurrogateSearch(Phased):
     _: KW_ONLY
     window: int = static(default=256)
 
-    _is_mostly_algebra = _needs_one_objective = True
+    _calls_lapack = _needs_one_objective = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -38,12 +38,12 @@ def host_call(
         return jax.pure_callback(receive, tuple(results), *pieces)
 
     @call.def_vmap
-    def call_for_lanes(lanes: int, mapped: list[bool], *arguments: Array) -> tuple[Any, Any]:
+    def call_for_slots(slots: int, mapped: list[bool], *arguments: Array) -> tuple[Any, Any]:
         wide = (
-            x if is_mapped else jnp.broadcast_to(x, (lanes, *x.shape))
+            x if is_mapped else jnp.broadcast_to(x, (slots, *x.shape))
             for x, is_mapped in zip(arguments, mapped, strict=True)
         )
-        wider = [jax.ShapeDtypeStruct((lanes, *x.shape), x.dtype) for x in results]
+        wider = [jax.ShapeDtypeStruct((slots, *x.shape), x.dtype) for x in results]
         return host_call(function, wider, *wide), (True,) * len(results)
 
     return call(*arguments)

@@ -1,4 +1,4 @@
-"""What `solve` compiles: a chunk of lanes, each of which holds one run after another."""
+"""What `solve` compiles: a chunk of slots, each of which holds one run after another."""
 
 import functools
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from jaxeda.loop import Result, engine
 from jaxeda.loop.plan import Plan, Progress
 
 KEEP, BEGIN, RESUME, IDLE = range(4)
-"""What a lane is told to do with the progress that it holds."""
+"""What a slot is told to do with the progress that it holds."""
 
 RUNNING, SPENT, ENDED = range(3)
 """Where a run stands. One that has `SPENT` its budget would go on under a larger one."""
@@ -24,7 +24,7 @@ EACH, SHARED = PartitionSpec("devices"), PartitionSpec()
 
 
 class Slice(NamedTuple):
-    """Each lane after some `work`: its `stage`, the `share` of budget spent, whose `turn` it is."""
+    """Each slot after some `work`: its `stage`, the `share` of budget spent, whose `turn` it is."""
 
     progress: Progress
     result: Result
@@ -40,12 +40,12 @@ def first_progress(plan: Plan) -> Progress:
     return instance(plan, jnp.uint32(0)).begin(jax.random.key(0))
 
 
-def advance_lanes(
+def advance_slots(
     mesh: Mesh, only: int | None, plan: Plan, orders: Array, progress: Progress
 ) -> Slice:
-    """Follow uint32 `orders` `[lanes, 5]`: seed, instance, command, most work and fewest lanes.
+    """Follow uint32 `orders` `[slots, 5]`: seed, instance, command, most work and fewest slots.
 
-    A device pauses after that work, or once no more than that many of its lanes are running. With
+    A device pauses after that work, or once no more than that many of its slots are running. With
     `only`, it runs just that member of a portfolio. Runs begin with member 0.
     """
     on_device = functools.partial(_on_device, only)
@@ -58,24 +58,24 @@ def advance_lanes(
 
 
 def _on_device(only: int | None, plan: Plan, orders: Array, progress: Progress) -> Slice:
-    lane = functools.partial(_lane, only, plan, orders[0, 3], orders[0, 4])
+    slot = functools.partial(_slot, only, plan, orders[0, 3], orders[0, 4])
     if len(orders) == 1:  # Without vmap, indexing stays slicing, which is faster.
-        alone = lane(lambda count: count, *jax.tree.map(_squeezed, (orders, progress)))
+        alone = slot(lambda count: count, *jax.tree.map(_squeezed, (orders, progress)))
         return jax.tree.map(lambda x: lax.expand_dims(x, [0]), alone)
-    together = functools.partial(lane, lambda count: lax.psum(count, "lanes"))
-    return jax.vmap(together, axis_name="lanes")(orders, progress)
+    together = functools.partial(slot, lambda count: lax.psum(count, "slots"))
+    return jax.vmap(together, axis_name="slots")(orders, progress)
 
 
 def _squeezed(array: Array) -> Array:
     return lax.squeeze(array, [0])
 
 
-def _lane(
+def _slot(
     only: int | None,
     plan: Plan,
     most_work: Array,
     fewest: Array,
-    over_lanes: Callable[[Array], Array],
+    over_slots: Callable[[Array], Array],
     order: Array,
     progress: Progress,
 ) -> Slice:
@@ -93,7 +93,7 @@ def _lane(
             progress = progress.replace(race=race.replace(running=race.running & (command != IDLE)))
 
     def is_busy(running: Array) -> Array:
-        return over_lanes(running.astype(jnp.uint32)) > fewest
+        return over_slots(running.astype(jnp.uint32)) > fewest
 
     keys = functools.partial(jax.random.fold_in, key)
     progress, work = engine.advance(keys, plan, progress, most_work, is_busy, only)
@@ -105,7 +105,7 @@ def _lane(
 
 
 def instance(plan: Plan, index: Array) -> Plan:
-    """Return the plan of one instance. A single problem stays shared by all lanes."""
+    """Return the plan of one instance. A single problem stays shared by all slots."""
     if not plan.problem.batch_shape:
         return plan
     problem, target = jax.tree.map(lambda leaf: leaf[index], (plan.problem, plan.target))

@@ -9,13 +9,13 @@ from typing import Any
 import jax
 
 from jaxeda._core import checks
-from jaxeda.batch.drafts import is_small
-from jaxeda.batch.program import Program
+from jaxeda.batch.compiling.drafts import is_small
+from jaxeda.batch.compiling.program import Program
 from jaxeda.loop.plan import Plan
 
 _CPU_CHUNK_BYTES = 2**24  # Enough work to hide each kernel's overhead, and still in cache.
-_CPU_MOST_LANES = 128
-_CPU_RUNS_PER_LANE = 16  # At least; then the last, slow runs leave few lanes idle for long.
+_CPU_MOST_SLOTS = 128
+_CPU_RUNS_PER_SLOT = 16  # At least; then the last, slow runs leave few slots idle for long.
 _MEMORY_SHARE = 0.6  # Of a device's memory, for all its chunks.
 _FIRST_TRY_SHARE = 0.3  # The first size comes from an estimate, and a second would compile again.
 
@@ -57,11 +57,11 @@ def fit_program(
     num_runs: int,
     chunk_size: int | None,
     is_timed: bool,
-    lanes: int | None = None,
+    slots: int | None = None,
 ) -> tuple[Program, int]:
     """Compile a chunk that fits the devices' memory. Returns it, and how many threads run one.
 
-    A job that `is_timed` does all its compiling before the clock starts. `lanes` is how many to
+    A job that `is_timed` does all its compiling before the clock starts. `slots` is how many to
     try first on each device, in place of an estimate.
     """
     memory = min(_free_bytes(plan, device) for device in devices)
@@ -69,27 +69,27 @@ def fit_program(
     _require_room(plan, estimate := _run_bytes(plan), memory)
     runs_each = -(-num_runs // len(devices))
     if chunk_size is not None:
-        lanes = min(-(-chunk_size // len(devices)), runs_each)
-    elif lanes is None and devices[0].platform == "cpu":
-        lanes = _cpu_lanes(plan, runs_each, threads, estimate)
-    elif lanes is None:
+        slots = min(-(-chunk_size // len(devices)), runs_each)
+    elif slots is None and devices[0].platform == "cpu":
+        slots = _cpu_slots(plan, runs_each, threads, estimate)
+    elif slots is None:
         rounds = -(-runs_each // max(1, int(memory * _FIRST_TRY_SHARE) // estimate))
-        lanes = -(-runs_each // rounds)
+        slots = -(-runs_each // rounds)
     may_draft = devices[0].platform == "cpu" and not is_timed and is_small(plan, num_runs)
     while True:
-        may_shrink = chunk_size is None and lanes > 1
+        may_shrink = chunk_size is None and slots > 1
         try:
-            program = Program(plan, devices, lanes, may_draft)
+            program = Program(plan, devices, slots, may_draft)
         except Exception as error:  # A TPU's compiler refuses a program that does not fit.
             if not (may_shrink and is_out_of_memory(error)):
                 raise
-            lanes //= 2
+            slots //= 2
         else:
             if not may_shrink or program.device_bytes <= memory * _MEMORY_SHARE:
                 break
-            lanes = max(1, int(0.9 * lanes * memory * _MEMORY_SHARE / program.device_bytes))
+            slots = max(1, int(0.9 * slots * memory * _MEMORY_SHARE / program.device_bytes))
         may_draft = False
-    _require_room(plan, program.device_bytes, memory, lanes)
+    _require_room(plan, program.device_bytes, memory, slots)
     room = (
         1
         if program.runs_alone
@@ -98,16 +98,16 @@ def fit_program(
     return program, min(threads, room, -(-num_runs // program.size))
 
 
-def _cpu_lanes(plan: Plan, num_runs: int, threads: int, run_bytes: int) -> int:
+def _cpu_slots(plan: Plan, num_runs: int, threads: int, run_bytes: int) -> int:
     has_workers = any(objective.executor for objective in plan.problem.host_objectives)
-    if plan.algorithm._is_mostly_algebra and not has_workers:
+    if plan.algorithm._calls_lapack and not has_workers:
         return 1  # Batched LAPACK calls and their own threads get in each other's way.
-    if plan.problem.host_objectives:  # Lanes share each call to Python.
-        return max(1, min(_CPU_MOST_LANES, num_runs, 16 * _CPU_CHUNK_BYTES // run_bytes))
+    if plan.problem.host_objectives:  # Slots share each call to Python.
+        return max(1, min(_CPU_MOST_SLOTS, num_runs, 16 * _CPU_CHUNK_BYTES // run_bytes))
     if plan.algorithm.generation_size(plan.problem.num_bits) is None:
-        return 1  # Its inner loops differ from run to run, and lanes would wait for the longest.
+        return 1  # Its inner loops differ from run to run, and slots would wait for the longest.
     most = min(
-        _CPU_CHUNK_BYTES // run_bytes, _CPU_MOST_LANES, num_runs // threads // _CPU_RUNS_PER_LANE
+        _CPU_CHUNK_BYTES // run_bytes, _CPU_MOST_SLOTS, num_runs // threads // _CPU_RUNS_PER_SLOT
     )
     return 1 << max(0, most.bit_length() - 1)
 
@@ -122,15 +122,15 @@ def _run_bytes(plan: Plan) -> int:
     return total + 64 * plan.history_room + 8 * n * plan.keep_best
 
 
-def _require_room(plan: Plan, needed: int, memory: int, lanes: int = 1) -> None:
+def _require_room(plan: Plan, needed: int, memory: int, slots: int = 1) -> None:
     if needed <= memory:
         return
     n, algorithm = plan.problem.num_bits, plan.algorithm
-    levers = ["chunk_size"] * (lanes > 1) + ["history"] * (64 * plan.history_room > memory // 8)
+    levers = ["chunk_size"] * (slots > 1) + ["history"] * (64 * plan.history_room > memory // 8)
     if size := algorithm.generation_size(n):
         levers.append(f"population_size ({size:,})")
     raise ValueError(
-        f"{'One run needs' if lanes == 1 else f'{lanes:,} runs at once need'} about "
+        f"{'One run needs' if slots == 1 else f'{slots:,} runs at once need'} about "
         f"{needed / 2**30:,.1f} GiB, and {memory / 2**30:,.1f} are available. Shrink "
         f"{' or '.join([*levers, f'the number of bits ({n:,})'])}; UMDA and HillClimber need least."
     )

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 
 from jaxeda._core import saved_format
+from jaxeda.batch.checkpoints.settings import difference
 from jaxeda.batch.ledger import Ledger, copy_rows
-from jaxeda.batch.settings import difference
-from jaxeda.loop import Result, released
+from jaxeda.loop import Result, migrations
 from jaxeda.loop.plan import Plan
 from jaxeda.problems.functions.journal import Journal
 
@@ -32,7 +32,7 @@ class Checkpoint:
                 f"{self.path} holds a saved result, not a checkpoint: choose another path."
             )
         if self._saved["version"] == 1:
-            released.excuse_old_defaults(self._saved["job"], job)
+            migrations.excuse_old_defaults(self._saved["job"], job)
         cause = difference(self._saved["job"], job)
         if cause is None and any(map(int.__lt__, self._limits, self._saved["limits"])):
             cause = "max_generations and max_evaluations may grow, but not shrink"
@@ -47,7 +47,7 @@ class Checkpoint:
         if saved is None:
             return
         if saved["version"] == 1:
-            saved = released.upgraded_checkpoint(saved, self._plan)
+            saved = migrations.upgraded_checkpoint(saved, self._plan)
         ledger.stages[:], ledger.held[:] = saved["stages"], saved["held"]
         copy_rows(ledger.results, np.s_[:], saved["results"], np.s_[:])
         copy_rows(ledger.states, ledger.held, saved["states"], np.s_[:])

@@ -1,4 +1,4 @@
-"""Compiling a job's lanes: soon for the first answer, and well for a long job.
+"""Compiling a job's slots: soon for the first answer, and well for a long job.
 
 A small job of a sequential algorithm starts on *drafts*: a program for each member, compiled when
 it is first due, and without optimisation if that cannot change a result. Once drafts are costing
@@ -18,14 +18,15 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
-from jaxeda.batch import cpu_options, drafts
-from jaxeda.batch.lanes import (
+from jaxeda._core import cpu_options
+from jaxeda.batch.compiling import drafts
+from jaxeda.batch.compiling.slots import (
     EACH,
     KEEP,
     RUNNING,
     SHARED,
     Slice,
-    advance_lanes,
+    advance_slots,
     first_progress,
 )
 from jaxeda.loop.plan import Plan, Progress
@@ -51,10 +52,10 @@ _FAMILIES_LOCK = threading.Lock()
 
 
 class Program:
-    """Advances `per_device` lanes on each of the `devices`, starting on drafts if it `may_draft`.
+    """Advances `per_device` slots on each of the `devices`, starting on drafts if it `may_draft`.
 
     Attributes:
-        size: all its lanes.
+        size: all its slots.
         shapes: those of a `Slice`.
         device_bytes: the memory that it needs on each device.
         runs_alone: whether two threads must not run it at once. A Python callback may not be safe
@@ -89,13 +90,13 @@ class Program:
         self.device_bytes = self._family.bytes[needed[0]]
 
     def place(self, progress: Progress | None = None) -> Progress:
-        """Put the lanes' progress on the devices; by default zeros, for lanes yet to begin."""
+        """Put the slots' progress on the devices; by default zeros, for slots yet to begin."""
         if progress is None:
             progress = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self._progress)
         return jax.device_put(progress, self._each)
 
     def choose(self, orders: np.ndarray, last: Slice | None, previous: int | None) -> int | None:
-        """Return what the lanes need next: a member's draft, or None for the optimised program."""
+        """Return what the slots need next: a member's draft, or None for the optimised program."""
         if None in self._compiled:
             return None
         if last is None or (orders[:, 2] != KEEP).any():
@@ -117,7 +118,7 @@ class Program:
     ) -> Slice:
         """Follow `orders` `[size, 3]` (seed, instance, command) for about `work` rows of batches.
 
-        With runs waiting to `refill` them, a device stops once an eighth of its lanes are free.
+        With runs waiting to `refill` them, a device stops once an eighth of its slots are free.
         """
         fewest = self._per_device - -(-self._per_device // 8) if refill else 0
         limits = np.broadcast_to(np.array([work, fewest], np.uint32), (self.size, 2))
@@ -150,8 +151,12 @@ class Program:
         if only not in family.functions:
             is_quick = self._is_quick and only is not None
             on_cpu = self._mesh.devices[0].platform == "cpu"
-            options = cpu_options.for_plan(self._plan, is_quick) if on_cpu else None
-            function = functools.partial(advance_lanes, self._mesh, only)
+            options = (
+                cpu_options.for_program(self._plan.algorithm._calls_lapack, is_quick)
+                if on_cpu
+                else None
+            )
+            function = functools.partial(advance_slots, self._mesh, only)
             spent = () if self._plan.resumable else 2  # Only a checkpoint reads the last progress.
             family.functions[only] = jax.jit(
                 function, donate_argnums=spent, compiler_options=options

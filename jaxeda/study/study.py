@@ -10,12 +10,12 @@ import numpy as np
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
-from jaxeda.batch import sheets
-from jaxeda.batch.suggestions import suggestions
-from jaxeda.batch.table import FAILED, MEASURED, PENDING, Table
 from jaxeda.loop import frames
 from jaxeda.problems import Encoding
 from jaxeda.problems.encoding import _equal
+from jaxeda.study import sheets
+from jaxeda.study.suggestions import suggestions
+from jaxeda.study.table import FAILED, MEASURED, PENDING, Table
 
 MAX_ASK = 10_000
 

@@ -1,7 +1,5 @@
-"""What a release offered keeps working: its names, its subclasses and its files."""
+"""What a release saved opens and resumes."""
 
-import importlib
-import json
 import shutil
 import subprocess
 import sys
@@ -9,32 +7,13 @@ from pathlib import Path
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxeda
-from jaxeda import bits, problems
-from tests.saved import jobs, names
+from tests.saved import jobs
 
 SAVED = Path(__file__).with_name("saved")
-
-
-@pytest.mark.parametrize("path", sorted(SAVED.glob("names-*.json")), ids=lambda path: path.stem)
-def test_released_names_keep_their_parameters(path):
-    """A new parameter needs a default, and must not move a positional one."""
-    now = names.public_names()
-    for name, released in json.loads(path.read_text()).items():
-        positional = [p for p in released if "POSITIONAL" in p]
-        assert now[name][: len(positional)] == positional and set(released) <= set(now[name]), name
-        assert not any(p.endswith(" required") for p in set(now[name]) - set(released)), name
-
-
-def test_the_pin_has_what_users_call_and_no_private_parameter():
-    pin = names.to_pin()
-    some = "Result.top Study.pending Encoding.subset integrations.DimodSampler.sample"
-    assert all(f"jaxeda.{name}" in pin for name in some.split())
-    assert not any(p.startswith("_") for held in pin.values() for p in held)
 
 
 def gains(result):
@@ -133,45 +112,3 @@ result.save({str(tmp_path / "again")!r})
 assert jaxeda.load({str(tmp_path / "again")!r}).state.evaluations.tolist() == [72, 72]
 """
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-class Counting(jaxeda.Algorithm):
-    """Written against release 0.1.0: it evaluates the binary numbers, one in a generation."""
-
-    def start(self, key, record, starts):
-        return jaxeda.State(None, record, None)
-
-    def advance(self, key, state, problem, allowance):
-        point = (state.generations >> jnp.arange(problem.num_bits)) & 1
-        scored = problem.assess(key, bits.pack(point[None]), allowance.evaluations > 0)
-        record = state.record.after(scored)
-        return jaxeda.State(None, record, None), record.info(scored.score)
-
-    def generation_size(self, num_bits):
-        return None
-
-
-class Relay(jaxeda.HillClimber):
-    def advance(self, key, state, problem, allowance):
-        return super().advance(key, state, problem, allowance)
-
-
-class Stubborn(jaxeda.UMDA):
-    def absorb(self, key, state, offspring):
-        return super().absorb(key, state, offspring).replace(params=state.params)
-
-
-def test_subclasses_that_evaluate_for_themselves():
-    onemax = problems.onemax(5)
-    result = jaxeda.solve(onemax, Counting(), history=4)
-    assert result.evaluations == 32 and result.history.mean_fitness.tolist() == [[0, 1, 1, 2]]
-    assert jaxeda.solve(onemax, Relay(), max_evaluations=23, target=9).evaluations == 23
-    state = jaxeda.solve(onemax, Stubborn(), max_generations=3, target=9, keep_state=True).state
-    assert (state.params.probabilities == 0.5).all() and state.generations == 3
-
-
-def test_modules_that_moved_keep_their_paths():
-    assert importlib.import_module("jaxeda.algorithms.ifca").IFCA is jaxeda.IFCA
-    assert importlib.import_module("jaxeda.problems.benchmarks").trap is problems.trap
-    assert importlib.import_module("jaxeda.batch.studies") is jaxeda.batch.studies
-    assert importlib.import_module("jaxeda.problems.scored").Score.of

@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from jaxeda.algorithms.search.portfolio import Portfolio
-from jaxeda.batch.lanes import instance
+from jaxeda.batch.compiling.slots import instance
 from jaxeda.bits import pack
 from jaxeda.loop.plan import Plan
 

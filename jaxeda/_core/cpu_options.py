@@ -5,8 +5,6 @@ from typing import Any
 
 import jax
 
-from jaxeda.loop.plan import Plan
-
 _WIDE = {"xla_cpu_prefer_vector_width": 512}  # Where the CPU has such vectors. XLA's own is 256.
 # Half the time to compile, with loops that are still vectorised.
 LEAN = {
@@ -17,13 +15,9 @@ LEAN = {
 QUICK = LEAN | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
 
 
-def for_plan(plan: Plan, is_quick: bool) -> dict[str, Any]:
-    """Return the options for a plan's program. One that `is_quick` is not optimised."""
-    if plan.algorithm._is_mostly_algebra:
-        return known(**LEAN)
-    if is_quick:
-        return known(**QUICK)
-    return known(**_WIDE)
+def for_program(calls_lapack: bool, is_quick: bool = False) -> dict[str, Any]:
+    """Return a program's options. Optimising gains little if its time goes into LAPACK."""
+    return known(**(LEAN if calls_lapack else QUICK if is_quick else _WIDE))
 
 
 @functools.cache

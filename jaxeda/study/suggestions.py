@@ -12,10 +12,10 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxeda._core import cpu_options
 from jaxeda._core.padding import padded
 from jaxeda._core.score import Score
 from jaxeda.algorithms.search.acquisition import RANDOM_POINTS, Window, suggest
-from jaxeda.batch import cpu_options
 from jaxeda.bits.variables import Variables
 from jaxeda.models.gaussian_process import Tuning
 
@@ -75,7 +75,7 @@ def _jitted(variables: Variables) -> Any:
         return suggest(key, variables, window, tuning, steps, _BATCH, count)
 
     on_cpu = jax.default_backend() == "cpu"
-    options = cpu_options.known(**cpu_options.LEAN) if on_cpu else None
+    options = cpu_options.for_program(calls_lapack=True) if on_cpu else None
     return jax.jit(next_batch, compiler_options=options)
 
 

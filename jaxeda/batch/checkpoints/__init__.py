@@ -1,0 +1,1 @@
+"""Saving a job, and resuming it if it is the same job."""

@@ -1,0 +1,1 @@
+"""The programs that `solve` compiles, and how many runs each holds."""
