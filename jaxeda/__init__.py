@@ -42,7 +42,7 @@ from jaxeda.loop import (
     step,
     success_interval,
 )
-from jaxeda.problems import Encoding
+from jaxeda.spaces import Encoding
 from jaxeda.study import Study
 
 __version__ = _core.VERSION

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import pytest
+from jaxeda.problems.structured.energy import energy_of
 from scipy import sparse, stats
 
 import jaxeda
@@ -22,7 +23,6 @@ from jaxeda.batch.defaults import pick
 from jaxeda.integrations import DimodSampler
 from jaxeda.models.inference import annealing, colouring
 from jaxeda.models.inference.landscape import landscape_of
-from jaxeda.problems.structured.energy import energy_of
 from tests import reference
 
 ANNEALER = jaxeda.Annealer()
@@ -90,8 +90,8 @@ def test_samples_at_one_temperature_are_boltzmanns(key, matrix, temperature, rul
     form = land.couplings
 
     def sample(key):
-        rows = form.to_rows(jnp.zeros((6, 32), int))
-        return form.from_rows(
+        rows = form.to_layout(jnp.zeros((6, 32), int))
+        return form.from_layout(
             annealing.anneal(key, form, rows, 60, lambda _: temperature / land.unit, rule)
         ).T
 

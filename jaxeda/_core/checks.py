@@ -9,9 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     """Whether `value` is being traced, so that only its shape and dtype can be checked."""
     return isinstance(value, jax.core.Tracer)
+
+
+def has_tracers(tree: object) -> bool:
+    """Whether any leaf of a pytree is being traced."""
+    return any(map(is_traced, jax.tree.leaves(tree)))
 
 
 def may_hold(condition: Any) -> bool:
@@ -40,7 +45,7 @@ def optional_integer(
     return None if value is None else integer(name, value, minimum, maximum)
 
 
-def switch(name: str, value: Any) -> bool:
+def switch(name: str, value: object) -> bool:
     """Return an option that is on or off as a Python bool."""
     _require_static(name, value)
     if not isinstance(value, bool | np.bool_):
@@ -110,7 +115,7 @@ def key(value: Any) -> jax.Array:
 
 def bits(name: str, value: Any, num_bits: int | None = None) -> jax.Array:
     """Return points `[..., num_bits]` of zeros and ones as int32."""
-    if any(map(is_traced, jax.tree.leaves(value))):
+    if has_tracers(value):
         array: Any = jnp.asarray(value)
     else:
         array = host_bits(name, value)

@@ -7,10 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 
-from jaxeda._core.checks import is_traced
+from jaxeda._core.checks import has_tracers
 
 Sense = Literal["max", "min"]
+Senses = Sense | tuple[Sense, ...]
+"""One objective's sense, or a tuple for several."""
 
 
 def check_sense(sense: Any) -> Sense:
@@ -20,7 +23,7 @@ def check_sense(sense: Any) -> Sense:
     return sense
 
 
-def check_senses(sense: Any) -> Any:
+def check_senses(sense: object) -> Senses:
     """Return one sense, or a tuple of those of two to four objectives."""
     if not isinstance(sense, tuple | list):
         return check_sense(sense)
@@ -29,17 +32,17 @@ def check_senses(sense: Any) -> Any:
     return tuple(map(check_sense, sense))
 
 
-def each_sense(sense: Any) -> tuple[Sense, ...]:
+def each_sense(sense: Senses) -> tuple[Sense, ...]:
     """Return the sense of each objective, if there is just one too."""
     return sense if isinstance(sense, tuple) else (sense,)
 
 
-def value_shape(sense: Any) -> tuple[int, ...]:
+def value_shape(sense: Senses) -> tuple[int, ...]:
     """Return the shape of one point's fitness."""
     return (len(sense),) if isinstance(sense, tuple) else ()
 
 
-def require_one(sense: Any, what: str) -> None:
+def require_one(sense: Senses, what: str) -> None:
     """Refuse what has no meaning with several objectives."""
     if isinstance(sense, tuple):
         raise ValueError(f"{what} needs one objective, and there are {len(sense)}.")
@@ -59,12 +62,12 @@ def check_dtype(dtype: Any) -> np.dtype:
     return dtype
 
 
-def is_float(dtype: Any) -> bool:
+def is_float(dtype: DTypeLike) -> bool:
     """Whether `dtype` is a floating type, bfloat16 included."""
     return jnp.issubdtype(dtype, jnp.floating)
 
 
-def worst(dtype: Any, sense: Sense) -> np.ndarray:
+def worst(dtype: DTypeLike, sense: Senses) -> np.ndarray:
     """Return the worst value that `dtype` holds, or that of each objective."""
     if isinstance(sense, tuple):
         return np.array([worst(dtype, each) for each in sense])
@@ -73,7 +76,7 @@ def worst(dtype: Any, sense: Sense) -> np.ndarray:
     return np.array(np.iinfo(dtype).min if sense == "max" else np.iinfo(dtype).max, dtype)
 
 
-def is_valid(fitness: Array, sense: Sense) -> Array:
+def is_valid(fitness: Array, sense: Senses) -> Array:
     """Mark the values that are neither NaN nor the worst infinity."""
     if not is_float(fitness.dtype):
         return jnp.ones(fitness.shape, bool)
@@ -93,12 +96,12 @@ def rank_keys(fitness: Array, sense: Sense) -> Array:
     return keys if sense == "max" else ~keys
 
 
-def convert(name: str, values: Any, dtype: np.dtype, sense: Sense) -> tuple[Any, Any]:
+def convert(name: str, values: Any, dtype: np.dtype, sense: Senses) -> tuple[Any, Any]:
     """Return `values` in `dtype`, and which of them are valid.
 
     Floats round to a float dtype. Host numbers are refused where more than that would be lost.
     """
-    traced = any(map(is_traced, jax.tree.leaves(values)))
+    traced = has_tracers(values)
     xp: Any = jnp if traced else np
     values = jnp.asarray(values) if traced else host_numbers(name, values)
     if isinstance(sense, tuple) and values.size and values.shape[-1:] != (len(sense),):

@@ -1,10 +1,12 @@
-"""A `jit` that does not keep every program that it has ever compiled."""
+"""A `jit` that does not keep every program that it has ever compiled, and a scope for x64."""
 
 import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
+import jax.experimental
 
 _MOST_KINDS = 16
 
@@ -25,3 +27,9 @@ def bounded_jit(function: Callable[..., Any]) -> Callable[..., Any]:
         return jitted((structure, tuple(getattr(leaf, "shape", ()) for leaf in leaves)))(*args)
 
     return call
+
+
+def x64_mode(is_on: bool) -> AbstractContextManager[None]:
+    """Turn 64-bit types on or off, in this thread and for a block."""
+    home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental  # Before JAX 0.8.
+    return home.enable_x64(is_on)

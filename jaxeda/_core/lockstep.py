@@ -78,6 +78,35 @@ def _hold_each(size: int, batched: Any, *args: Any) -> tuple[list[Array], list[b
     return jax.vmap(choose, axes, axis_size=size)(*args), [True] * len(args[1])
 
 
+def run_by_run(change: Callable[..., Carry]) -> Callable[..., Carry]:
+    """Have `vmap`, on a CPU, call `change(wanted, carry, *args)` only for the runs that want it.
+
+    That suits costly work that few runs want at once; an accelerator has the width to vmap it.
+    `change` must leave the `carry` of other runs as it is, and read nothing but its arguments.
+    """
+    mapped = jax.custom_batching.custom_vmap(change)
+
+    @mapped.def_vmap
+    def over_runs(size: int, batched: Any, *given: Any) -> tuple[Carry, Any]:
+        def each_run(is_batched: bool, x: Array) -> Array:
+            return x if is_batched else lax.broadcast(x, (size,))
+
+        wanted, carry, *args = jax.tree.map(each_run, tuple(batched), given)
+
+        def next_run(todo: tuple[Array, Carry]) -> tuple[Array, Carry]:
+            run = todo[0].argmax()
+            new = mapped(*jax.tree.map(lambda x: x[run], (*todo, *args)))
+            return jax.tree.map(lambda x, y: x.at[run].set(y), todo, (False, new))
+
+        result = lax.platform_dependent(
+            cpu=lambda: while_any(lambda todo: todo[0].any(), next_run, (wanted, carry))[1],
+            default=lambda: jax.vmap(change)(wanted, carry, *args),
+        )
+        return result, jax.tree.map(lambda _: True, result)
+
+    return mapped
+
+
 def choose(condition: Array, chosen: Carry, otherwise: Carry) -> Carry:
     """As `jnp.where`, on pytrees."""
     return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, otherwise)

@@ -10,13 +10,16 @@ import jax
 
 from jaxeda._core.snapshot import snapshot
 
+ArrayTree = Any
+"""Any pytree of arrays."""
+
 RECORDS: dict[str, type] = {}
 """The records that can be saved, by their tags."""
 
 
-def static(*, default: Any = dataclasses.MISSING) -> Any:
+def static(*, default: Any = dataclasses.MISSING, kw_only: Any = dataclasses.MISSING) -> Any:
     """Declare a field that sets a shape or a switch: a new value compiles a new program."""
-    return dataclasses.field(default=default, metadata={"static": True})
+    return dataclasses.field(default=default, kw_only=kw_only, metadata={"static": True})
 
 
 def host_only() -> Any:
@@ -24,44 +27,36 @@ def host_only() -> Any:
     return dataclasses.field(default=None, metadata={"host_only": True})
 
 
-def carried(*, default: Any = dataclasses.MISSING, kw_only: Any = dataclasses.MISSING) -> Any:
-    """Declare a plain value that transformations keep, but that is no part of the structure."""
-    metadata = {"static": True, "carried": True}
-    return dataclasses.field(default=default, kw_only=kw_only, metadata=metadata)
-
-
 def user_object() -> Any:
     """Declare a field for a user's object: traced if it is a pytree, else static."""
     return dataclasses.field(metadata={"user_object": True})
 
 
-@dataclass_transform(
-    frozen_default=True, field_specifiers=(static, carried, user_object, dataclasses.field)
-)
+@dataclass_transform(frozen_default=True, field_specifiers=(static, user_object, dataclasses.field))
 class Pytree:
     """Subclasses become frozen dataclasses whose fields are leaves unless declared `static`.
 
     JAX rebuilds pytrees around tracers and placeholders, so rebuilding skips `__post_init__`:
     validation runs only on what a user passes in.
 
-    Saved files know a class by the `tag` in its header, and its fields by name. Neither may change.
+    Saved files know a class by the `tag` in its header, and its fields by name. A change to
+    either needs a migration, in `loop/migrations.py`.
     """
 
     def __init_subclass__(cls, tag: str | None = None) -> None:
+        super().__init_subclass__()
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True, repr=False)(cls))  # type: ignore[arg-type]
         fields = tuple(field for field in fields if not field.metadata.get("host_only"))
         fixed = [field.name for field in fields if field.metadata.get("static")]
         traced = [field.name for field in fields if field.name not in fixed]
-        wrappers: dict[str, Any] = {f.name: _wrap for f in fields if f.metadata.get("user_object")}
-        wrappers |= {f.name: lambda _, v: _Carried(v) for f in fields if f.metadata.get("carried")}
         keys = [jax.tree_util.GetAttrKey(name) for name in traced]
         names = fixed + traced
-        wrapped = [(names.index(name), wrap) for name, wrap in wrappers.items()]
+        wrapped = [names.index(field.name) for field in fields if field.metadata.get("user_object")]
 
         def flatten(self: Pytree) -> tuple[list[Any], Hashable]:
             values = [getattr(self, name) for name in names]
-            for index, wrap in wrapped:
-                values[index] = wrap(self, values[index])
+            for index in wrapped:
+                values[index] = _wrap(self, values[index])
             return values[len(fixed) :], tuple(values[: len(fixed)])
 
         def flatten_with_keys(self: Pytree) -> tuple[list[Any], Hashable]:
@@ -70,11 +65,10 @@ class Pytree:
 
         def unflatten(statics: Any, children: Iterable[Any]) -> Pytree:
             self, values = object.__new__(cls), [*statics, *children]
-            for index, _ in wrapped:
+            for index in wrapped:
                 if isinstance(values[index], _Opaque):
                     _REBUILT[id(self)] = values[index]
                     weakref.finalize(self, _REBUILT.pop, id(self), None)
-                if isinstance(values[index], _Opaque | _Carried):
                     values[index] = values[index].value
             vars(self).update(zip(names, values, strict=True))
             return self
@@ -95,13 +89,6 @@ class Pytree:
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
         return f"{type(self).__name__}({fields})"
-
-
-@dataclasses.dataclass(frozen=True)
-class _Carried:
-    """All are equal, whatever they hold."""
-
-    value: Any = dataclasses.field(compare=False, repr=False)
 
 
 @jax.tree_util.register_static

@@ -4,9 +4,9 @@ import collections
 import io
 import json
 import os
-import re
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,11 @@ import numpy as np
 
 from jaxeda._core.pytree import RECORDS, Pytree
 
-VERSION = 2
+VERSION = 3
 
 Destination = str | os.PathLike[str]
+Build = Callable[[str, dict[str, Any]], Any]
+"""Makes a record from its tag and its fields."""
 
 
 def write(path: Destination, content: dict[str, Any]) -> None:
@@ -45,15 +47,20 @@ def write(path: Destination, content: dict[str, Any]) -> None:
             scratch.unlink()
 
 
-def read(path: Destination, only: str | None = None) -> dict[str, Any]:
-    """Return what `write` saved, or `only` one entry, with NumPy arrays; and the `version`."""
+def build(tag: str, fields: dict[str, Any]) -> Any:
+    """Make a record of today's format."""
+    return RECORDS[tag](**fields)
+
+
+def read(path: Destination, build_older: Build = build) -> dict[str, Any]:
+    """Return what `write` saved, with NumPy arrays; and the format's `version`."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 header = json.loads(archive.read("header.json"))
                 if (version := header["version"]) <= VERSION:
-                    items = [item for item in header["content"]["dict"] if only in (None, item[0])]
-                    return _decode({"dict": items}, archive) | {"version": version}
+                    make = build if version == VERSION else build_older
+                    return _decode(header["content"], archive, make) | {"version": version}
         except _DAMAGE as error:
             raise ValueError(
                 f"{os.fspath(path)} is damaged, or was not saved by jaxeda ({error}). "
@@ -88,24 +95,21 @@ def _encode(node: Any, arrays: list[np.ndarray]) -> Any:
     return {"tuple" if isinstance(node, tuple) else "list": [_encode(x, arrays) for x in node]}
 
 
-def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
+def _decode(node: Any, archive: zipfile.ZipFile, make: Build) -> Any:
     match node:
         case {"array": index, "dtype": dtype}:
             data = io.BytesIO(archive.read(f"{index}.npy"))  # Reading it whole checks its CRC.
             return np.load(data, allow_pickle=False).view(jnp.dtype(dtype))
         case {"dict": items}:
-            return {key: _decode(value, archive) for key, value in items}
-        case {"tag": tag, "fields": fields}:
-            return RECORDS[tag](**_decode(fields, archive))
-        case {"record": name, "fields": fields}:  # Version 1 wrote the tag "a-b" as "AB" or "_AB".
-            tag = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name.lstrip("_")).lower()
-            return RECORDS[tag](**_decode(fields, archive))
+            return {key: _decode(value, archive, make) for key, value in items}
+        case {"tag": tag, "fields": fields} | {"record": tag, "fields": fields}:
+            return make(tag, _decode(fields, archive, make))
         case {"namedtuple": name, "fields": fields}:
-            return _namedtuple(name, _decode(fields, archive))
+            return _namedtuple(name, _decode(fields, archive, make))
         case {"tuple": items}:
-            return tuple(_decode(item, archive) for item in items)
+            return tuple(_decode(item, archive, make) for item in items)
         case {"list": items}:
-            return [_decode(item, archive) for item in items]
+            return [_decode(item, archive, make) for item in items]
     return node
 
 

@@ -8,17 +8,16 @@ from jax import Array, lax
 
 from jaxeda._core.lockstep import when, while_any
 from jaxeda._core.pytree import Pytree
-from jaxeda._core.score import Score, marked_indices
+from jaxeda._core.score import marked_indices
 from jaxeda.algorithms.operators import pareto
 from jaxeda.bits import count_ones, find_duplicates, largest, pack
-from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
 
 FRONT_SIZE = 256
 """The points of a front that are kept, unless `keep_best` says otherwise."""
 
 _FRONT_CHUNK = 256  # Of a batch, that meet a front at once.
-_MEMORY = 100  # About so many of the latest points make up `leaning`.
+_RECENT = 100  # About so many of the latest points make up `recent_mean`.
 
 
 class Archive(Pytree, tag="archive"):
@@ -26,52 +25,48 @@ class Archive(Pytree, tag="archive"):
 
     Attributes:
         members: with one objective, the best distinct points, best first. With several, a point
-            for each vector of values that none dominates; beyond its room, the most crowded go.
-        leaning: if a recommendation is wanted, float32 `[n]`: the mean of the latest points.
+            for each vector of values that none dominates; beyond its capacity, the most crowded go.
+        recent_mean: if a recommendation is wanted, float32 `[n]`: the mean of the latest points.
     """
 
     members: Scored
-    leaning: Array | None = None
-
-    @classmethod
-    def empty(cls, num_bits: int, nothing: Score, leans: bool = False) -> Self:
-        """Return one with a place for each of the empty scores."""
-        members = Scored(copies(jnp.zeros(num_bits, bool), len(nothing.valid)), nothing)
-        return cls(members, jnp.full(num_bits, 0.5, jnp.float32) if leans else None)
+    recent_mean: Array | None = None
 
     def with_batch(self, batch: Scored) -> Self:
         """Take in evaluated points. Padding has the scores of empty places."""
         merge = _with_best if batch.score.others is None else _with_front
         archive = self.replace(members=merge(self.members, batch))
-        if self.leaning is None:
+        if self.recent_mean is None:
             return archive
         count = batch.score.valid.sum(dtype=jnp.float32)
         mean = count_ones(batch.points & pack(batch.score.valid[:, None])) / jnp.maximum(count, 1)
-        rate = jnp.minimum(count / _MEMORY, 1)
-        return archive.replace(leaning=jnp.float32(self.leaning + rate * (mean - self.leaning)))
+        rate = jnp.minimum(count / _RECENT, 1)
+        return archive.replace(
+            recent_mean=jnp.float32(self.recent_mean + rate * (mean - self.recent_mean))
+        )
 
 
 def _with_best(members: Scored, batch: Scored) -> Scored:
-    room, size = members.points.size, batch.points.size
+    capacity, size = members.points.size, batch.points.size
 
     def may_enter(members: Scored) -> Array:
-        return batch.score.feasible & batch.score.beats(members.score.take(jnp.int32(room - 1)))
+        return batch.score.feasible & batch.score.beats(members.score.take(jnp.int32(capacity - 1)))
 
     def merged(members: Scored, new: Scored) -> Scored:
         everyone = members.joined(new)
         everyone = everyone.take(everyone.score.best_first())
         valid = everyone.score.valid
-        return _compacted(everyone, valid & ~find_duplicates(everyone.points, valid), room)
+        return _compacted(everyone, valid & ~find_duplicates(everyone.points, valid), capacity)
 
     waiting = may_enter(members)
-    if size <= 4 * room:
+    if size <= 4 * capacity:
         return when(waiting.any(), lambda held: merged(held, batch.only(waiting)), members)
 
     def admit(carry: tuple[Scored, Array, Array]) -> tuple[Scored, Array, Array]:
         """Merge the best that wait. Only if they were not enough are all repeats sought."""
         members, waiting, again = carry
         waiting = when(again, lambda marks: marks & ~find_duplicates(batch.points, marks), waiting)
-        best = jnp.sort(largest([waiting, batch.score.keys()[-1]], 2 * room))
+        best = jnp.sort(largest([waiting, batch.score.keys()[-1]], 2 * capacity))
         members = merged(members, batch.take(best).only(waiting[best]))
         return members, waiting.at[best].set(False) & may_enter(members), jnp.bool_(True)
 
@@ -81,15 +76,17 @@ def _with_best(members: Scored, batch: Scored) -> Scored:
 
 
 def _with_front(members: Scored, batch: Scored) -> Scored:
-    room, size = members.points.size, batch.points.size
+    capacity, size = members.points.size, batch.points.size
 
     def merged(members: Scored, new: Scored) -> Scored:
         everyone = members.joined(new)
         score, order = everyone.score, np.arange(everyone.points.size)
         covers = pareto.covers(score, score)
         stays = score.valid & ~(covers & (~covers.T | (order[:, None] < order))).any(0)
-        stays = when(stays.sum() > room, lambda marks: pareto.thinned(score, marks, room), stays)
-        return _compacted(everyone, stays, room)
+        stays = when(
+            stays.sum() > capacity, lambda marks: pareto.thinned(score, marks, capacity), stays
+        )
+        return _compacted(everyone, stays, capacity)
 
     def admit(members: Scored, new: Scored) -> Scored:
         enters = new.score.feasible & ~pareto.covers(members.score, new.score).any(0)
@@ -103,5 +100,5 @@ def _with_front(members: Scored, batch: Scored) -> Scored:
     )[0]
 
 
-def _compacted(everyone: Scored, stays: Array, room: int) -> Scored:
-    return everyone.take(marked_indices(stays)[:room]).only(jnp.arange(room) < stays.sum())
+def _compacted(everyone: Scored, stays: Array, capacity: int) -> Scored:
+    return everyone.take(marked_indices(stays)[:capacity]).only(jnp.arange(capacity) < stays.sum())

@@ -1,21 +1,22 @@
 """`Auto`: optimal mixing, I-FCA and a quadratic surrogate, taking turns on one budget."""
 
 from collections.abc import Sequence
-from typing import Any, TypeGuard
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxeda._core.pytree import ArrayTree
 from jaxeda.algorithms.edas.ifca import IFCA
+from jaxeda.algorithms.phased import Phased
+from jaxeda.algorithms.portfolio import Portfolio
 from jaxeda.algorithms.search.gomea import GOMEA
-from jaxeda.algorithms.search.moves import count_moves
 from jaxeda.algorithms.search.pairwise import PairwiseSearch
-from jaxeda.algorithms.search.portfolio import Portfolio
 from jaxeda.algorithms.search.quadratic import QuadraticSearch
 from jaxeda.algorithms.search.restarts import Restarts
-from jaxeda.algorithms.search.sequential import Sequential
 from jaxeda.algorithms.state import Record, State
-from jaxeda.bits.variables import Variables
+from jaxeda.algorithms.turns import PortfolioState
+from jaxeda.models import Linkage
+from jaxeda.spaces import Context
 
 # The schedule, in evaluations over the square of the number of bits.
 _QUADRATIC_FROM, _IFCA_FROM = 0.25, 4
@@ -23,7 +24,8 @@ _IFCA_SHARE = 0.75  # Of the evaluations from then on.
 _IFCA_BITS = 200  # Its time for an evaluation grows as n^2, so from here its share falls as fast.
 _IFCA_PATIENCE = 15  # Generations without a better point before it restarts.
 _ANNEALINGS = 7
-_PAIRWISE_FROM, _PAIRWISE_SHARE, _CHARTINGS = 3, 0.85, 24  # Its start is in sweeps of all moves.
+_PAIRWISE_FROM = 3  # In evaluations over the size of a point's neighbourhood.
+_PAIRWISE_SHARE, _PAIRWISE_ANNEALINGS = 0.85, 24
 _PORTFOLIO_BITS = range(8, 2049)  # With fewer or more bits, only mixing runs.
 
 
@@ -34,11 +36,11 @@ class Auto(Portfolio):
     bits it is now:
 
     - `GOMEA` starts, and takes every turn that the others leave.
-    - After n^2 / 4 evaluations, it tests whether the objective is quadratic. If so, it measures the
-      coefficients in n^2 / 2 more, anneals that copy, and evaluates the results.
+    - After n^2 / 4 evaluations, it tests whether the objective is quadratic. If so, it estimates the
+      QUBO's coefficients in n^2 / 2 more, anneals that surrogate, and evaluates the results.
     - After 4 n^2, elitist `IFCA` with restarts gets 3 evaluations in 4; above 200 bits, fewer.
 
-    On categories, a search for terms in pairs of variables takes the place of the last two.
+    On categories, a surrogate with terms in pairs of variables takes the place of the last two.
     With several objectives, only `GOMEA` runs. `state.params` is `GOMEA`'s.
 
     Args:
@@ -53,19 +55,13 @@ class Auto(Portfolio):
 
     _is_exact = True
 
-    def members(
-        self,
-        num_bits: int,
-        constrained: bool,
-        variables: Variables | None = None,
-        sense: Any = "max",
-    ) -> Sequence[Sequential]:
-        n, rows = num_bits, self.ask_size
-        if isinstance(sense, tuple):
+    def members(self, context: Context) -> Sequence[Phased]:
+        n, space, rows = context.num_bits, context.space, self.ask_size
+        if isinstance(context.sense, tuple) or context.is_listed:
             return [GOMEA(ask_size=rows)]
-        if _are_grouped(variables) and PairwiseSearch.suits(variables) and not constrained:
-            return [GOMEA(ask_size=rows), PairwiseSearch(variables, ask_size=rows)]
-        if _are_grouped(variables) or n not in _PORTFOLIO_BITS:
+        if not space.is_plain and PairwiseSearch.suits(space) and not context.constrained:
+            return [GOMEA(ask_size=rows), PairwiseSearch(space, ask_size=rows)]
+        if not space.is_plain or n not in _PORTFOLIO_BITS:
             return [GOMEA(ask_size=rows)]
         ifca = IFCA(
             population_size=40 * n + -40 * n % (rows or 1),
@@ -76,35 +72,37 @@ class Auto(Portfolio):
         )
         quadratic = QuadraticSearch(num_chains=max(32, rows or 0), ask_size=rows)
         members = [GOMEA(ask_size=rows), Restarts(ifca, _IFCA_PATIENCE, ask_size=rows), quadratic]
-        return members[:2] if constrained else members
+        return members[:2] if context.constrained else members
 
-    def first_due(self, num_bits: int, variables: Variables | None) -> Sequence[float]:
-        if _are_grouped(variables):
-            return 0, _PAIRWISE_FROM * count_moves(variables)
-        return 0, _IFCA_FROM * num_bits**2, _QUADRATIC_FROM * num_bits**2
+    def first_turns(self, context: Context) -> Sequence[float]:
+        squared, count = context.num_bits**2, len(self.members(context))
+        if not context.space.is_plain:
+            return [0, _PAIRWISE_FROM * context.space.num_moves][:count]
+        return [0, _IFCA_FROM * squared, _QUADRATIC_FROM * squared][:count]
 
-    def are_due(self, record: Record, states: Sequence[State]) -> Sequence[Array]:
-        n, spent, due = len(record.best_bits), record.evaluations.to_float(), []
-        if _are_grouped(record.variables):
-            start = self.first_due(n, record.variables)[1]
-            return [
-                (chart.stage <= _CHARTINGS)
-                & (chart.spent <= _PAIRWISE_SHARE * spent)
-                & (spent >= start)
-                & record.best.valid
-                for chart in (each.memory.search for each in states[1:])
-            ]
-        _, ifca_from, quadratic_from = self.first_due(n, None)
-        if len(states) > 1:
-            share = _IFCA_SHARE * min(1, (_IFCA_BITS / n) ** 2)
-            due.append(states[1].memory.search.spent <= share * (spent - ifca_from))
-        if len(states) > 2:  # Three short annealings come at once, and then one for each n^2.
-            stage = states[2].memory.search.stage
-            due_from = jnp.where(stage < 4, quadratic_from, n**2 * (jnp.float32(stage) - 2))
-            due.append((stage <= _ANNEALINGS) & (spent >= due_from) & record.best.valid)
-        return due
+    def turn(self, context: Context, state: State[Linkage, PortfolioState]) -> Array:
+        """Return the member that is in the middle of a generation, or else the last that is due."""
+        turn, members = jnp.int32(0), self.members(context)
+        for index, first in list(enumerate(self.first_turns(context)))[1:]:
+            cursor = state.memory.states[index].memory
+            is_due = _is_due(members[index], cursor.search, state.record, first)
+            turn = jnp.where(jnp.where(state.memory.is_idle, is_due, ~cursor.is_idle), index, turn)
+        return turn
 
 
-def _are_grouped(variables: Variables | None) -> TypeGuard[Variables]:
-    """Whether it treats them as more than bits. A listed space needs no member but `GOMEA`."""
-    return variables is not None and (variables.is_listed or not variables.are_plain)
+def _is_due(member: Phased, search: ArrayTree, record: Record, first: float) -> Array:
+    """Whether a member, whose own state is `search`, wants the next generation."""
+    n, spent = len(record.best_bits), record.evaluations.to_float()
+    if isinstance(member, Restarts):
+        return search.spent <= _IFCA_SHARE * min(1, (_IFCA_BITS / n) ** 2) * (spent - first)
+    if isinstance(member, PairwiseSearch):
+        has_share = search.spent <= _PAIRWISE_SHARE * spent
+        return (
+            (search.stage <= _PAIRWISE_ANNEALINGS)
+            & has_share
+            & (spent >= first)
+            & record.best.valid
+        )
+    # Three short annealings come at once, and then one for each n^2 evaluations.
+    due_from = jnp.where(search.stage < 4, first, n**2 * (jnp.float32(search.stage) - 2))
+    return (search.stage <= _ANNEALINGS) & (spent >= due_from) & record.best.valid

@@ -1,24 +1,25 @@
 """What every algorithm carries between batches, and what it reports about a generation."""
 
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxeda._core.counter import Counter
-from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.lockstep import choose
-from jaxeda._core.pytree import Pytree, carried
+from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score, leaders
 from jaxeda.algorithms.archive import FRONT_SIZE, Archive
-from jaxeda.bits import Packed, label_of_largest, take_one, uniform
+from jaxeda.algorithms.cursor import PhasedMemory
+from jaxeda.bits import Packed, label_of_largest, overlay, take_one
 from jaxeda.bits.counting import running_count
 from jaxeda.bits.packed import gather
-from jaxeda.bits.sampling import advance_key
 from jaxeda.bits.scored import Scored
-from jaxeda.bits.variables import Variables
+from jaxeda.spaces import Context, Space
+
+Params = TypeVar("Params")
+Memory = TypeVar("Memory")
 
 
 class Info(Pytree, tag="info"):
@@ -33,15 +34,16 @@ class Info(Pytree, tag="info"):
 
     best_fitness: Array
     mean_fitness: Array
-    evaluations: Any
+    evaluations: Any  # A `Counter` inside the loop.
     feasible: Array
 
 
 class Record(Pytree, tag="record"):
-    """The account of a run: its best point and what it has spent. See `Result` for the fields.
+    """The account of a run: its best point and what it has spent. See `Result` for most fields.
 
-    With an `Encoding`, it has its `variables`; of a small one, it marks the points `seen`.
-    It has an `archive` if more than one answer is wanted.
+    Attributes:
+        seen: in a listed space, bool `[num_points]`: the points that have been evaluated.
+        archive: further good points, if they are wanted.
     """
 
     best_bits: Array
@@ -51,74 +53,35 @@ class Record(Pytree, tag="record"):
     evaluations: Counter
     evaluations_to_best: Counter
     invalid_evaluations: Counter
-    variables: Variables | None = None
     seen: Array | None = None
-    archive: Any = None
+    archive: Archive | None = None
 
     @classmethod
-    def empty(
-        cls,
-        num_bits: int,
-        dtype: np.dtype,
-        sense: Sense,
-        constrained: bool,
-        variables: Variables | None = None,
-    ) -> Self:
+    def empty(cls, context: Context) -> Self:
         """Return the record of a run that has evaluated nothing."""
-        bits, nothing = jnp.zeros(num_bits, jnp.int32), Score.nothing((), dtype, sense, constrained)
         zero, none = jnp.zeros((), int), Counter(jnp.uint32(0), jnp.uint32(0))
-        seen = jnp.zeros(variables.num_points, bool) if variables and variables.is_listed else None
-        record = cls(bits, nothing, zero, zero, none, none, none, variables, seen)
-        return record.keeping(FRONT_SIZE) if isinstance(sense, tuple) else record
-
-    def keeping(self, room: int, leans: bool = False) -> Self:
-        """Return it with an empty archive."""
-        return self.replace(archive=Archive.empty(len(self.best_bits), self.no_scores(room), leans))
-
-    @property
-    def grouping(self) -> Variables | None:
-        """The `variables`, unless they are plain bits."""
-        return None if self.variables is None or self.variables.are_plain else self.variables
+        seen = jnp.zeros(context.space.num_points, bool) if context.is_listed else None
+        has_front = isinstance(context.sense, tuple)
+        archive = Archive(context.empty_batch(FRONT_SIZE)) if has_front else None
+        bits = jnp.zeros(context.num_bits, jnp.int32)
+        return cls(bits, context.no_scores(), zero, zero, none, none, none, seen, archive)
 
     @property
     def is_exhausted(self) -> Array:
         """Whether every point has been evaluated."""
         return jnp.bool_(False) if self.seen is None else self.seen.all()
 
-    def legal(self, key: Array, points: Packed) -> Packed:
-        """Return proposed bits as points of the space."""
-        return (
-            points
-            if self.grouping is None
-            else self.grouping.legal(advance_key(key, jnp.uint32(0)), points)
-        )
+    def opened(self, is_new: Array) -> Self:
+        """Count one more generation if one `is_new`. Its batches follow."""
+        return self.replace(generations=self.generations + is_new)
 
-    def random_points(self, key: Array, size: int) -> Packed:
-        """Draw uniformly random points."""
-        if self.grouping is None:
-            return uniform(key, len(self.best_bits), size)
-        return self.grouping.uniform(key, size)
-
-    def cleared(self) -> Self:
-        """Return the record of a new run of this kind."""
-        return jax.tree.map(jnp.zeros_like, self).replace(best=self.no_scores())
-
-    def no_scores(self, *shape: int) -> Score:
-        """Return the scores of empty places, of this run's kind."""
-        best = self.best
-        return Score.nothing(shape, best.fitness.dtype, best.sense, best.violation is not None)
-
-    def opened(self) -> Self:
-        """Count one more generation. Its batches follow."""
-        return self.replace(generations=self.generations + 1)
-
-    def with_batch(self, batch: Scored, counted: Array | None = None) -> Self:
-        """Add the `counted` (bool `[size]`; by default all) points of a batch, in their order."""
-        scores = batch.score if counted is None else batch.score.only(counted)
+    def with_batch(self, batch: Scored, counted: Array) -> Self:
+        """Add the `counted` points of a batch, in their order. That is bool `[size]`, or `[]`."""
+        scores = batch.score.only(counted)
         first = first_best(scores)
         best = scores.take(first)
-        spent, place = jnp.int32(batch.points.size), first + 1
-        if counted is not None:
+        spent, place = counted * jnp.int32(batch.points.size), first + 1
+        if counted.ndim:
             places = running_count(counted)
             spent, place = places[-1], gather(places, first)
         improved = self.replace(
@@ -128,32 +91,13 @@ class Record(Pytree, tag="record"):
             evaluations_to_best=self.evaluations + place,
         )
         return choose(best.informative & best.beats(self.best), improved, self).replace(
-            seen=self.seen_with(batch.points, True if counted is None else counted),
             archive=self.archive and self.archive.with_batch(Scored(batch.points, scores)),
             evaluations=self.evaluations + spent,
             invalid_evaluations=self.invalid_evaluations + (spent - scores.valid.sum()),
         )
 
-    def seen_with(self, points: Packed, marks: Any) -> Array | None:
-        """Return `seen`, with the marked points added."""
-        if self.seen is None or self.variables is None:
-            return None
-        return self.seen.at[self.variables.index(points)].max(marks)
 
-    def after(self, generation: Scored) -> Self:
-        """Add a generation of one batch."""
-        return self.opened().with_batch(generation)
-
-    def info(self, generation: Score | None = None) -> Info:
-        """Describe the last generation recorded, which is needed for its mean."""
-        dtype = mean_dtype(self.best.fitness.dtype)
-        mean = jnp.full((), jnp.nan, dtype)
-        if generation is not None:
-            mean = jnp.mean(generation.fitness.astype(dtype), where=generation.valid)
-        return Info(self.best.values, mean, self.evaluations, self.best.feasible)
-
-
-def mean_dtype(dtype: np.dtype) -> Any:
+def mean_dtype(dtype: np.dtype) -> type[np.floating]:
     """Return the float type for means of this fitness."""
     return np.float64 if dtype.itemsize == 8 else np.float32
 
@@ -166,25 +110,7 @@ def first_best(scores: Score) -> Array:
     return label_of_largest(jnp.where(leading, last, 0), labels)
 
 
-class Place(Pytree):
-    """The memory of an algorithm whose generations take many batches."""
-
-    @property
-    def is_idle(self) -> Array:
-        """Whether it is between two generations."""
-        raise NotImplementedError
-
-    @property
-    def has_batch(self) -> Array:
-        """Whether it can propose points without further preparation."""
-        raise NotImplementedError
-
-    def wanted(self, rows: int) -> Array:
-        """Return bool `[rows]`: which of the points last proposed it wants evaluated."""
-        raise NotImplementedError
-
-
-class State(Pytree, tag="state"):
+class State(Pytree, Generic[Params, Memory], tag="state"):
     """One run between two batches: a pytree of plain arrays, with no key in it.
 
     Attributes:
@@ -192,17 +118,26 @@ class State(Pytree, tag="state"):
         record: the best point and the counts, which the properties below read.
         memory: whatever else the algorithm keeps.
         rows: how many points `ask` gives.
+        space: what a point is.
     """
 
-    params: Any
+    params: Params
     record: Record
-    memory: Any
-    rows: int = carried(default=1)
+    memory: Memory
+    rows: int = static()
+    space: Space = static()
+
+    @property
+    def context(self) -> Context:
+        """What the run knows of its problem, less any coefficients."""
+        best, is_listed = self.record.best, self.record.seen is not None
+        dtype, constrained = np.dtype(best.fitness.dtype), best.violation is not None
+        return Context(self.space, best.sense, dtype, constrained, is_listed)
 
     @property
     def wanted(self) -> Array:
         """bool `[rows]`: the rows of the last `ask` to evaluate. The others are padding."""
-        if isinstance(self.memory, Place):
+        if isinstance(self.memory, PhasedMemory):
             return self.memory.wanted(self.rows)
         return jnp.ones((*jnp.shape(self.generations), self.rows), bool)
 
@@ -235,3 +170,8 @@ class State(Pytree, tag="state"):
     def invalid_evaluations(self) -> Array:
         """How many of them were missing, NaN or the worst infinity."""
         return self.record.invalid_evaluations.to_int()
+
+
+def with_starts(points: Packed, starts: Packed | None, state: State) -> Packed:
+    """Put the user's `starts`, if any, at the head of a generation if it is the first."""
+    return points if starts is None else overlay(points, starts, state.generations == 0)

@@ -1,28 +1,34 @@
 """The host-side ways in: many seeds and instances in one call."""
 
-import os
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.saved_format import Destination
 from jaxeda.algorithms import Algorithm
+from jaxeda.batch.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from jaxeda.batch.compiling.sizing import check_devices
 from jaxeda.batch.defaults import pick
-from jaxeda.batch.job import Job
+from jaxeda.batch.job import Callback, Job, Seeds
 from jaxeda.loop import Result
-from jaxeda.loop.plan import Plan
+from jaxeda.loop.recommendation import make_plan
 from jaxeda.problems import from_function
 from jaxeda.problems.base import Problem
+from jaxeda.spaces.encoding import Encoding, Points
 
 
 def solve(
     problem: Problem,
     algorithm: Algorithm | None = None,
     *,
-    seeds: int | Sequence[int] = 1,
+    seeds: Seeds = 1,
     max_generations: int | None = None,
     max_evaluations: float | None = None,
-    target: Any = None,
-    initial_bits: Any = None,
+    target: ArrayLike | None = None,
+    initial_bits: Points = None,
     history: int | bool = False,
     keep_state: bool = False,
     keep_best: int | None = None,
@@ -31,10 +37,10 @@ def solve(
     progress: bool = False,
     devices: Any = None,
     chunk_size: int | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint: Destination | None = None,
     checkpoint_seconds: float = 60,
     checkpoint_tag: str | None = None,
-    callback: Callable[[Result], Any] | None = None,
+    callback: Callback | None = None,
 ) -> Result:
     """Run every seed on every instance. Seed s is `run(jax.random.key(s), ...)`, in any batch.
 
@@ -43,8 +49,9 @@ def solve(
         algorithm: by default, the one that suits the problem and the budget, which
             `result.algorithm` names. The manual's "Choosing an algorithm" has the rule.
         seeds: a count, meaning `range(count)`, or a sequence of ints in [0, 2^32).
-        max_generations, max_evaluations, target, initial_bits, history, keep_state, keep_best,
-            recommend: as in `run`, for each run. A stack may have a target for each instance.
+        max_generations, max_evaluations, initial_bits: as in `run`, for each run.
+        target: as in `run`. A stack may have one for each instance.
+        history, keep_state, keep_best, recommend: as in `run`.
         max_seconds: for the whole job, after compilation. Runs stop at the end of a batch, and
             those that have not ended get the status `TIME`. With `max_evaluations=math.inf` it is
             the budget, and each run gets a share.
@@ -67,39 +74,65 @@ def solve(
     >>> solve(glasses, seeds=8).success.shape
     (3, 8)
     """
-    shared = {
-        "max_generations": max_generations,
-        "max_evaluations": max_evaluations,
-        "initial_bits": initial_bits,
-        "keep_state": keep_state,
-    }
-    if algorithm is None:
-        algorithm, recommend = pick(
-            problem, seeds=seeds, recommend=recommend, checkpoint=checkpoint, **shared
-        )
-    plan = Plan.of(
+    with open_job(
         problem,
         algorithm,
-        target=target,
-        history=history,
-        keep_best=keep_best,
-        recommend=recommend,
-        **shared,
-    )
-    return Job(
-        plan,
-        seeds,
+        seeds=seeds,
         devices=devices,
         chunk_size=chunk_size,
         max_seconds=max_seconds,
         checkpoint=checkpoint,
         checkpoint_seconds=checkpoint_seconds,
         checkpoint_tag=checkpoint_tag,
+        recommend=recommend,
+        max_generations=max_generations,
+        max_evaluations=max_evaluations,
+        target=target,
+        initial_bits=initial_bits,
         history=history,
-    ).run(progress, callback)
+        keep_state=keep_state,
+        keep_best=keep_best,
+    ) as job:
+        return job.run(progress, callback)
 
 
-def maximize(f: Callable[..., Any], num_bits: Any, **options: Any) -> Result:
+@contextlib.contextmanager
+def open_job(
+    problem: Problem,
+    algorithm: Algorithm | None,
+    *,
+    seeds: Seeds,
+    devices: Any = None,
+    chunk_size: int | None = None,
+    max_seconds: float | None,
+    checkpoint: Destination | None,
+    checkpoint_seconds: float,
+    checkpoint_tag: str | None = None,
+    recommend: int | None = None,
+    **options: Any,
+) -> Iterator[Job]:
+    """Make the job of a call of `solve`, with its checkpoint locked. `options` are `Plan.of`'s."""
+    opened: contextlib.AbstractContextManager[Checkpoint | None] = contextlib.nullcontext()
+    if checkpoint is not None:
+        opened = open_checkpoint(
+            checkpoint, check_devices(devices), checkpoint_seconds, checkpoint_tag
+        )
+    with opened as file:
+        if algorithm is None:
+            saved = file.settings if file else {}
+            algorithm, recommend = pick(problem, seeds, recommend, saved, **options)
+        plan = make_plan(problem, algorithm, recommend, **options)
+        yield Job(
+            plan,
+            seeds,
+            devices=devices,
+            chunk_size=chunk_size,
+            max_seconds=max_seconds,
+            checkpoint=file,
+        )
+
+
+def maximize(f: Callable[..., Any], num_bits: int | Encoding, **options: Any) -> Result:
     """Maximise `f`, which maps an int32 vector of `num_bits` zeros and ones to a scalar in JAX.
 
     With an `Encoding` as `num_bits`, `f` gets its points.
@@ -111,12 +144,14 @@ def maximize(f: Callable[..., Any], num_bits: Any, **options: Any) -> Result:
     return _optimize(f, num_bits, "max", **options)
 
 
-def minimize(f: Callable[..., Any], num_bits: Any, **options: Any) -> Result:
+def minimize(f: Callable[..., Any], num_bits: int | Encoding, **options: Any) -> Result:
     """As `maximize`, for the smallest value."""
     return _optimize(f, num_bits, "min", **options)
 
 
-def _optimize(f: Callable[..., Any], num_bits: Any, sense: Sense, /, **options: Any) -> Result:
+def _optimize(
+    f: Callable[..., Any], num_bits: int | Encoding, sense: Sense, /, **options: Any
+) -> Result:
     names = "args", "optimum", "noisy", "tolerance", "violation", "repair"
     own = {name: options.pop(name) for name in names if name in options}
     return solve(from_function(f, num_bits, sense, **own), **options)

@@ -13,6 +13,7 @@ from jaxeda.algorithms.base import check_algorithm
 from jaxeda.batch.api import solve
 from jaxeda.batch.job import progress_bar
 from jaxeda.loop import Result, Summary
+from jaxeda.loop.limits import population_size
 from jaxeda.problems import Problem
 
 Family = Callable[[int], Problem]
@@ -63,14 +64,11 @@ def compare(
         for (problem_name, problem), (algorithm_name, algorithm) in cells:
             started = time.perf_counter()
             result = solve(problem, algorithm, seeds=seeds, **options)
-            has_population = hasattr(algorithm, "population_size")
             labels = {
                 "problem": problem_name,
                 "num_bits": problem.num_bits,
                 "algorithm": algorithm_name,
-                "population_size": algorithm.generation_size(problem.num_bits)
-                if has_population
-                else None,
+                "population_size": population_size(algorithm, problem.context),
                 "seconds": time.perf_counter() - started,
             }
             kept = {} if result.history is None else {"result": result}

@@ -1,16 +1,12 @@
 """Which algorithm runs when the user names none."""
 
 import ast
-import glob
 import os
-from typing import Any
 
-import jax
-
-from jaxeda._core import checks, saved_format
+from jaxeda._core import checks
 from jaxeda.algorithms import ECGA, UMDA, Algorithm, Annealer, Auto, SurrogateSearch
-from jaxeda.batch.job import check_seeds
-from jaxeda.loop.limits import is_infinite
+from jaxeda.batch.job import Seeds, check_seeds
+from jaxeda.loop.limits import default_evaluations, is_infinite
 from jaxeda.problems.base import Problem, check_problem
 from jaxeda.problems.combinators import Shuffled
 from jaxeda.problems.structured.quadratic import Quadratic
@@ -22,26 +18,29 @@ _NOISY_GENERATIONS, _RESERVED = 14, 10  # A budget holds so many generations, an
 
 
 def pick(
-    problem: Any,
+    problem: Problem,
+    seeds: Seeds = 1,
+    recommend: int | None = None,
+    saved: dict[str, str] | None = None,
     *,
-    seeds: Any = 1,
-    max_generations: Any = None,
-    max_evaluations: Any = None,
-    initial_bits: Any = None,
-    keep_state: Any = False,
-    recommend: Any = None,
-    checkpoint: Any = None,
+    max_generations: int | None = None,
+    max_evaluations: float | None = None,
+    initial_bits: object = None,
+    keep_state: bool = False,
+    **_: object,
 ) -> tuple[Algorithm, int | None]:
-    """Return the algorithm and `recommend` for a call of `solve`. A checkpoint keeps its own."""
+    """Return the algorithm and `recommend` for a call of `solve`. A `saved` job keeps its own."""
     if not isinstance(check_problem(problem).sense, str):
         return Auto(), recommend
     recommend = checks.optional_integer("recommend", recommend)
     limit = None if is_infinite(max_evaluations) else max_evaluations
     budget = checks.optional_integer("max_evaluations", limit)
-    needs_auto = bool(keep_state) or max_generations is not None  # It reads states or generations.
-    if saved := _saved_settings(checkpoint):
+    needs_auto = bool(keep_state) or max_generations is not None  # The others' would differ.
+    if saved:
         algorithm = _of_saved_job(problem, saved)
-    elif needs_auto or (problem.noisy and initial_bits is not None):  # No population holds any k.
+    elif needs_auto or (
+        problem.noisy and initial_bits is not None
+    ):  # A population may be too small.
         algorithm = Auto()
     else:
         algorithm = _best_suited(problem, seeds, budget, recommend or 0)
@@ -49,15 +48,15 @@ def pick(
         return algorithm, recommend
     if saved:
         return algorithm, int(saved.get("recommend", 0)) or None
-    budget = budget or algorithm.default_evaluations(problem.num_bits)
+    budget = budget or default_evaluations(algorithm, problem.context)
     return algorithm, min(budget // _RESERVED, 2000) or None
 
 
-def _best_suited(problem: Problem, seeds: Any, budget: int | None, reserved: int) -> Algorithm:
+def _best_suited(problem: Problem, seeds: Seeds, budget: int | None, reserved: int) -> Algorithm:
     """Choose for a new job, of whose `budget` the user has `reserved` some for `recommend`."""
     n = problem.num_bits
-    if problem.host_objectives and budget:
-        length = len(problem.variables.counts) if problem.variables else n
+    if problem.calls_python and budget:
+        length = len(problem.space.counts)
         if length <= _FEW_VARIABLES and budget * len(check_seeds(seeds)) <= _FEW_EVALUATIONS:
             rows = min(_workers(problem), (budget - reserved) // _FEWEST_BATCHES)
             return SurrogateSearch(ask_size=rows if rows > 1 else None)
@@ -72,7 +71,7 @@ def _of_saved_job(problem: Problem, settings: dict[str, str]) -> Algorithm:
         case "ECGA" | "UMDA" if problem.noisy:
             size = ast.literal_eval(settings["algorithm.population_size"])
             return _for_noise(problem.num_bits, size)
-        case "SurrogateSearch" if problem.host_objectives:
+        case "SurrogateSearch" if problem.calls_python:
             return SurrogateSearch(ask_size=ast.literal_eval(settings["algorithm.ask_size"]))
         case "Annealer" if _is_given(problem):
             return Annealer()
@@ -96,13 +95,3 @@ def _for_noise(num_bits: int, size: int | None) -> Algorithm:
     """A population averages the noise out, and a margin keeps it from settling by chance."""
     kind = ECGA if num_bits <= _NOISY_BITS else UMDA
     return kind(population_size=size, margin=0.1 / max(num_bits, 2))
-
-
-def _saved_settings(checkpoint: Any) -> dict[str, str]:
-    if checkpoint is None:
-        return {}
-    path = os.fspath(checkpoint)
-    for each in [path, *glob.glob(f"{glob.escape(path)}.{jax.process_index()}-of-*")]:
-        if os.path.isfile(each):
-            return saved_format.read(each, only="job").get("job", {}).get("settings", {})
-    return {}

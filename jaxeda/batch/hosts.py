@@ -12,12 +12,11 @@ from jaxeda.loop import Result
 
 
 class Hosts:
-    """Deals runs out to the `devices` in turn. All their processes must make one together.
+    """Deals runs out to the `devices` in turn.
 
     Attributes:
         devices: those of this process.
         runs: its runs.
-        processes: that of each of all the devices.
         count: the processes that take part.
     """
 
@@ -27,17 +26,16 @@ class Hosts:
             raise ValueError(
                 "devices must be this process's own, or include some of every process."
             )
-        self.count, self._owners = (
-            len(set(processes)),
-            np.resize(np.array(processes, np.int32), num_runs),
-        )
-        self.processes = processes
+        self.count = len(set(processes))
+        self._owners = np.resize(np.array(processes, np.int32), num_runs)
         self.runs = np.flatnonzero(self._owners == self._own)
         self.devices = [d for d in devices if d.process_index == self._own][
             : max(1, len(self.runs))
         ]
+
+    def connect(self) -> None:
+        """Meet the other processes now: the first collective times out far sooner than later ones."""
         if self.count > 1:
-            # The first collective connects the processes, and waits far less long than later ones.
             multihost_utils.process_allgather(np.int32(self._own))
 
     def gather(self, results: Result) -> None:

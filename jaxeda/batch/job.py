@@ -4,11 +4,10 @@ import contextlib
 import functools
 import gc
 import math
-import os
 import time
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -17,12 +16,10 @@ from tqdm import TqdmWarning
 
 from jaxeda._core import checks
 from jaxeda.batch.checkpoints.checkpoint import Checkpoint
-from jaxeda.batch.checkpoints.settings import describe_job
 from jaxeda.batch.compiling.sizing import check_devices, fit_program, is_out_of_memory
 from jaxeda.batch.compiling.slots import RUNNING
 from jaxeda.batch.hosts import Hosts
 from jaxeda.batch.ledger import Ledger
-from jaxeda.batch.locks import locked
 from jaxeda.batch.watch import deferring_sigterm, watch
 from jaxeda.batch.workers import SLICE_SECONDS, Workers
 from jaxeda.loop import Result, Status
@@ -30,6 +27,9 @@ from jaxeda.loop.plan import Plan, with_int_counts
 from jaxeda.problems.functions.host_objective import supervising
 from jaxeda.problems.functions.journal import Supervisor
 from jaxeda.problems.functions.tracing import check_function
+
+Seeds = int | Sequence[int]
+Callback = Callable[[Result], object]
 
 MAX_RUNS = 100_000_000
 _BYTES_A_SECOND = 2e9  # A slice must outlast the copying of its state.
@@ -40,81 +40,66 @@ _DEFAULT_BUDGET = (
 
 
 class Job:
-    """Making one checks its arguments, which are `solve`'s, and compiles; `run` evaluates.
-
-    Its checkpoint is locked until `run` ends.
-    """
+    """Making one only checks its arguments, which are `solve`'s. `run` compiles and evaluates."""
 
     def __init__(
         self,
         plan: Plan,
-        seeds: Any,
+        seeds: Seeds,
         *,
         devices: Any = None,
         chunk_size: int | None = None,
         max_seconds: float | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        checkpoint_seconds: float = 60,
-        checkpoint_tag: str | None = None,
-        history: Any = False,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         if len(plan.problem.batch_shape) > 1:
             raise ValueError(f"solve takes one axis of instances, got {plan.problem.batch_shape}.")
-        if any(map(checks.is_traced, jax.tree.leaves((plan, seeds)))):
+        if checks.has_tracers((plan, seeds)):
             raise TypeError("solve runs on the host: under jit or vmap, use jaxeda.run.")
         self.plan, self.seeds = plan.replace(resumable=checkpoint is not None), check_seeds(seeds)
         self.shape = (*plan.problem.batch_shape, len(self.seeds))
         self.num_runs = checks.integer("The number of runs", np.prod(self.shape), maximum=MAX_RUNS)
-        self._max_seconds = (
-            math.inf if max_seconds is None else checks.rate("max_seconds", max_seconds, math.inf)
-        )
+        self._is_timed, self._max_seconds = max_seconds is not None, math.inf
+        if self._is_timed:
+            self._max_seconds = checks.rate("max_seconds", max_seconds, math.inf)
         if self._max_seconds == math.inf and checkpoint is None:
             plan.require_an_end()
         self._chunk_size = checks.optional_integer("chunk_size", chunk_size)
         self.hosts = Hosts(check_devices(devices), self.num_runs)
-        self._between_saves, self._checkpoint = math.inf, None
-        with contextlib.ExitStack() as held:
-            if checkpoint is not None:
-                self._between_saves = checks.rate(
-                    "checkpoint_seconds", checkpoint_seconds, math.inf
-                )
-                description = describe_job(plan, self.seeds, history, checkpoint_tag)
-                path = os.fspath(checkpoint)
-                if self.hosts.count > 1:
-                    description["settings"]["the devices' processes"] = str(self.hosts.processes)
-                    path = f"{path}.{jax.process_index()}-of-{self.hosts.count}"
-                held.enter_context(locked(path))
-                self._checkpoint = Checkpoint(path, description, self.plan)
-            own_runs, is_timed = max(1, len(self.hosts.runs)), max_seconds is not None
-            self._fit = functools.partial(
-                fit_program, self.plan, self.hosts.devices, own_runs, self._chunk_size, is_timed
-            )
-            self.program, self.threads = self._fit()
-            self._ledger = Ledger(self.plan, self.program.shapes, self.num_runs)
-            if self._checkpoint is not None:
-                self._checkpoint.restore(self._ledger)
-            self._held = held.pop_all()
+        self._checkpoint, self._is_compiled = checkpoint, False
+        self._between_saves = math.inf if checkpoint is None else checkpoint.seconds
+
+    def compile(self) -> Self:
+        """Compile the first program, and take in any checkpoint, unless that has been done."""
+        if self._is_compiled:
+            return self
+        self.hosts.connect()
+        if self._checkpoint is not None:
+            self._checkpoint.claim(self.plan, self.seeds)
+        self._fit()
+        self._ledger = Ledger(self.plan, self.program.shapes, self.num_runs)
+        if self._checkpoint is not None:
+            self._checkpoint.restore(self._ledger, self.plan)
+        self._is_compiled = True
+        return self
 
     @property
     def evaluations(self) -> int:
         """Those of the runs in the ledger."""
         return int(self._ledger.results.evaluations.to_int().sum())
 
-    def run(
-        self, progress: bool = False, callback: Callable[[Result], Any] | None = None
-    ) -> Result:
+    def run(self, progress: bool = False, callback: Callback | None = None) -> Result:
         """Do every run that is left, with a bar on standard error if `progress`.
 
         Whatever it raises has the `result` so far.
         """
-        own = self.hosts.runs
+        own = self.compile().hosts.runs
         self._assign(own[self._ledger.stages[own] == RUNNING])
         try:
-            with self._held:
-                if callback is not None:
-                    check_function("callback", callback)
-                while len(self._waiting) and not self._try_chunk(progress, callback):
-                    self._halve_chunk()
+            if callback is not None:
+                check_function("callback", callback)
+            while len(self._waiting) and not self._try_chunk(progress, callback):
+                self._halve_chunk()
             self.hosts.gather(results := self._so_far())
         except BaseException as error:
             vars(error).setdefault("result", self._result(self._so_far()))
@@ -125,6 +110,13 @@ class Job:
         if had_time and self.plan.budget_source == "default" and Status.BUDGET in result.status:
             result = result.replace(_remark=_DEFAULT_BUDGET)
         return result
+
+    def _fit(self, slots: int | None = None) -> None:
+        """Compile a chunk that fits the devices' memory, with at most `slots` on each."""
+        own_runs = max(1, len(self.hosts.runs))
+        self.program, self.threads = fit_program(
+            self.plan, self.hosts.devices, own_runs, self._chunk_size, self._is_timed, slots
+        )
 
     def _assign(self, waiting: np.ndarray) -> None:
         """Make the workers that will take these runs through the program."""
@@ -137,13 +129,13 @@ class Job:
         identify = functools.partial(_identify, self.seeds)
         self._workers = Workers(self.program, self._ledger, waiting, identify, seconds, supervisor)
 
-    def _try_chunk(self, progress: bool, callback: Any) -> bool:
+    def _try_chunk(self, progress: bool, callback: Callback | None) -> bool:
         """Do the waiting runs. Returns False if memory ran out, and a smaller chunk may do."""
         try:
             self._work(progress, callback)
         except Exception as error:
             # Runs may have to begin again, and a Python objective must not be paid twice.
-            is_fixed = self._chunk_size is not None or self.program.calls_python
+            is_fixed = self._chunk_size is not None or self.plan.problem.calls_python
             if is_fixed or self._slots == 1 or not is_out_of_memory(error):
                 raise
             return False
@@ -159,11 +151,11 @@ class Job:
         self._max_seconds, spent = min(self._max_seconds, left), self.program.compile_seconds
         self._workers.drop_chunks()
         gc.collect()  # The error's traceback is a cycle, and holds the slots' arrays.
-        self.program, self.threads = self._fit(self._slots // 2)
+        self._fit(self._slots // 2)
         self.program.compile_seconds += spent
         self._assign(self._waiting[~self._workers.served[self._waiting]])
 
-    def _work(self, progress: bool, callback: Any) -> None:
+    def _work(self, progress: bool, callback: Callback | None) -> None:
         workers, done_before = self._workers, len(self.hosts.runs) - len(self._waiting)
         with (
             deferring_sigterm(workers.supervisor.stop)

@@ -9,7 +9,8 @@ from jaxeda._core import fitness_rules
 from jaxeda._core.counter import Counter
 from jaxeda.batch.compiling.slots import ENDED, RUNNING, SPENT, Slice
 from jaxeda.loop import Result, Status
-from jaxeda.loop.plan import Plan, Progress
+from jaxeda.loop.plan import Plan
+from jaxeda.loop.progress import Progress
 
 
 class Ledger:
@@ -35,7 +36,7 @@ class Ledger:
         problem = plan.problem
         self.results.status[:] = Status.TIME
         self.results.best_fitness[:] = fitness_rules.worst(problem.dtype, problem.sense)
-        if plan.recommend:
+        if self.results.recommended_fitness is not None:
             self.results.recommended_fitness[:] = self.results.recommended_error[:] = np.nan
         self.results.violation[:] = np.inf if problem.constrained else 0
         enabled = np.ravel(plan.target.enabled)

@@ -1,4 +1,4 @@
-"""Keeping slots busy: a finished run gives its slot to a waiting one.
+"""Runs are vmapped in chunks, and a finished run's slot in its chunk is refilled by a waiting run.
 
 Returning to the host between slices of batches also lets the job report, save and stop, with no
 callback in the compiled program.
@@ -8,14 +8,13 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 import jax
-import jax.experimental
 import numpy as np
 
+from jaxeda._core.jit import x64_mode
 from jaxeda.batch.compiling.program import Program
-from jaxeda.batch.compiling.slots import BEGIN, IDLE, KEEP, RESUME, RUNNING, Slice
+from jaxeda.batch.compiling.slots import IDLE, KEEP, RESUME, RUNNING, START, Slice
 from jaxeda.batch.ledger import Ledger
 from jaxeda.problems.functions.journal import Supervisor
 
@@ -70,8 +69,7 @@ class Workers:
 
     def work(self, worker: int, threads: int) -> None:
         """Advance one of `threads` chunks until no run is left, time is up or the job stops."""
-        home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental  # Before JAX 0.8.
-        with home.enable_x64(self._x64):
+        with x64_mode(self._x64):
             self._work(worker, threads)
 
     def _work(self, worker: int, threads: int) -> None:
@@ -88,7 +86,7 @@ class Workers:
                 return
             resumed = ledger.held[runs[free]]
             orders[free, :2] = self._identify(runs[free])
-            orders[free, 2] = np.where(resumed, RESUME, BEGIN)
+            orders[free, 2] = np.where(resumed, RESUME, START)
             if resumed.any():
                 progress = program.place(ledger.load(runs[free[resumed]], free[resumed], progress))
 

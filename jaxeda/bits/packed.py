@@ -54,6 +54,11 @@ class Packed(Pytree, tag="packed"):
     def __invert__(self) -> "Packed":
         return Packed(self.words ^ occupied(self.size), self.size)
 
+    def where(self, kept: Array, other: "Packed") -> "Packed":
+        """Return these individuals where `kept` `[size]`, and elsewhere the `other`'s."""
+        mask = pack_last_axis(kept)
+        return Packed((self.words & mask) | (other.words & ~mask), self.size)
+
     def with_rows(self, index: Any, rows: "Packed") -> "Packed":
         """Return a copy with `rows` at `index`. Those that fall past the end are dropped."""
         return Packed(self.words.at[index].set(rows.words, mode="drop"), self.size)

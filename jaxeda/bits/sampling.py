@@ -1,7 +1,7 @@
 """Bit-sliced sampling: 32 individuals are drawn with each operation.
 
-`jax.random.bits` would take most of a generation, so the words come from a keyed hash of their
-position, which fuses into one kernel. It is a statistical generator, not a cryptographic one.
+`jax.random.bits` would take most of a generation, so the words come from a keyed hash of a
+counter, which fuses into one kernel. It is a statistical generator, not a cryptographic one.
 """
 
 import itertools
@@ -47,17 +47,17 @@ def advance_key(key: Array, number: Array) -> Array:
 
 def uniform(key: Array, num_bits: int, size: int) -> Packed:
     """Draw `size` uniformly random individuals. Consumes `key`."""
-    words = random_words(key, _positions(num_bits, size))
+    words = random_words(key, _counters(num_bits, size))
     return Packed(materialise(words & occupied(size)), size)
 
 
 def bernoulli(key: Array, probabilities: Array, size: int) -> Packed:
     """Draw `size` individuals whose bits are set with `probabilities` `[n]`. Consumes `key`."""
-    digits, positions = binary_digits(probabilities)[:, None], _positions(len(probabilities), size)
+    digits, counters = binary_digits(probabilities)[:, None], _counters(len(probabilities), size)
     if num_words(size) < 64:  # Short rows would leave vector registers half empty: join them.
-        digits = materialise(jnp.broadcast_to(digits, positions.shape)).ravel()
-        positions = positions.ravel()
-    words = materialise(draw(planes_of(digits), fair_words(salts_of(key), positions)))
+        digits = materialise(jnp.broadcast_to(digits, counters.shape)).ravel()
+        counters = counters.ravel()
+    words = materialise(draw(planes_of(digits), fair_words(salts_of(key), counters)))
     return Packed(words.reshape(len(probabilities), -1) & occupied(size), size)
 
 
@@ -117,18 +117,18 @@ def salts_of(key: Array) -> Array:
     return materialise(salts)
 
 
-def fair_words(salts: Array, positions: Array) -> Iterator[Array]:
-    """Hash each of the uint32 `positions` into a stream of independent words.
+def fair_words(salts: Array, counters: Array) -> Iterator[Array]:
+    """Hash each of the uint32 `counters` into a stream of independent words.
 
-    Each position gets its own start and stride. With one stride for all, neighbouring individuals
+    Each counter gets its own start and stride. With one stride for all, neighbouring individuals
     correlate measurably (by about 0.003).
     """
-    counter = scramble_word(positions + salts[0]) ^ salts[1]
+    counter = scramble_word(counters + salts[0]) ^ salts[1]
     stride = scramble_word(counter + salts[2])
     while True:
         yield scramble_word(counter)
         counter += stride
 
 
-def _positions(num_bits: int, size: int) -> Array:
+def _counters(num_bits: int, size: int) -> Array:
     return jnp.arange(num_bits * num_words(size), dtype=jnp.uint32).reshape(num_bits, -1)

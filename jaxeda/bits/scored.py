@@ -7,7 +7,7 @@ from jax import Array
 from jaxeda._core.lockstep import choose
 from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import Score
-from jaxeda.bits.packed import Packed, concatenate, pack_last_axis, take
+from jaxeda.bits.packed import Packed, concatenate, take
 
 
 class Scored(Pytree, tag="scored"):
@@ -22,9 +22,7 @@ class Scored(Pytree, tag="scored"):
 
     def where(self, kept: Array, other: "Scored") -> "Scored":
         """Return these individuals where `kept` `[size]`, and elsewhere the `other`'s."""
-        mask = pack_last_axis(kept)
-        words = (self.points.words & mask) | (other.points.words & ~mask)
-        return Scored(self.points.replace(words=words), choose(kept, self.score, other.score))
+        return Scored(self.points.where(kept, other.points), choose(kept, self.score, other.score))
 
     def only(self, kept: Array) -> "Scored":
         """Make empty places of the individuals that are not `kept` `[size]`."""

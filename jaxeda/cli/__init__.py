@@ -10,12 +10,14 @@ from pathlib import Path
 
 import jax
 
-from jaxeda.batch.defaults import pick
-from jaxeda.batch.job import Job
+from jaxeda.batch.api import open_job
 from jaxeda.cli import arguments, output, report
-from jaxeda.loop.plan import Plan
 
 _MISTAKES = ValueError, TypeError, OSError, ImportError, MemoryError, jax.errors.JaxRuntimeError
+_SOLVE_KEYWORDS = (
+    *("seeds", "max_generations", "max_evaluations", "max_seconds", "target", "keep_best"),
+    *("checkpoint", "checkpoint_seconds"),
+)
 
 
 def command() -> int:
@@ -52,34 +54,19 @@ def _solve(argv: Sequence[str] | None) -> None:
     problem = arguments.load_problem(
         options.problem, options.format, options.sense, options.instance, **keywords
     )
-    limits = {name: getattr(options, name) for name in ("max_generations", "max_evaluations")}
-    if options.algorithm is None:
-        algorithm, _ = pick(problem, checkpoint=options.checkpoint, **limits)  # No file is noisy.
-        arguments.without_population(algorithm, options.population_size)
-        options.algorithm = type(algorithm).__name__.lower()
-    else:
-        build = arguments.ALGORITHMS[options.algorithm]
-        algorithm = build(problem.num_bits, options.population_size)
-    plan = Plan.of(
-        problem,
-        algorithm,
-        target=options.target,
-        keep_best=options.keep_best,
-        history=history,
-        **limits,
-    )
-    started = time.perf_counter()
-    job = Job(
-        plan,
-        options.seeds,
-        max_seconds=options.max_seconds,
-        checkpoint=options.checkpoint,
-        checkpoint_seconds=options.checkpoint_seconds,
-        history=history,
-    )
-    compiled, resumed = time.perf_counter(), job.evaluations
-    compiled_first = job.program.compile_seconds
-    with warnings.catch_warnings():
+    algorithm = None
+    if options.algorithm is not None:
+        algorithm = arguments.ALGORITHMS[options.algorithm](
+            problem.num_bits, options.population_size
+        )
+    given = {name: getattr(options, name) for name in _SOLVE_KEYWORDS}
+    with open_job(problem, algorithm, history=history, **given) as job, warnings.catch_warnings():
+        if algorithm is None:
+            picked = arguments.without_population(job.plan.algorithm, options.population_size)
+            options.algorithm = type(picked).__name__.lower()
+        started = time.perf_counter()
+        resumed, compiled_first = job.compile().evaluations, job.program.compile_seconds
+        compiled = time.perf_counter()
         warnings.filterwarnings("ignore", r"\d+ of \d+ runs|No run found")  # The report says it.
         result = job.run(progress=sys.stderr.isatty())
     compiling = compiled - started + job.program.compile_seconds - compiled_first

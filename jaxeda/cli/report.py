@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxeda import Result, Status
 from jaxeda.batch.job import Job
+from jaxeda.loop.limits import population_size
 from jaxeda.loop.printing import bit_string
 from jaxeda.problems import Problem
 
@@ -45,7 +46,7 @@ def collect(
         "num_bits": problem.num_bits,
         "sense": problem.sense,
         "algorithm": options.algorithm,
-        "population_size": job.plan.algorithm.generation_size(problem.num_bits),
+        "population_size": population_size(job.plan.algorithm, job.plan.context),
         "seeds": job.num_runs,
         "target": plain(job.plan.target.value) if has_target else None,
         "success_rate": float(result.success.mean()) if has_target else None,

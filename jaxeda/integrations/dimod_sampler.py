@@ -55,7 +55,7 @@ class DimodSampler(dimod.Sampler):  # type: ignore[name-defined]
             return dimod.SampleSet.from_samples_bqm((np.empty((num_reads, 0), np.int8), []), bqm)
         problem, algorithm = from_dimod(bqm), Annealer()
         if max_evaluations is None:
-            max_evaluations = _GENERATIONS * algorithm.ask_rows(problem.num_bits)
+            max_evaluations = _GENERATIONS * algorithm.sizes(problem.context).rows
         seeds = np.random.SeedSequence(seed).generate_state(num_reads).tolist()
         options: Any = {"seeds": seeds, "max_evaluations": max_evaluations, "keep_best": keep_best}
         result = solve(problem, algorithm, **options)

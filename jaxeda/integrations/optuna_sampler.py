@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxeda._core import checks, extras
-from jaxeda.bits.variables import Variables
-from jaxeda.problems.encoding import MAX_VALUES
+from jaxeda.spaces import product_space
+from jaxeda.spaces.values import MAX_VALUES
 from jaxeda.study.suggestions import suggestions
 
 optuna = extras.require("optuna", "OptunaSampler")
@@ -48,13 +48,11 @@ class OptunaSampler(optuna.samplers.BaseSampler):  # type: ignore[name-defined]
         if not space:
             return {}
         kinds = space.values()
-        variables = Variables(tuple(map(_count, kinds)), tuple(hasattr(k, "step") for k in kinds))
+        variables = product_space(list(map(_count, kinds)), [hasattr(k, "step") for k in kinds])
         with self._lock:
             table, seed = self._table(study, trial, space), [int(self._rng.integers(2**31))]
             found = suggestions(seed, variables, *table, 1)
-            if not len(
-                found
-            ):  # All have been tried, so the independent sampler may repeat the best.
+            if not len(found):  # All have been tried; the independent sampler may repeat the best.
                 return {}
             values = dict(zip(space, map(_value, kinds, found[0].tolist()), strict=True))
             self._suggested[study.study_name, trial.number] = values

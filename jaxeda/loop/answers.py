@@ -1,30 +1,30 @@
-"""Reading more than one answer out of the runs' archives, on the host."""
-
-from typing import Any
+"""Reading the top k points, or a Pareto front, out of the runs' archives, on the host."""
 
 import numpy as np
+from jax import Array
 
+from jaxeda._core.fitness_rules import Sense, Senses
 from jaxeda._core.pytree import Pytree
 
 
 class Kept(Pytree, tag="kept"):
-    """A run's archive: int8 `bits` `[..., room, n]`, their `fitness`, and the places `used`."""
+    """A run's archive: int8 `bits` `[..., capacity, n]`, their `fitness`, and the places `used`."""
 
-    bits: Any
-    fitness: Any
-    used: Any
+    bits: Array
+    fitness: Array
+    used: Array
 
-    def best(self, sense: str, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def best(self, sense: Senses, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return the best distinct points of all its runs, best first, and their fitness.
 
-        By default there are as many as a run has room for.
+        By default there are as many as one run's archive holds.
         """
         (bits, fitness), count = self._in_use(), count or self.used.shape[-1]
         order = np.argsort(_losses(fitness, sense), kind="stable")
         order = order[np.sort(np.unique(np.packbits(bits[order], 1), True, axis=0)[1])][:count]
         return bits[order], fitness[order]
 
-    def front(self, senses: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def front(self, senses: tuple[Sense, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Return a point for each vector that none of any run dominates, in order."""
         bits, fitness = self._in_use()
         losses = np.stack(
@@ -41,7 +41,7 @@ class Kept(Pytree, tag="kept"):
         return np.asarray(self.bits)[used].astype(np.int32), np.asarray(self.fitness)[used]
 
 
-def _losses(fitness: np.ndarray, sense: str) -> np.ndarray:
+def _losses(fitness: np.ndarray, sense: Senses) -> np.ndarray:
     """Return ranks, the best the lowest."""
     ranks = np.unique(fitness, return_inverse=True)[1]
     return -ranks if sense == "max" else ranks

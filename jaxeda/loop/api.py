@@ -1,52 +1,56 @@
 """The pure ways in: one generation at a time, or one whole run."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxeda._core import checks
-from jaxeda._core.counter import to_ints
+from jaxeda._core.counter import Counter, to_ints
 from jaxeda._core.jit import bounded_jit
-from jaxeda.algorithms import Algorithm, Info, State
-from jaxeda.algorithms.base import check_algorithm, check_state
+from jaxeda.algorithms import Algorithm, Info, State, batches
+from jaxeda.algorithms.base import check_state
 from jaxeda.loop import engine
-from jaxeda.loop.limits import ENDLESS, Budget, is_infinite
-from jaxeda.loop.plan import Plan, check_starts, first_state, with_int_counts
+from jaxeda.loop.limits import ENDLESS, Budget, Target, is_infinite
+from jaxeda.loop.plan import Plan, context_for, starts_for, with_int_counts
+from jaxeda.loop.recommendation import make_plan
 from jaxeda.loop.result import Result
 from jaxeda.problems.base import Problem, check_problem
+from jaxeda.spaces import Context
+from jaxeda.spaces.encoding import Points
 
 
-def init(key: Array, problem: Problem, algorithm: Algorithm, *, initial_bits: Any = None) -> State:
+def init(
+    key: Array, problem: Problem, algorithm: Algorithm, *, initial_bits: Points = None
+) -> State:
     """Return the state before the first generation. Evaluates nothing, and consumes `key`.
 
     `initial_bits` `[k, num_bits]` lead the first generation; the rest of it is random.
     """
     _check_one_instance(problem)
-    starts = check_starts(initial_bits, problem)
-    return first_state(key, problem, check_algorithm(algorithm), starts)
+    context = context_for(problem, algorithm)
+    return batches.start(
+        checks.key(key), algorithm, context, starts_for(initial_bits, problem, algorithm)
+    )
 
 
 def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tuple[State, Info]:
     """Run one generation, whatever the state: there is no target and no budget. Consumes `key`."""
     _check_one_instance(problem)
-    state = check_state(state, check_algorithm(algorithm))
-    best = state.record.best
-    held = len(state.best_bits), best.sense, str(best.fitness.dtype), best.violation is not None
-    needed = problem.num_bits, problem.sense, str(problem.dtype), problem.constrained
-    if held != needed:
+    context, held = context_for(problem, algorithm), check_state(state).context
+    kinds = [(c.num_bits, c.sense, str(c.dtype), c.constrained) for c in (held, context)]
+    if kinds[0] != kinds[1]:
         raise ValueError(
-            f"The state has (num_bits, sense, dtype, constrained) {held}, and the problem {needed}."
+            f"The state has (num_bits, sense, dtype, constrained) {kinds[0]}, "
+            f"and the problem {kinds[1]}."
         )
-    layouts = (
-        v and v.replace(is_listed=False) for v in (state.record.variables, problem.variables)
-    )
-    if len(set(layouts)) > 1:
+    if held.space != context.space:
         raise ValueError(f"The state is not one of the problem's encoding, {problem.encoding}.")
-    return _step(checks.key(key), state, problem, algorithm._bound_to(problem))
+    context = held.replace(prepared=context.prepared)
+    return _step(checks.key(key), state, problem.anonymous(), algorithm, context)
 
 
 def run(
@@ -56,8 +60,8 @@ def run(
     *,
     max_generations: int | None = None,
     max_evaluations: float | None = None,
-    target: Any = None,
-    initial_bits: Any = None,
+    target: ArrayLike | None = None,
+    initial_bits: Points = None,
     history: int | bool = False,
     keep_state: bool = False,
     keep_best: int | None = None,
@@ -82,7 +86,7 @@ def run(
             entry. True means the whole budget, up to 1,000 generations.
         keep_state: fill `result.state`, to inspect the model or to go on with `step`.
         keep_best: keep so many of the best distinct feasible points, up to 4,096, for `result.top`.
-            With several objectives, it is the room for `result.front`; by default 256.
+            With several objectives, it is the capacity of `result.front`; by default 256.
         recommend: for a noisy problem, keep so many evaluations of the budget to fill
             `result.recommended_*`. The known optimum is then no target.
 
@@ -93,7 +97,7 @@ def run(
     [12, 12, 12]
     """
     _check_one_instance(problem)
-    plan = Plan.of(
+    plan = make_plan(
         problem,
         algorithm,
         max_generations=max_generations,
@@ -108,7 +112,7 @@ def run(
     plan.require_an_end()
     most, countable = plan.budget.evaluations.to_int(), int(jnp.iinfo(jnp.result_type(int)).max)
     if (most == ENDLESS and max_evaluations is None) or is_infinite(max_evaluations):
-        budget = Budget.of(max_generations, countable, algorithm, problem.num_bits, plan.recommend)
+        budget = Budget.of(max_generations, countable, algorithm, plan.context, plan.reserved)
         plan = plan.replace(budget=budget)
     elif most > countable:
         raise ValueError(
@@ -116,7 +120,7 @@ def run(
             "solve, or turn on x64 with jax.config.update('jax_enable_x64', True)."
         )
     result = plan.named(_run(checks.key(key), plan))
-    if plan.history_length == plan.history_room:
+    if plan.history_length == plan.history_capacity:
         return result
     return result.replace(
         history=jax.tree.map(lambda x: _head(x, plan.history_length), result.history)
@@ -130,7 +134,7 @@ def _head(log: Array, length: int) -> Array:
     return jax.device_put(np.asarray(log)[:length], log.sharding if log.committed else None)
 
 
-def _check_one_instance(problem: Any) -> None:
+def _check_one_instance(problem: Problem) -> None:
     if shape := check_problem(problem).batch_shape:
         raise ValueError(
             f"Expected one instance, got a stack of shape {shape}: use solve or jax.vmap."
@@ -138,12 +142,16 @@ def _check_one_instance(problem: Any) -> None:
 
 
 @bounded_jit
-def _step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tuple[State, Info]:
-    state, info = engine.one_generation(key, state, problem, algorithm)
+def _step(
+    key: Array, state: State, problem: Problem, algorithm: Algorithm, context: Context
+) -> tuple[State, Info]:
+    budget = Budget(state.generations + 1, Counter.of(ENDLESS))
+    plan = Plan(problem, algorithm, context, budget, Target(problem.optimum, jnp.bool_(False)))
+    state, info = engine.one_generation(key, plan, state)
     return state, to_ints(info)
 
 
 @bounded_jit
 def _run(key: Array, plan: Plan) -> Result:
-    progress, _ = engine.advance(functools.partial(jax.random.fold_in, key), plan, plan.begin(key))
+    progress, _ = engine.advance(functools.partial(jax.random.fold_in, key), plan, plan.start(key))
     return with_int_counts(plan.conclude(progress))

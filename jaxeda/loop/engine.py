@@ -1,4 +1,9 @@
-"""The one loop: ask, evaluate, tell. Nothing else in the package calls an objective in a search.
+"""The one loop. Nothing else in the package calls an objective in a search.
+
+    while running:
+        member = the one whose turn it is        # most algorithms are their own only member
+        state = prepare(member, state)           # the costly work between two phases
+        while it has a batch: propose, cut to the budget, assess, record, learn
 
 It is pure, and can pause between any two batches. Under `vmap` all runs take each trip, and those
 that are not `active` stay as they are. Randomness depends only on a run's own counts.
@@ -6,239 +11,142 @@ that are not `active` stay as they are. Randomness depends only on a run's own c
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeGuard
 
-import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxeda._core.counter import Counter
-from jaxeda._core.lockstep import any_run, choose, own_run, when, while_any
-from jaxeda.algorithms import Algorithm, Info, State
-from jaxeda.algorithms.search.sequential import Sequential
+from jaxeda._core.lockstep import choose, while_any
+from jaxeda._core.pytree import ArrayTree
+from jaxeda.algorithms import Algorithm, Info, State, batches
+from jaxeda.algorithms.turns import take_turn, whose_turn
 from jaxeda.bits import split_key
-from jaxeda.bits.counting import running_count
 from jaxeda.bits.fusion import bundled
 from jaxeda.bits.sampling import advance_key
-from jaxeda.loop.limits import ENDLESS, Budget, Target
-from jaxeda.loop.plan import Plan, Progress, Tally
-from jaxeda.problems import Problem
+from jaxeda.loop.plan import Plan
+from jaxeda.loop.progress import Progress, Tally
 
 Keys = Callable[[Array], Array]
 """Gives the key of generation g."""
 
-_RACE_STREAM: Any = np.uint32(2**32 - 2)  # No generation gets so far.
-_UNLIMITED = Counter.of(ENDLESS)
-
 Carry = tuple[Progress, Array]
 """A run, and the work done so far: the rows of all batches, as a uint32 that runs share."""
+
+HasTime = Callable[[Array], Array | bool]
+"""Says whether to go on after so much work."""
 
 
 def advance(
     keys: Keys,
     plan: Plan,
     progress: Progress,
-    most_work: Array | None = None,
+    has_time: HasTime = lambda work: True,
     is_busy: Callable[[Array], Array] = lambda running: running,
     only: int | None = None,
 ) -> Carry:
-    """Run to the end, or pause: after `most_work` rows, or once `is_busy(running)` is false.
+    """Run to the end, or pause as soon as `has_time(work)` or `is_busy(running)` is false.
 
     With `only`, the program holds just that member of a portfolio, and pauses at another's turn.
     """
-    if progress.race is not None:
-        return _with_race(keys, plan, progress, most_work, is_busy)
-    algorithm: Any = plan.algorithm
-    members = plan.members()
-    indices = range(len(members)) if only is None else [only]
 
-    def has_time(work: Array) -> Array | bool:
-        return True if most_work is None else work < most_work
-
-    def is_due(progress: Progress, index: int | None) -> Array:
-        if index is None or len(members) == 1:
+    def is_due(progress: Progress) -> Array:
+        if only is None:
             return progress.running
-        return progress.running & (algorithm.turn(progress.state) == index)
-
-    def take_turn(index: int, active: Array, carry: Carry) -> Carry:
-        run = functools.partial(_phase, keys, plan, members[index], own_run(active), has_time)
-        if members[index] is algorithm:
-            return run(carry)
-        state = carry[0].state
-        progress, work = run((carry[0].replace(state=algorithm.hand_over(state, index)), carry[1]))
-        return progress.replace(state=algorithm.take_back(state, index, progress.state)), work
-
-    def take_turns(carry: Carry) -> Carry:
-        for index in indices:
-            active = is_due(carry[0], index)
-            turn = functools.partial(take_turn, index, active)
-            if len(indices) == 1:
-                return turn(carry)
-            carry = lax.cond(any_run(active) & has_time(carry[1]), turn, lambda c: c, carry)
-        return carry
+        return progress.running & (whose_turn(plan.schedule, plan.context, progress.state) == only)
 
     def goes_on(carry: Carry) -> Array:
-        return is_due(carry[0], only) & is_busy(carry[0].running) & has_time(carry[1])
+        return is_due(carry[0]) & is_busy(carry[0].running) & has_time(carry[1])
 
-    return while_any(goes_on, take_turns, (progress, jnp.uint32(0)))
+    def phase(member: Algorithm, active: Array, own: State, rest: Carry) -> tuple[State, Carry]:
+        carry = rest[0].replace(state=own), rest[1]
+        progress, work = _phase(keys, plan, member, active, has_time, carry)
+        return progress.state, (progress.replace(state=None), work)
 
+    def next_turn(carry: Carry) -> Carry:
+        before, rest = carry[0], (carry[0].replace(state=None), carry[1])
+        state, (after, work) = take_turn(
+            plan.schedule, plan.context, phase, is_due(before), before.state, rest, only
+        )
+        return after.replace(state=state, running=before.running & plan.goes_on(state)), work
 
-def _with_race(
-    keys: Keys,
-    plan: Plan,
-    progress: Progress,
-    most_work: Array | None,
-    is_busy: Callable[[Array], Array],
-) -> Carry:
-    """Advance the search, and the races of those runs whose search has ended."""
-    race, racing = progress.race, plan.racing()
-    progress, work = advance(keys, plan, progress.replace(race=None), most_work, is_busy)
-    key, is_due = keys(_RACE_STREAM), race.running & ~progress.running
-    entered = racing.algorithm.entered(key, race.state, progress.state.record)  # type: ignore[attr-defined]
-    ready = race.replace(
-        state=choose(race.state.generations == 0, entered, race.state), running=is_due
-    )
-    after, more = advance(lambda _: key, racing, ready, most_work)
-    running = jnp.where(is_due, after.running, race.running)
-    return progress.replace(race=after.replace(running=running)), work + more
+    return while_any(goes_on, next_turn, (progress, jnp.uint32(0)))
 
 
-def one_generation(
-    key: Array,
-    state: State,
-    problem: Problem,
-    algorithm: Algorithm,
-    evaluations: Counter = _UNLIMITED,
-) -> tuple[State, Info]:
-    """Run the next generation with no target, after any that a budget cut short."""
-    budget = Budget(state.generations + 1, evaluations)
-    plan = Plan(problem, algorithm, budget, Target(problem.optimum, jnp.bool_(False)))
-    start = plan.resume(state).replace(tally=Tally.empty(problem.dtype))
-    if _has_phases(algorithm):
-        end = advance(lambda _: key, plan, start.replace(running=plan.has_budget(state)))[0]
-    else:
-        end = _whole_generation(key, plan, algorithm, jnp.bool_(True), start)
-    return end.state, _info(end)
-
-
-def _has_phases(algorithm: Algorithm) -> TypeGuard[Sequential]:
-    return isinstance(algorithm, Sequential)
+def one_generation(key: Array, plan: Plan, state: State) -> tuple[State, Info]:
+    """Run a plan whose budget ends with the next generation."""
+    progress = Progress(state, None, jnp.bool_(True), Tally.empty(plan.context.dtype))
+    if plan.algorithm.is_phased:
+        progress, _ = advance(lambda _: key, plan, progress)
+    else:  # With no loop, an accelerator never waits for the host.
+        carry = progress, jnp.uint32(0)
+        progress, _ = _phase(lambda _: key, plan, plan.algorithm, progress.running, bool, carry)
+    assert progress.tally is not None
+    return progress.state, progress.tally.info(progress.state)
 
 
 def _phase(
-    keys: Keys,
-    plan: Plan,
-    algorithm: Algorithm,
-    active: Array,
-    has_time: Callable[[Array], Array | bool],
-    carry: Carry,
+    keys: Keys, plan: Plan, member: Algorithm, active: Array, has_time: HasTime, carry: Carry
 ) -> Carry:
-    """Run a generation of one batch, or a phase of a sequential algorithm's, and log it."""
+    """Enter the member's next phase, unless the run paused within one, and run its batches."""
     (progress, work), state = carry, carry[0].state
-    if not _has_phases(algorithm):
-        progress = _whole_generation(keys(state.generations), plan, algorithm, active, progress)
-        work += algorithm.ask_rows(plan.problem.num_bits)
-    else:
-        key = keys(state.generations - ~state.memory.is_idle)
-        progress = _prepared(key, algorithm, active, progress)
-        progress, work = _batches(key, plan, algorithm, active, has_time, (progress, work))
-    state, history = progress.state, progress.history
-    if history is not None:
-        entry = jnp.where(active, state.generations - 1, plan.history_room)
-        history = jax.tree.map(
-            lambda log, x: log.at[entry].set(x, mode="drop"), history, _info(progress)
-        )
-    running = jnp.where(active, ~plan.has_ended(state) & plan.has_budget(state), progress.running)
-    return progress.replace(history=history, running=running), work
+    is_idle = state.memory.is_idle if member.is_phased else jnp.bool_(True)
+    key, sizes = keys(state.generations - ~is_idle), member.sizes(plan.context)
+    is_logged = active & plan.limits_for(member).is_logged
 
-
-def _whole_generation(
-    key: Array, plan: Plan, algorithm: Algorithm, active: Array, progress: Progress
-) -> Progress:
-    """Ask for a population, evaluate it and tell. The budget is a multiple of its size."""
-    ask_key, tell_key = split_key(key)
-    points, state = algorithm._propose_legal(ask_key, progress.state)
-    scored = plan.problem.assess(key, points, active)
-    state = algorithm._take_batch(tell_key, state, scored)
-    tally = progress.tally and Tally.empty(plan.problem.dtype).after(scored.score, active)
-    return choose(active, progress.replace(state=state, tally=tally), progress)
-
-
-def _prepared(key: Array, algorithm: Sequential, active: Array, progress: Progress) -> Progress:
-    """Enter the next phase, unless the run has paused within one."""
-    state, tally = progress.state, progress.tally
+    phase_key = advance_key(key, ~state.record.evaluations.low)
+    state = batches.prepare(phase_key, member, plan.context, state, active)
+    tally = progress.tally
     if tally is not None:
-        tally = choose(active & state.memory.is_idle, Tally.empty(tally.total.dtype), tally)
-    key = advance_key(key, ~state.record.evaluations.low)
-    state = when(active & ~state.memory.has_batch, lambda s: algorithm.prepare(key, s), state)
-    return progress.replace(state=state, tally=tally)
+        tally = choose(is_logged & is_idle, Tally.empty(plan.context.dtype), tally)
+    progress = progress.replace(state=state, tally=tally)
 
-
-def _batches(
-    key: Array,
-    plan: Plan,
-    algorithm: Sequential,
-    active: Array,
-    has_time: Callable[[Array], Array | bool],
-    carry: Carry,
-) -> Carry:
-    """Run what is left of a phase."""
-    (bundle, unbundled), rows = bundled(carry[0]), algorithm.ask_rows(plan.problem.num_bits)
+    batch = functools.partial(_batch, key, plan, member)
+    if not member.is_phased:
+        return batch(active, progress).logged(is_logged), work + sizes.rows
 
     def has_batch(progress: Progress) -> Array:
         return active & progress.running & progress.state.memory.has_batch
 
-    def goes_on(carry: tuple[Any, Array]) -> Array:
+    def goes_on(carry: tuple[ArrayTree, Array]) -> Array:
         return has_batch(unbundled(carry[0])) & has_time(carry[1])
 
-    def batch(carry: tuple[Any, Array]) -> tuple[Any, Array]:
+    def next_batch(carry: tuple[ArrayTree, Array]) -> tuple[ArrayTree, Array]:
         progress = unbundled(carry[0])
-        progress = _batch(key, plan, algorithm, has_batch(progress), progress)
-        return bundled(progress)[0], carry[1] + rows
+        return bundled(batch(has_batch(progress), progress))[0], carry[1] + sizes.rows
 
-    bundle, work = while_any(goes_on, batch, (bundle, carry[1]), algorithm._stride)
-    return unbundled(bundle), work
+    bundle, unbundled = bundled(progress)
+    bundle, work = while_any(goes_on, next_batch, (bundle, work), sizes.stride)
+    return unbundled(bundle).logged(is_logged), work
 
 
 def _batch(
-    key: Array, plan: Plan, algorithm: Sequential, active: Array, progress: Progress
+    key: Array, plan: Plan, member: Algorithm, active: Array, progress: Progress
 ) -> Progress:
-    """Ask for a batch, evaluate the wanted rows that the budget allows, and tell.
+    """Propose a batch, cut it to the budget, assess it, record it and learn from it."""
+    context, limits, before = plan.context, plan.limits_for(member), progress.state
+    propose_key, noise_key, learn_key = _batch_keys(key, member, progress)
 
-    A batch that the budget cuts short is recorded but not told: a larger one asks for it again.
-    """
-    before, record = progress.state, progress.state.record
+    points, state = batches.propose(propose_key, member, context, before)
+    wanted = active & batches.wanted(member, state, points.size)
+    cut = progress.cut(wanted, limits.budget.remaining(before.record))
+    assess = functools.partial(plan.problem.assess, noise_key, points)
+    batch, progress = progress.evaluated(assess, cut, active)
+    told = batches.absorb(learn_key, member, context, state, batch, cut.new)
+
+    # A batch that is cut short must be proposed again just as it was, which depends on `seen`.
+    untold = before.replace(record=told.record.replace(seen=before.record.seen))
+    state, tally = choose(active & cut.is_whole, told, untold), progress.tally
+    if tally is not None:
+        tally = choose(active & limits.is_logged, tally.after(batch.score, cut.is_whole), tally)
+    goes_on = cut.has_more & ~limits.is_reached(state.record) & ~state.record.is_exhausted
+    running = jnp.where(active, goes_on, progress.running)
+    return progress.replace(state=state, tally=tally, running=running)
+
+
+def _batch_keys(key: Array, member: Algorithm, progress: Progress) -> tuple[Array, Array, Array]:
+    """Derive from a generation's key those for a batch's `propose`, `assess` and `learn`."""
+    if not member.is_phased:
+        propose_key, learn_key = split_key(key)
+        return propose_key, key, learn_key
     recorded = 0 if progress.recorded is None else progress.recorded
-    key = advance_key(key, record.evaluations.low - jnp.uint32(recorded))
-    points, state = algorithm._propose_legal(key, before)
-    wanted = active & state.memory.wanted(points.size)
-    places, left = running_count(wanted) - recorded, plan.budget.remaining(record)
-    allowed, is_whole = wanted & (places <= left), places[-1] <= left
-    new = allowed if progress.recorded is None else allowed & (places > 0)
-    if progress.paid is None:
-        scored = plan.problem.assess(key, points, allowed)
-    else:
-        scored = plan.problem.assess(key, points, new).where(new, progress.paid[points.size])
-        paid = when(active & ~is_whole, lambda _: scored, progress.paid[points.size])
-        progress = progress.replace(paid=progress.paid | {points.size: paid})
-    scored = scored.replace(score=scored.score.only(allowed))
-    # What an algorithm proposes may depend on `seen`, so a batch that is cut leaves that alone.
-    seen = record.seen_with(scored.points, allowed & is_whole)
-    record = record.with_batch(scored, new).replace(seen=seen)
-    told = algorithm.learn(key, state.replace(record=record), scored)
-    if progress.recorded is not None:
-        recorded = jnp.where(active, jnp.where(is_whole, 0, recorded + left), recorded)
-        progress = progress.replace(recorded=recorded)
-    if progress.tally is not None:
-        tally = progress.tally.after(scored.score, is_whole)
-        progress = progress.replace(tally=choose(active, tally, progress.tally))
-    goes_on = (places[-1] < left) & ~plan.is_reached(record.best) & ~record.is_exhausted
-    return progress.replace(
-        state=choose(active & is_whole, told, before.replace(record=record)),
-        running=jnp.where(active, goes_on, progress.running),
-    )
-
-
-def _info(progress: Progress) -> Info:
-    return progress.state.record.info().replace(mean_fitness=progress.tally.mean)  # type: ignore[union-attr]
+    key = advance_key(key, progress.state.record.evaluations.low - jnp.uint32(recorded))
+    return key, key, split_key(key)[0]

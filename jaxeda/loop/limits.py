@@ -7,55 +7,70 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.counter import INT32_MAX, Counter
 from jaxeda._core.fitness_rules import Sense
-from jaxeda._core.pytree import Pytree
-from jaxeda._core.score import Score
-from jaxeda.algorithms import Algorithm
+from jaxeda._core.pytree import Pytree, static
+from jaxeda.algorithms import Algorithm, State
 from jaxeda.algorithms.state import Record
 from jaxeda.problems import Problem
+from jaxeda.spaces import Context
 
 ENDLESS = 2**63 - 1
+_DEFAULT_GENERATIONS, _DEFAULT_EVALUATIONS_PER_BIT = 100, 4000
 
 DEFAULT_HISTORY = 1000
 """The most generations that `history=True` keeps."""
 
 
-def is_infinite(limit: Any) -> bool:
+def is_infinite(limit: object) -> bool:
     """Whether a user's limit is `math.inf`."""
     return isinstance(limit, float | np.floating) and limit == math.inf
+
+
+def default_evaluations(algorithm: Algorithm, context: Context) -> int:
+    """Return the budget of a run that is given none."""
+    sizes = algorithm.sizes(context)
+    if algorithm.is_phased:
+        return sizes.default_evaluations or _DEFAULT_EVALUATIONS_PER_BIT * context.num_bits
+    return sizes.default_evaluations or _DEFAULT_GENERATIONS * sizes.rows
+
+
+def population_size(algorithm: Algorithm, context: Context) -> int | None:
+    """Return the size of a generation, or None if that varies."""
+    return None if algorithm.is_phased else algorithm.sizes(context).rows
 
 
 class Budget(Pytree):
     """The most generations (int32) and evaluations that a run may spend."""
 
-    generations: Any
+    generations: Array | np.int32
     evaluations: Counter
 
     @classmethod
     def of(
         cls,
-        max_generations: Any,
-        max_evaluations: Any,
+        max_generations: int | None,
+        max_evaluations: float | None,
         algorithm: Algorithm,
-        num_bits: int,
+        context: Context,
         reserved: int = 0,
     ) -> Self:
-        """Validate a user's limits, and let each tighten the other. Some may be `reserved`."""
+        """Validate a user's limits, and let each tighten the other. `reserved` is left out."""
         generations = checks.optional_integer("max_generations", max_generations)
         max_evaluations = ENDLESS if is_infinite(max_evaluations) else max_evaluations
         evaluations = checks.optional_integer("max_evaluations", max_evaluations)
         if generations is None and evaluations is None:
-            evaluations = algorithm.default_evaluations(num_bits)
+            evaluations = default_evaluations(algorithm, context)
         evaluations = min(evaluations or ENDLESS, ENDLESS)
         if evaluations <= reserved:
             raise ValueError(
                 f"recommend must be below the budget, {evaluations:,}, got {reserved:,}."
             )
         evaluations -= reserved * (evaluations < ENDLESS)
-        size = algorithm.generation_size(num_bits)
+        size = population_size(algorithm, context)
         if size is not None and evaluations < size:
             raise ValueError(
                 f"max_evaluations is {evaluations:,}, but one generation takes "
@@ -70,10 +85,11 @@ class Budget(Pytree):
         return jnp.maximum(generations, record.evaluations.to_float() / self.evaluations.to_float())
 
     def remaining(self, record: Record) -> Array:
-        """Return the evaluations left, as an int32 that saturates."""
-        return (self.evaluations - record.evaluations).to_int32()
+        """Return the evaluations left, as an int32 that saturates at both ends."""
+        left = self.evaluations - record.evaluations
+        return jnp.where(left.high < np.uint32(2**31), left.to_int32(), 0)
 
-    def history_length(self, history: Any) -> int:
+    def history_length(self, history: int | bool) -> int:
         """Return how many generations the `history` keyword asks for."""
         if isinstance(history, bool | np.bool_):
             return min(int(self.generations), DEFAULT_HISTORY) if history else 0
@@ -83,34 +99,66 @@ class Budget(Pytree):
 class Target(Pytree):
     """A fitness `value` to stop at, if `enabled`. Both have the problem's batch shape."""
 
-    value: Any
-    enabled: Any
+    value: Array
+    enabled: Array
 
     @classmethod
-    def of(cls, target: Any, problem: Problem) -> Self:
+    def of(cls, target: ArrayLike | None, problem: Problem) -> Self:
         """Validate a user's target. None is the known optimum, and infinity is no target."""
         if target is None:
             return cls(problem.optimum, problem.has_optimum)
         fitness_rules.require_one(problem.sense, "A target")
         traced = checks.is_traced(target)
         xp: Any = jnp if traced else np
-        value, enabled = (_traced_target if traced else _host_target)(
-            target, problem.dtype, problem.sense
-        )
+        convert: Any = _traced_target if traced else _host_target
+        value, enabled = convert(target, problem.dtype, problem.sense)
         if value.shape not in ((), problem.batch_shape):
             raise ValueError(
                 f"target must be one number, or one for each instance, got shape {value.shape}."
             )
         return cls(*(xp.broadcast_to(array, problem.batch_shape) for array in (value, enabled)))
 
-    def is_reached(self, best: Score, tolerance: Array) -> Array:
-        """Whether the best point is feasible, and within `tolerance` of the target or beyond."""
+
+class Limits(Pytree):
+    """What ends one member's work, and whether the history takes that work in."""
+
+    budget: Budget
+    target: Target
+    tolerance: Array
+    is_logged: bool = static(default=True)
+
+    def is_reached(self, record: Record) -> Array:
+        """Whether the best point is feasible, and within the tolerance of the target or beyond."""
+        best, (value, enabled) = record.best, (self.target.value, self.target.enabled)
+        if best.others is not None:
+            return jnp.bool_(False)
         if best.sense == "max":
-            return self.enabled & best.feasible & (best.fitness >= self.value - tolerance)
-        return self.enabled & best.feasible & (best.fitness <= self.value + tolerance)
+            return enabled & best.feasible & (best.fitness >= value - self.tolerance)
+        return enabled & best.feasible & (best.fitness <= value + self.tolerance)
+
+    def has_ended(self, algorithm: Algorithm, state: State) -> Array:
+        """Whether a search is over, whatever its budget."""
+        return self.is_reached(state.record) | has_converged(algorithm, state)
+
+    def allow(self, algorithm: Algorithm, state: State) -> Array:
+        """Whether a search may evaluate more: in the generation under way, or in another."""
+        left, may_open = (
+            self.budget.remaining(state.record),
+            state.generations < self.budget.generations,
+        )
+        if algorithm.is_phased:
+            has_budget = (may_open | ~state.memory.is_idle) & (left > 0)
+        else:
+            has_budget = may_open & (left >= state.rows)
+        return has_budget & ~self.has_ended(algorithm, state)
 
 
-def _host_target(target: Any, dtype: np.dtype, sense: Sense) -> tuple[np.ndarray, np.ndarray]:
+def has_converged(algorithm: Algorithm, state: State) -> Array:
+    """Whether no later generation can find anything new."""
+    return state.record.is_exhausted | algorithm.status(state).converged
+
+
+def _host_target(target: ArrayLike, dtype: np.dtype, sense: Sense) -> tuple[np.ndarray, np.ndarray]:
     """Convert with Python's exact arithmetic. A value beyond the dtype's best turns it off."""
     number = float if fitness_rules.is_float(dtype) else int
     info = jnp.finfo(dtype) if number is float else jnp.iinfo(dtype)

@@ -1,86 +1,159 @@
-"""Adapters that keep programs and files of release 0.1.0 working. No new code should need them."""
+"""Reading saved results and checkpoints, and bringing those of earlier formats up to date.
 
-from typing import Any
+Nothing else in the package knows an earlier format.
+"""
+
+import ast
+import re
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from jaxeda._core.pytree import Pytree
+from jaxeda._core import saved_format
+from jaxeda._core.counter import Counter
+from jaxeda._core.jit import x64_mode
 from jaxeda._core.score import Score
-from jaxeda.algorithms import State
-from jaxeda.algorithms.search.portfolio import Turns
-from jaxeda.algorithms.search.sequential import Sequential
-from jaxeda.bits import Packed
+from jaxeda.algorithms import GOMEA, Algorithm, Auto, HillClimber, State, batches
+from jaxeda.algorithms.cursor import STARTS, Cursor
+from jaxeda.algorithms.state import Record
+from jaxeda.algorithms.turns import MemberState, PortfolioState
 from jaxeda.loop.plan import Plan
+from jaxeda.loop.progress import Progress
+from jaxeda.loop.result import Result
+from jaxeda.spaces import Bits, Encoding, Subset, product_space
 
-# The states of `Auto`, `GOMEA` and `HillClimber` in files of format version 1.
+Fields = dict[str, Any]
+
+_RENAMED = {
+    ("cooling", "haste"): "speedup",
+    ("kernel", "relevance"): "ard_weights",
+    ("archive", "leaning"): "recent_mean",
+}
 
 
-def excuse_old_defaults(saved: dict[str, Any], now: dict[str, Any]) -> None:
-    """Only a user's function could be given a tolerance. The others' default has been corrected."""
-    if saved["settings"]["problem"] not in ("'JaxFunction'", "'PythonFunction'"):
-        saved["settings"]["tolerance"] = now["settings"]["tolerance"]
+def load(path: saved_format.Destination) -> Result:
+    """Read a saved result, with NumPy arrays. A checkpoint gives its job's result so far."""
+    result = read(path)["result"]
+    return result.replace(_encoding=result._encoding and Encoding.from_saved(result._encoding))
 
 
-def upgraded_checkpoint(saved: dict[str, Any], plan: Plan) -> dict[str, Any]:
-    """Return a checkpoint's content in today's form.
+def read(path: saved_format.Destination) -> Fields:
+    """Return a file's content in today's form."""
+    saved = saved_format.read(path, _build)
+    if saved["version"] > 1:
+        return saved
+    settings = saved.get("job", {}).get("settings", {})
+    climbers = ast.literal_eval(settings.get("algorithm.num_climbers", "None"))
+    for name in saved.keys() & {"result", "results", "states"}:
+        if (state := saved[name].state) is not None and isinstance(state.memory, _SearchMemory):
+            saved[name] = saved[name].replace(state=_phased_state(state, climbers))
+    return saved
 
-    A run that the budget cut short was saved as it stood before that generation. It goes on from
-    there, with the counts and the best point of its result.
+
+def excuse_old_defaults(saved: Fields, job: Fields) -> None:
+    """Format 1's default tolerance has since been corrected, so it is no reason to refuse a `job`."""
+    settings = saved["job"]["settings"]
+    if saved["version"] == 1 and settings["problem"] not in ("'JaxFunction'", "'PythonFunction'"):
+        settings["tolerance"] = job["settings"]["tolerance"]  # Only a function's could be given.
+
+
+def held_runs(saved: Fields, plan: Plan) -> Progress:
+    """Return the runs that a checkpoint of this plan can go on with.
+
+    Format 1 kept a run that the budget cut short as it stood before that generation. It goes on
+    from there, with the counts and the best point of its result.
     """
-    results, states, adopt = saved["results"], saved["states"].state, plan.algorithm._adopt
-    held = jax.tree.map(lambda rows: rows[saved["held"]], results)
+    if saved["version"] > 1:
+        return saved["states"]
+    held, state = jax.tree.map(lambda x: x[saved["held"]], saved["results"]), saved["states"].state
     violation = held.violation if plan.problem.constrained else None
     best = Score(held.best_fitness, held.evaluations_to_best.to_int() > 0, violation, held.sense)
-    names = [name for name, value in vars(states.record).items() if value is not None]
-    record = states.record.replace(**{name: getattr(held, name, best) for name in names})
-    states = jax.jit(jax.vmap(lambda state: plan.resume(adopt(state))))(
-        states.replace(record=record)
-    )
-    if results.state is not None:
-        results = results.replace(state=jax.jit(jax.vmap(adopt))(results.state))
-    return saved | {"results": results, "states": states.replace(history=None)}
+    names = [name for name, value in vars(state.record).items() if value is not None]
+    record = state.record.replace(**{name: getattr(held, name, best) for name in names})
+    return jax.jit(jax.vmap(plan.progress_from))(state.replace(record=record)).replace(history=None)
 
 
-class SearchMemory(Pytree, tag="search-memory"):
-    """The points to evaluate first, and None, a pyramid or a `_Portfolio`."""
+class _SearchMemory(NamedTuple):
+    """Format 1's memory of a phased algorithm: its starts, and None, a pyramid or `Auto`'s fields."""
 
-    starts: Packed | None
+    starts: Any
     search: Any
 
-    def upgraded(self, algorithm: Sequential, state: State) -> State:
-        """Return the state between two generations, with all that it had learned."""
-        new, old = algorithm.start(jax.random.key(0), state.record, self.starts), self.search
-        memory = new.memory
-        if isinstance(memory, Turns):
-            changes = [{"pyramid": old.pyramid}, old.transforming, old.annealing]
-            states = []
-            for own, change in zip(memory.states, changes, strict=False):
-                fields = dict(change if isinstance(change, dict) else vars(change))
-                params = fields.pop("energy", own.params)
-                states.append(own.replace(params=params, memory=_with(own.memory, fields)))
-            memory = Turns(tuple(states))
-        elif old is not None:
-            memory = _with(memory, {"pyramid": old})
-        return jax.tree.map(jnp.asarray, state.replace(memory=memory))
+
+def _build(name: str, fields: Fields) -> Any:
+    """Make today's form of a record of format 1 or 2, whose parts have been made already."""
+    tag = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name.lstrip("_")).lower()  # Format 1 wrote "_AbCd".
+    fields = {_RENAMED.get((tag, field), field): value for field, value in fields.items()}
+    match tag:
+        case "variables" if fields["chosen"] is not None:
+            return Subset(len(fields["counts"]), fields["chosen"])
+        case "variables":
+            return product_space(fields["counts"], fields["ordered"])
+        case "record":  # Its state now holds the space.
+            space = fields.pop("variables", None) or Bits(fields["best_bits"].shape[-1])
+            return Record(**fields), space
+        case "state" if fields["record"] is None:
+            return MemberState(fields["params"], fields["memory"])
+        case "state":
+            record, space = fields["record"]
+            rows = fields.get("rows") or _generation_size(record)
+            return State(fields["params"], record, fields["memory"], rows, space)
+        case "attempt":
+            fields["state"] = fields["state"].replace(rows=fields["offspring"].points.size)
+        case "progress":
+            race, _ = fields.pop("race", None), fields.pop("before", None)
+            return Progress(**fields) if race is None else _with_race(Progress(**fields), race)
+        case "search-memory":
+            return _SearchMemory(**fields)
+        case "portfolio" | "transforming" | "annealing":
+            return fields
+    return saved_format.build(tag, fields)
 
 
-def _with(cursor: Any, fields: dict[str, Any]) -> Any:
-    return cursor.replace(search=cursor.search.replace(**fields))
+def _generation_size(record: Record) -> int:
+    """Format 1 did not store it, but an algorithm with a population ran only whole generations."""
+    return int(np.max(record.evaluations.to_int() // np.maximum(record.generations, 1), initial=1))
 
 
-class _Portfolio(Pytree, tag="portfolio"):
-    pyramid: Any
-    transforming: Any
-    annealing: Any
+def _with_race(search: Progress, race: Progress) -> Progress:
+    """Format 2 kept the race as a second run, with a record of its own."""
+    state, raced, cursor = search.state, race.state.record, race.state.memory
+    counts = {
+        name: Counter.of(getattr(state.record, name).to_int() + getattr(raced, name).to_int())
+        for name in ("evaluations", "invalid_evaluations")
+    }
+    cursor = cursor.replace(phase=np.where(raced.generations > 0, cursor.phase, np.int32(STARTS)))
+    memory = PortfolioState((MemberState(None, state.memory), MemberState(None, cursor)))
+    state = state.replace(record=state.record.replace(**counts), memory=memory)
+    return Progress(state, search.history, search.running | race.running, search.tally)
 
 
-class _Transforming(Pytree, tag="transforming"):
-    state: State
-    spent: Array
+def _phased_state(state: State[Any, _SearchMemory], climbers: int | None) -> State:
+    """Return a state of format 1 between two generations, with all that it had learned."""
+    starts, old = state.memory
+    algorithm: Algorithm = HillClimber() if old is None else Auto()
+    if old is not None and not isinstance(old, dict):
+        levels, capacity = old.rows.shape[-3:-1]
+        algorithm = GOMEA(num_climbers=climbers, num_levels=levels, level_size=capacity)
+    with x64_mode(state.generations.dtype == np.int64):
+        shapes = jax.eval_shape(batches.start, jax.random.key(0), algorithm, state.context, None)
+    runs = state.generations.shape
+    blank = jax.tree.map(lambda x: np.zeros(runs + x.shape, x.dtype), shapes.memory)
 
+    def filled(cursor: Cursor, **learned: Any) -> Cursor:
+        return cursor.replace(search=cursor.search.replace(**learned))
 
-class _Annealing(Pytree, tag="annealing"):
-    energy: Any
-    stage: Array
+    if not isinstance(old, dict):
+        memory = (blank if old is None else filled(blank, pyramid=old)).replace(starts=starts)
+        return state.replace(memory=memory, rows=shapes.rows)
+    mixing, *others = (each.memory for each in blank.states)
+    members = [MemberState(None, filled(mixing, pyramid=old["pyramid"]).replace(starts=starts))]
+    if ifca := old["transforming"]:
+        own = ifca["state"].replace(rows=others[0].search.state.rows)
+        members.append(MemberState(None, filled(others[0], state=own, spent=ifca["spent"])))
+    if annealing := old["annealing"]:
+        members.append(
+            MemberState(annealing["energy"], filled(others[1], stage=annealing["stage"]))
+        )
+    return state.replace(memory=PortfolioState(tuple(members)), rows=shapes.rows)

@@ -3,22 +3,26 @@
 import enum
 import html
 import operator
-from collections.abc import Callable, Hashable
-from typing import Any, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxeda._core import checks, extras, fitness_rules, saved_format
+from jaxeda._core.fitness_rules import Senses
 from jaxeda._core.pytree import Pytree, host_only, static
 from jaxeda.algorithms import Info, State
-from jaxeda.loop import frames
 from jaxeda.loop.answers import Kept
 from jaxeda.loop.printing import bit_string, describe
 from jaxeda.loop.summary import Summary, summarise
-from jaxeda.problems import Encoding
-from jaxeda.problems.labels import are_names, by_label
+from jaxeda.spaces import frames
+from jaxeda.spaces.encoding import Labels, Points, labelled
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+from jaxeda.spaces import Encoding
 
 _COLUMNS = (
     "best_fitness",
@@ -31,7 +35,6 @@ _COLUMNS = (
     "generation_of_best",
     "invalid_evaluations",
 )
-_HOST_ONLY = "algorithm", "_labels", "_encoding", "_remark"
 _WHOLE_STACK = "of a stack, the whole result and not its best_run() or pooled()"
 
 
@@ -91,7 +94,7 @@ class Result(Pytree, tag="result"):
     status: Any
     has_target: Any
     capped: Any
-    sense: Any = static()
+    sense: Senses = static()
     history: Info | None = None
     state: State | None = None
     seed: Any = None
@@ -100,12 +103,12 @@ class Result(Pytree, tag="result"):
     recommended_fitness: Any = None
     recommended_error: Any = None
     algorithm: str | None = host_only()
-    _labels: tuple[Hashable, ...] | None = host_only()
-    _encoding: Any = host_only()
+    _labels: Labels | None = static(default=None)
+    _encoding: Encoding | None = static(default=None)
     _remark: str | None = host_only()
 
     @property
-    def best_point(self) -> Any:
+    def best_point(self) -> Points:
         """`best_bits` as a point: decoded if the problem has an `Encoding`, then by its `labels`.
 
         Labels make it `{label: value}`, unless they are 0, 1 and so on, which index an array too.
@@ -114,7 +117,7 @@ class Result(Pytree, tag="result"):
         return self._points(self.best_bits)
 
     @property
-    def recommended_point(self) -> Any:
+    def recommended_point(self) -> Points:
         """As `best_point`, for `recommended_bits`."""
         return None if self.recommended_bits is None else self._points(self.recommended_bits)
 
@@ -128,8 +131,8 @@ class Result(Pytree, tag="result"):
         fitness_rules.require_one(self.sense, "top")
         if self.archive is None:
             raise ValueError(f"top needs a result of keep_best; and {_WHOLE_STACK}.")
-        room = self.archive.used.shape[-1]
-        count = checks.optional_integer("count, which keep_best limits,", count, 1, room)
+        capacity = self.archive.used.shape[-1]
+        count = checks.optional_integer("count, which keep_best limits,", count, 1, capacity)
         if self.status.ndim > 1:
             return [each.top(count, as_frame) for each in self._instances()]
         bits, fitness = self.archive.best(self.sense, count)
@@ -178,7 +181,7 @@ class Result(Pytree, tag="result"):
         fields = fitness, self.success, self.evaluations, self.evaluations_to_best
         return summarise(*(np.atleast_1d(field) for field in fields))
 
-    def to_dataframe(self) -> Any:
+    def to_dataframe(self) -> "DataFrame":
         """Return a pandas DataFrame with a row for each run, and `best_bits` as text.
 
         With an `Encoding` it has `best_point` too, and a column for each name that is free.
@@ -202,7 +205,7 @@ class Result(Pytree, tag="result"):
             for name in "recommended_fitness", "recommended_error":
                 columns[name] = np.ravel(getattr(self, name))
         columns["status"] = [Status(value).name for value in np.ravel(self.status)]
-        rows = np.reshape(self.best_bits, (-1, self.best_bits.shape[-1]))
+        rows = np.reshape(np.asarray(self.best_bits), (-1, self.best_bits.shape[-1]))
         columns["best_bits"] = [bit_string(row) for row in rows]
         return columns if self._encoding is None else self._with_points(columns, rows)
 
@@ -227,32 +230,26 @@ class Result(Pytree, tag="result"):
         )
         return f"<table><caption>{title}</caption>{body}</table>"
 
-    def _points(self, bits: Any) -> Any:
+    @property
+    def _point_encoding(self) -> Encoding:
+        return labelled(self.best_bits.shape[-1], self._encoding, self._labels)
+
+    def _points(self, bits: Any) -> Points:
         """Return the points of `bits` `[..., num_bits]`: all that users get come from here."""
-        points = bits if self._encoding is None else self._encoding.decode(bits)
-        return by_label(self._labels, points) if are_names(self._labels) else points
+        encoding = self._point_encoding
+        return encoding.decode(bits) if self._encoding or encoding.names else bits
 
-    def _names(self) -> list[Any]:
-        """Return the keys of a point, or none if it is an array."""
-        if self._encoding is not None and self._encoding._is_named:
-            return list(self._encoding.variables)
-        return list(self._labels) if are_names(self._labels) else []
-
-    def _with_points(self, columns: dict[Any, Any], bits: Any) -> dict[Any, Any]:
+    def _with_points(self, columns: dict[Any, Any], bits: np.ndarray) -> dict[Any, Any]:
         """Add a column of the points, and one for each named variable whose name is free."""
-        columns = columns | {"best_point": (points := list(self._points(bits)))}
-        free = [name for name in self._names() if name not in columns]
-        return columns | {name: [point[name] for point in points] for name in free}
+        encoding, columns = self._point_encoding, columns | {"best_point": list(self._points(bits))}
+        own = encoding.columns(encoding.space.positions(bits)) if encoding.names else {}
+        return columns | {name: column for name, column in own.items() if name not in columns}
 
-    def _frame(self, bits: np.ndarray, fitness: np.ndarray) -> Any:
-        points, names = self._points(bits), self._names()
-        if names:
-            columns = {name: [point[name] for point in points] for name in names}
-        else:
-            columns = dict(zip(frames.numbered(points.shape[1]), points.T, strict=True))
-        return frames.data_frame(
-            columns | {frames.free_name("fitness", names): fitness}, "as_frame"
-        )
+    def _frame(self, bits: np.ndarray, fitness: np.ndarray) -> "DataFrame":
+        encoding = self._point_encoding
+        columns = encoding.columns(encoding.space.positions(bits))
+        columns[frames.free_name("fitness", columns)] = list(fitness)
+        return frames.data_frame(columns, "as_frame")
 
     def _instances(self) -> list[Self]:
         return [self._map(operator.itemgetter(index)) for index in range(len(self.status))]
@@ -263,8 +260,7 @@ class Result(Pytree, tag="result"):
 
     def _map(self, function: Callable[[Any], Any]) -> Self:
         """As `jax.tree.map`, keeping the fields that are the host's."""
-        kept = {name: getattr(self, name) for name in _HOST_ONLY}
-        return jax.tree.map(function, self).replace(**kept)
+        return jax.tree.map(function, self).replace(algorithm=self.algorithm, _remark=self._remark)
 
     def _to_save(self) -> Self:
         """Return it as plain data. Labels go unless they are text, numbers or tuples of those."""
@@ -276,7 +272,7 @@ class Result(Pytree, tag="result"):
                 raise TypeError
             return label.item() if isinstance(label, np.generic) else label
 
-        saved = self.replace(_encoding=self._encoding and self._encoding._to_save())
+        saved = self.replace(_encoding=self._encoding and self._encoding.to_saved())
         try:
             return saved.replace(_labels=self._labels and plain(self._labels))
         except TypeError:
@@ -286,9 +282,3 @@ class Result(Pytree, tag="result"):
         leaves = jax.tree.leaves(self)
         arrays = all(isinstance(leaf, np.ndarray | np.generic | jax.Array) for leaf in leaves)
         return arrays and not any(map(checks.is_traced, leaves))
-
-
-def load(path: saved_format.Destination) -> Result:
-    """Read a saved result, with NumPy arrays. A checkpoint gives its job's result so far."""
-    result = saved_format.read(path)["result"]
-    return result.replace(_encoding=result._encoding and Encoding._from_saved(result._encoding))

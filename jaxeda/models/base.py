@@ -17,9 +17,8 @@ from jaxeda._core.pytree import Pytree, is_built_in, look_again
 from jaxeda._core.score import Score, marked_indices
 from jaxeda.bits import Packed, pack, take, unpack
 from jaxeda.bits.packed import copies, gather
-from jaxeda.bits.variables import Variables
 from jaxeda.models.categorical import CategoricalParams
-from jaxeda.problems import Encoding
+from jaxeda.spaces import Encoding, Space
 
 Params = Any
 """A pytree of arrays that belongs to a model."""
@@ -36,7 +35,7 @@ class Data(Pytree):
         real: bool `[size]`, the points that count; None means all. `fit_real` makes the others
             all zeros, with no weight.
         is_early: whether no valid point came before, so that `previous` may never have been fitted.
-        variables: for a model that takes categories, what the bits stand for; None for plain bits.
+        space: for a model that is to have a table for each variable; None to model the bits.
     """
 
     points: Packed
@@ -45,7 +44,7 @@ class Data(Pytree):
     previous: Params = None
     real: Array | None = None
     is_early: Array | None = None
-    variables: Variables | None = None
+    space: Space | None = None
 
     @property
     def count(self) -> Array:
@@ -69,9 +68,7 @@ class Data(Pytree):
     def blank(self) -> "Data":
         """Return zeros in the shapes of the points and their fitness, for `Model.init`."""
         score = self.score and self.score.replace(fitness=jnp.zeros_like(self.score.fitness))
-        return Data(
-            jax.tree.map(jnp.zeros_like, self.points), score=score, variables=self.variables
-        )
+        return Data(jax.tree.map(jnp.zeros_like, self.points), score=score, space=self.space)
 
     def filled(self) -> Self:
         """Put copies of the real points, each in turn, in the places of the others."""
@@ -127,7 +124,7 @@ class Model(Pytree, abc.ABC):
                 raise TypeError(
                     f"{type(self).__name__} models bits: fit it to encoding.encode(points)."
                 )
-            bits = encoding._as_bits("bits", bits)
+            bits = encoding.as_bits("bits", bits)
         bits = checks.rows("bits", bits)
         if weights is not None:
             weights = jnp.asarray(checks.rate("weights", weights), jnp.float32)
@@ -141,7 +138,7 @@ class Model(Pytree, abc.ABC):
             score = Score.of(fitness.astype(fitness_rules.check_dtype(fitness.dtype)), sense)
         look_again(self)
         return _fit(
-            self, checks.key(key), bits, weights, score, params, encoding and encoding._layout
+            self, checks.key(key), bits, weights, score, params, encoding and encoding.space
         )
 
     def sample(self, key: Array, params: Params, count: int) -> Array:
@@ -211,10 +208,10 @@ def _fit(
     weights: Array | None,
     score: Score | None,
     params: Params,
-    variables: Variables | None,
+    space: Space | None,
 ) -> Params:
     real = None if score is None else score.informative
-    data = Data(pack(bits), weights, score, params, real, variables=variables)
+    data = Data(pack(bits), weights, score, params, real, space=space)
     fitted = fit_real(model, key, data)
     if data.real is None:
         return fitted

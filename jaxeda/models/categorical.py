@@ -13,8 +13,10 @@ from jax.scipy.special import xlogy
 from jaxeda._core import graphs
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, random_words
-from jaxeda.bits.variables import Variables
-from jaxeda.problems import Encoding
+from jaxeda.spaces import Categories, Space
+from jaxeda.spaces.encoding import ArrayEncoding
+
+_MOST_IN_TABLE, _DIGIT_BITS = {True: 32, False: 256}, 4  # Of ordered and of unordered values.
 
 
 class CategoricalParams(Pytree, tag="categorical-params"):
@@ -24,25 +26,25 @@ class CategoricalParams(Pytree, tag="categorical-params"):
     than 32, is modelled as several digits of 4 bits, and V counts those.
 
     Attributes:
-        variables: what the bits of the points stand for.
+        variables: the space of the points.
         order: int32 `[V]`, the variables as they are drawn.
         parents: int32 `[V, 1]`, or -1.
         tables: float32 `[V, C, C]`, the chance of each value given the parent's; without a parent,
             the first row holds it. In `Independent`'s, that is the only row.
     """
 
-    variables: Variables
+    variables: Space
     order: Array
     parents: Array
     tables: Array
 
     @classmethod
-    def uniform(cls, variables: Variables, with_parents: bool) -> Self:
+    def uniform(cls, space: Space, with_parents: bool) -> Self:
         """Return the uniform distribution."""
-        chances, count = _even(variables)[:, None], len(_even(variables))
+        chances, count = _even(space)[:, None], len(_even(space))
         tables = jnp.repeat(chances, chances.shape[2] if with_parents else 1, 1)
         order = jnp.arange(count, dtype=jnp.int32)
-        return cls(variables, order, jnp.full((count, 1), -1, jnp.int32), tables)
+        return cls(space, order, jnp.full((count, 1), -1, jnp.int32), tables)
 
     @property
     def probabilities(self) -> Array:
@@ -67,15 +69,15 @@ class CategoricalParams(Pytree, tag="categorical-params"):
             return positions.at[variable].set(drawn.astype(jnp.int32)), None
 
         positions = lax.scan(draw, jnp.zeros(words.shape, jnp.int32), self.order)[0].T
-        digits = self.variables.as_digits()
-        points = digits.write(positions)
-        is_split = len(digits.counts) > len(self.variables.counts)
+        split = digits(self.variables)
+        points = split.write(positions)
+        is_split = len(split.counts) > len(self.variables.counts)
         return self.variables.legal(key, points) if is_split else points
 
     def log_prob(self, points: Any) -> Array:
         """Return `[...]` for positions `[..., length]`."""
-        bits = jnp.asarray(Encoding._of(self.variables).encode(points))
-        positions, parents = self.variables.as_digits().positions(bits), self.parents[:, 0]
+        bits = jnp.asarray(ArrayEncoding(self.variables).encode(points))
+        positions, parents = digits(self.variables).positions(bits), self.parents[:, 0]
         given = jnp.where(parents >= 0, positions[..., parents], 0)
         return jnp.log(jnp.asarray(self.tables)[np.arange(len(parents)), given, positions]).sum(-1)
 
@@ -85,27 +87,34 @@ class CategoricalParams(Pytree, tag="categorical-params"):
         return jnp.all((self.tables > 0).any(-2).sum(-1) == 1, -1)
 
 
+def digits(space: Space) -> Categories:
+    """Split the variables that have too many values for a table into groups of their bits."""
+    counts: list[int] = []
+    for count, is_ordered, width in zip(space.counts, space.ordered, space.widths, strict=True):
+        groups = [2 ** min(_DIGIT_BITS, left) for left in range(width, 0, -_DIGIT_BITS)]
+        counts += [count] if count <= _MOST_IN_TABLE[is_ordered] else groups
+    return Categories(tuple(counts), (False,) * len(counts))
+
+
 def one_hot(data: Any) -> tuple[Array, Array]:
     """Return float32 `[size, V, C]` for `Data`, and the same times each point's weight."""
-    digits = data.variables.as_digits()
-    marks = (digits.read(data.points)[..., None] == np.arange(max(digits.counts))).astype(
-        np.float32
-    )
+    split = digits(data.space)
+    marks = (split.read(data.points)[..., None] == np.arange(max(split.counts))).astype(np.float32)
     weights = data.real if data.weights is None else data.weights
     return marks, marks if weights is None else marks * weights.astype(np.float32)[:, None, None]
 
 
-def chances(variables: Variables, counts: Array, pseudo_counts: Any) -> Array:
+def chances(space: Space, counts: Array, pseudo_counts: Any) -> Array:
     """Turn `counts` `[V, ..., C]` into shares, with `pseudo_counts` spread over a row's values."""
-    even = _even(variables).reshape(len(counts), *[1] * (counts.ndim - 2), -1)
+    even = _even(space).reshape(len(counts), *[1] * (counts.ndim - 2), -1)
     counts = counts + jnp.float32(pseudo_counts) * even
     total = counts.sum(-1, keepdims=True)
     return jnp.where(total > 0, counts / total, even)
 
 
-def within_margin(variables: Variables, tables: Array, margin: Any) -> Array:
+def within_margin(space: Space, tables: Array, margin: Any) -> Array:
     """Keep each of c values' chances at `2 margin / c` or more, taking from the others' excess."""
-    floor = 2 * jnp.float32(margin) * _even(variables)[:, None]
+    floor = 2 * jnp.float32(margin) * _even(space)[:, None]
     excess = jnp.maximum(tables - floor, 0)
     shrink = (1 - 2 * jnp.float32(margin)) / jnp.maximum(excess.sum(-1, keepdims=True), 1e-30)
     return jnp.where(margin > 0, floor + excess * shrink, tables)
@@ -120,7 +129,7 @@ def information(joint: Array) -> Array:
     return jnp.maximum(shared, 0).astype(jnp.float32) / 2**26
 
 
-def _even(variables: Variables) -> Array:
+def _even(space: Space) -> Array:
     """Return float32 `[V, C]`: the same chance for each of a variable's values."""
-    counts = np.array(variables.as_digits().counts)[:, None]
+    counts = np.array(digits(space).counts)[:, None]
     return jnp.asarray((np.arange(counts.max()) < counts) / counts, jnp.float32)

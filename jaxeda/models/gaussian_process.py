@@ -1,7 +1,7 @@
-"""A Gaussian process over discrete variables, with a relevance for each.
+"""A Gaussian process over discrete variables, with automatic relevance determination (ARD).
 
-Each variable's value is a unit vector of features, so two points' likeness in it is a dot product.
-With s the mean likeness, weighted by relevance, the kernel is `m s + (1 - m) exp(r (s - 1))`: an
+Each variable's value is a unit vector of features, so two points' similarity in it is a dot product.
+With s the mean similarity under the ARD weights, the kernel is `m s + (1 - m) exp(r (s - 1))`: an
 additive part, and one with interactions of every order. Axes: `T` rows of data, `F` features.
 """
 
@@ -15,38 +15,36 @@ from jax import Array, lax
 
 from jaxeda._core.lockstep import choose
 from jaxeda._core.pytree import Pytree
-from jaxeda.bits.variables import Variables
+from jaxeda.spaces import Space
 
-_RELEVANCE = 0.4  # The prior deviation of its logarithm.
+_ARD_DEVIATION = 0.4  # Of a weight's logarithm, under the prior.
 _LEAST_NOISE, _LEARNING_RATE = 3e-4, 0.1
 _RAMPS = 8  # Along a range, each of which turns a pair of features by a right angle.
-_MOST_FEATURES = (
-    64  # Of a category; beyond, it is a number in base 8 with a feature for each digit.
-)
+_MOST_FEATURES = 64  # Of a category; beyond, it is a number in base 8, with features by digit.
 
 product = functools.partial(jnp.matmul, precision="highest")
 
 
-def features(variables: Variables, positions: Array) -> Array:
+def features(space: Space, positions: Array) -> Array:
     """Return float32 `[..., F]` for `positions` `[..., V]`."""
-    owners, kinds, firsts, seconds, scales = _feature_table(variables)
+    owners, kinds, firsts, seconds, scales = _feature_table(space)
     own = positions[..., owners]
     marks = (own >> firsts) % np.maximum(seconds >> 8, 1) == seconds % 256
     if not kinds.any():
         return marks * scales
-    last = np.array(variables.counts, np.float32)[owners] - 1
+    last = np.array(space.counts, np.float32)[owners] - 1
     ramp = jnp.clip(own * (np.minimum(last, _RAMPS) / np.maximum(last, 1)) - firsts, 0, 1)
     return jnp.where(kinds, jnp.sin(np.pi / 2 * jnp.abs(seconds - ramp)), marks) * scales
 
 
 @functools.lru_cache(16)
-def _feature_table(variables: Variables) -> tuple[np.ndarray, ...]:
+def _feature_table(space: Space) -> tuple[np.ndarray, ...]:
     """Return, for each feature, its variable, whether it is a ramp's, two numbers and its scale.
 
     A ramp's numbers are its place and its side. A digit's are its shift, and `256 base + value`.
     """
     rows = []
-    for owner, (count, ordered) in enumerate(zip(variables.counts, variables.ordered, strict=True)):
+    for owner, (count, ordered) in enumerate(zip(space.counts, space.ordered, strict=True)):
         if ordered and count > 2:
             ramps = min(count - 1, _RAMPS)
             rows += [(owner, 1, r, side, ramps**-0.5) for r in range(ramps) for side in (0, 1)]
@@ -62,36 +60,39 @@ def _feature_table(variables: Variables) -> tuple[np.ndarray, ...]:
 class Kernel(Pytree, tag="kernel"):
     """Its settings, each on a scale on which its prior is the standard normal distribution."""
 
-    relevance: Array
+    ard_weights: Array
     roughness: Array
     additivity: Array
     noise: Array
 
     @classmethod
-    def prior(cls, variables: Variables) -> Self:
+    def prior(cls, space: Space) -> Self:
         """Return the most likely settings before any data."""
         zero = jnp.float32(0)
-        return cls(jnp.zeros(len(variables.counts), jnp.float32), zero, zero, zero)
+        return cls(jnp.zeros(len(space.counts), jnp.float32), zero, zero, zero)
 
     @property
     def noise_variance(self) -> Array:
         """As a share of the signal's. Its floor keeps float32's factorisations sound."""
         return _LEAST_NOISE + jnp.exp(2.5 * self.noise - 5)
 
-    def weighted(self, variables: Variables, rows: Array) -> Array:
-        """Scale features `[T, F]` by relevance, as the second argument of `between`."""
-        weights = jnp.exp(_RELEVANCE * self.relevance)
-        return rows * (weights / weights.mean())[_feature_table(variables)[0]] / len(weights)
+    def weighted(self, space: Space, inputs: Array) -> Array:
+        """Scale features `[T, F]` by the ARD weights, as the second argument of `between`."""
+        weights = jnp.exp(_ARD_DEVIATION * self.ard_weights)
+        return inputs * (weights / weights.mean())[_feature_table(space)[0]] / len(weights)
 
-    def between(self, rows: Array, weighted: Array) -> Array:
+    def between(self, inputs: Array, weighted: Array) -> Array:
         """Return the correlations `[count, T]` of some features with the `weighted` ones."""
-        likeness, additive = product(rows, weighted.T), jax.nn.sigmoid(1.5 * self.additivity - 1)
-        rough = jnp.exp(jnp.exp(1.2 * self.roughness) * (likeness - 1))
-        return additive * likeness + (1 - additive) * rough
+        similarity, additive = (
+            product(inputs, weighted.T),
+            jax.nn.sigmoid(1.5 * self.additivity - 1),
+        )
+        rough = jnp.exp(jnp.exp(1.2 * self.roughness) * (similarity - 1))
+        return additive * similarity + (1 - additive) * rough
 
-    def matrix(self, variables: Variables, rows: Array, used: Array) -> Array:
+    def matrix(self, space: Space, inputs: Array, used: Array) -> Array:
         """Return the covariances `[T, T]` of noisy values. Rows that are not `used` stand apart."""
-        inside = self.between(rows, self.weighted(variables, rows)) * (used[:, None] & used)
+        inside = self.between(inputs, self.weighted(space, inputs)) * (used[:, None] & used)
         return inside + jnp.diag(jnp.where(used, self.noise_variance, 1))
 
 
@@ -103,9 +104,9 @@ class Tuning(Pytree, tag="tuning"):
     squares: Kernel
 
     @classmethod
-    def prior(cls, variables: Variables) -> Self:
+    def prior(cls, space: Space) -> Self:
         """Return the start."""
-        kernel = Kernel.prior(variables)
+        kernel = Kernel.prior(space)
         return cls(kernel, kernel, jax.tree.map(jnp.ones_like, kernel))
 
 
@@ -118,8 +119,8 @@ def whitener(matrix: Array) -> Array:
 
 def tuned(
     tuning: Tuning,
-    variables: Variables,
-    rows: Array,
+    space: Space,
+    inputs: Array,
     used: Array,
     values: Array,
     steps: Array | int,
@@ -127,7 +128,7 @@ def tuned(
     """Take `steps` of Adam up the kernel's posterior, with the signal's variance profiled out."""
 
     def step(_: Array, tuning: Tuning) -> Tuning:
-        matrix, pull_back = jax.vjp(lambda k: k.matrix(variables, rows, used), tuning.kernel)
+        matrix, pull_back = jax.vjp(lambda k: k.matrix(space, inputs, used), tuning.kernel)
         inverse = product((white := whitener(matrix)).T, white)
         weights = product(inverse, values)
         variance = product(weights, values) / jnp.maximum(used.sum(dtype=jnp.float32), 1) + 1e-12

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxeda._core import checks
 from jaxeda.models.base import Data
-from jaxeda.models.categorical import within_margin
+from jaxeda.models.categorical import digits, within_margin
 from jaxeda.models.independent import Independent, IndependentParams
 
 
@@ -38,17 +38,17 @@ class Incremental(Independent):
         self._set(**{name: checks.rate(name, getattr(self, name), maximum=1) for name in names})
 
     def fit_packed(self, key: Array, data: Data) -> Any:
-        previous, variables = data.previous or self.init(key, data), data.variables
+        previous, space = data.previous or self.init(key, data), data.space
         frequencies = Independent(pseudo_counts=self.pseudo_counts).fit_packed(key, data)
         p = previous.probabilities
         p += jnp.float32(self.learning_rate) * (frequencies.probabilities - p)
         draws, coin = jax.random.uniform(key, (2, len(p)), jnp.float32)
         shift = jnp.where(draws < self.mutation_probability, jnp.float32(self.mutation_shift), 0)
-        if variables is None:
+        if space is None:
             return IndependentParams(self.within_margin(p + shift * (jnp.round(coin) - p)))
-        values = jnp.floor(coin * jnp.float32(variables.as_digits().counts))
+        values = jnp.floor(coin * jnp.float32(digits(space).counts))
         p += shift[:, None] * ((jnp.arange(p.shape[1]) == values[:, None]) - p)
-        return previous.replace(tables=within_margin(variables, p[:, None], self.margin))
+        return previous.replace(tables=within_margin(space, p[:, None], self.margin))
 
     def is_collapsed(self, params: IndependentParams) -> Array:
         return super().is_collapsed(params) & (self.mutation_probability * self.mutation_shift == 0)

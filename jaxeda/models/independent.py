@@ -50,17 +50,15 @@ class Independent(Model):
         check_rates(self)
 
     def init(self, key: Array, blank: Data) -> Any:
-        if blank.variables is not None:
-            return CategoricalParams.uniform(blank.variables, with_parents=False)
+        if blank.space is not None:
+            return CategoricalParams.uniform(blank.space, with_parents=False)
         return IndependentParams(jnp.full(blank.points.num_bits, 0.5, jnp.float32))
 
     def fit_packed(self, key: Array, data: Data) -> Any:
-        if (variables := data.variables) is None:
+        if (space := data.space) is None:
             return self.fit_marginals(data)
-        tables = categorical.chances(
-            variables, categorical.one_hot(data)[1].sum(0), self.pseudo_counts
-        )
-        tables = categorical.within_margin(variables, tables[:, None], self.margin)
+        tables = categorical.chances(space, categorical.one_hot(data)[1].sum(0), self.pseudo_counts)
+        tables = categorical.within_margin(space, tables[:, None], self.margin)
         return self.init(key, data).replace(tables=tables)
 
     def fit_marginals(self, data: Data) -> IndependentParams:

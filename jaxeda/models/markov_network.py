@@ -36,7 +36,7 @@ class MarkovNetworkParams(Pytree, tag="markov-network-params"):
     Attributes:
         couplings: float32 `[n, n]`, symmetric; 0 where there is no edge.
         fields: float32 `[n]`.
-        unit: makes the typical force on a spin 1.
+        unit: makes the typical local field on a spin 1.
         capped: whether `max_edges` left edges out, in this fit or an earlier one.
     """
 
@@ -58,15 +58,15 @@ class MarkovNetworkParams(Pytree, tag="markov-network-params"):
         terms /= jnp.maximum(jnp.abs(terms).max(), 1e-30)
         grid, coarse = 2**24 // (n + 1), min(2**20, 2**31 // (n + 1) ** 2)
         squares = jnp.round(terms**2 * coarse).astype(jnp.int32).sum(dtype=jnp.int32)
-        force = grid * jnp.sqrt(squares.astype(jnp.float32) / (coarse * n))
+        typical = grid * jnp.sqrt(squares.astype(jnp.float32) / (coarse * n))
         terms = jnp.round(terms * grid)
-        return cls(terms[:n], terms[n], jnp.where(force > 0, 1 / force, 0), capped)
+        return cls(terms[:n], terms[n], jnp.where(typical > 0, 1 / typical, 0), capped)
 
     def energy(self, bits: Any) -> Array:
         """Return the energy `[...]` of `bits` `[..., n]`. Better points have less."""
         spins = (2 * checks.bits("bits", bits, len(self.fields)) - 1).astype(jnp.float32)
-        forces = jnp.matmul(spins, self.couplings, precision="highest") / 2 + self.fields
-        return self.unit * jnp.sum(spins * forces, -1)
+        local_fields = jnp.matmul(spins, self.couplings, precision="highest") / 2 + self.fields
+        return self.unit * jnp.sum(spins * local_fields, -1)
 
     def to_networkx(self) -> Any:
         """Return a `Graph` whose edges have their coupling as `weight`."""
@@ -86,7 +86,7 @@ class MarkovNetwork(Model):
         significance: an edge needs this many times the mean mutual information.
         max_edges: the strongest are kept; by default 10 for each bit.
         sweeps: over all bits, in each chain.
-        initial_temperature, final_temperature: in units of the typical force on a spin.
+        initial_temperature, final_temperature: in units of the typical local field on a spin.
 
     >>> bits, model = [[0, 0], [0, 1], [1, 0], [1, 1]], MarkovNetwork()
     >>> params = model.fit(jax.random.key(0), bits, fitness=[2, 3, 0, 1])
@@ -177,9 +177,9 @@ def cool(
         done = (sweep + 1).astype(jnp.float32) / sweeps.astype(jnp.float32)
         return jnp.where(sweep < sweeps, hot * (cold / hot) ** done, 0) / 2 / params.unit
 
-    rows = halved.to_rows(unpack(uniform(start_key, len(params.fields), count)).T)
+    rows = halved.to_layout(unpack(uniform(start_key, len(params.fields), count)).T)
     rows = anneal(chain_key, halved, rows, (sweeps > 0) * (sweeps + quenches), temperature, GIBBS)
-    return pack(halved.from_rows(rows).T)
+    return pack(halved.from_layout(rows).T)
 
 
 def _energies(score: Score) -> Array:

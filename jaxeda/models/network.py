@@ -38,7 +38,7 @@ class Network(Pytree, tag="network"):
 
     @classmethod
     def uniform(cls, num_bits: int, width: int) -> "Network":
-        """Return the uniform distribution, with room for contexts of `width` variables."""
+        """Return the uniform distribution, with capacity for contexts of `width` variables."""
         return cls(
             jnp.arange(num_bits, dtype=jnp.int32),
             jnp.full((num_bits, width), -1, jnp.int32),

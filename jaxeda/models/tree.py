@@ -7,13 +7,13 @@ from jax import Array
 
 from jaxeda._core import graphs
 from jaxeda._core.pytree import Pytree
-from jaxeda.bits.variables import Variables
 from jaxeda.models import categorical
 from jaxeda.models.base import Data
 from jaxeda.models.categorical import CategoricalParams
 from jaxeda.models.learning.skeleton import break_ties, dependence, spanning_tree
 from jaxeda.models.network import Network, NetworkModel
 from jaxeda.models.tables import empirical_tables
+from jaxeda.spaces import Space
 
 
 class TreeParams(Pytree, tag="tree-params"):
@@ -48,28 +48,28 @@ class Tree(NetworkModel):
     _takes_categories = True
 
     def init(self, key: Array, blank: Data) -> Any:
-        if blank.variables is not None:
-            return CategoricalParams.uniform(blank.variables, with_parents=True)
+        if blank.space is not None:
+            return CategoricalParams.uniform(blank.space, with_parents=True)
         return TreeParams(Network.uniform(blank.points.num_bits, 1))
 
     def fit_packed(self, key: Array, data: Data) -> Any:
-        if data.variables is not None:
-            return self._fit_categories(key, data, data.variables)
+        if data.space is not None:
+            return self._fit_categories(key, data, data.space)
         order, links = spanning_tree(break_ties(key, dependence(data)))
         edges = jnp.stack([jnp.arange(len(links), dtype=jnp.int32), links], 1)
         tables = empirical_tables(data, edges, self.pseudo_counts)
         return TreeParams(self._chain_rule(data, order, edges, tables))
 
-    def _fit_categories(self, key: Array, data: Data, variables: Variables) -> CategoricalParams:
+    def _fit_categories(self, key: Array, data: Data, space: Space) -> CategoricalParams:
         joint = jnp.einsum("sua,svb->uavb", *categorical.one_hot(data), precision="highest")
         order, links = spanning_tree(break_ties(key, categorical.information(joint)))
         counts = joint[jnp.maximum(links, 0), :, jnp.arange(len(links))]  # [V, parent's, own]
         # The root, and a value of the parent that was never seen, get the variable's own counts.
         is_alone = (links < 0)[:, None, None] | (counts.sum(2, keepdims=True) == 0)
         counts = jnp.where(is_alone, counts.sum(1, keepdims=True), counts)
-        tables = categorical.chances(variables, counts, self.pseudo_counts)
-        tables = categorical.within_margin(variables, tables, self.margin)
-        return CategoricalParams(variables, order, links[:, None], tables)
+        tables = categorical.chances(space, counts, self.pseudo_counts)
+        tables = categorical.within_margin(space, tables, self.margin)
+        return CategoricalParams(space, order, links[:, None], tables)
 
     def working_bytes(self, num_bits: int) -> int:
         return 12 * num_bits**2

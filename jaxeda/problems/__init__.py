@@ -13,7 +13,6 @@ from jaxeda.problems.benchmarks.hierarchies import hiff, htrap
 from jaxeda.problems.benchmarks.nk_landscapes import nk
 from jaxeda.problems.benchmarks.spin_glasses import spin_glass
 from jaxeda.problems.combinators import scramble, shuffle, stack
-from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.formats import read
 from jaxeda.problems.functions.constraints import constrain
 from jaxeda.problems.functions.jax_function import from_function
@@ -23,6 +22,7 @@ from jaxeda.problems.structured.dimod_models import from_dimod
 from jaxeda.problems.structured.knapsacks import knapsack
 from jaxeda.problems.structured.potts_models import colouring, potts
 from jaxeda.problems.structured.quadratic import ising, maxcut, qubo
+from jaxeda.spaces import Encoding
 
 __all__ = [
     "Encoding",

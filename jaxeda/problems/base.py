@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
@@ -12,14 +12,16 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks, fitness_rules
-from jaxeda._core.fitness_rules import Sense
-from jaxeda._core.pytree import Pytree, carried, host_only, static
+from jaxeda._core.fitness_rules import Sense, Senses
+from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, materialise, pack
 from jaxeda.bits.scored import Scored
-from jaxeda.bits.variables import MOST_LISTED, Variables
-from jaxeda.problems.encoding import Encoding
+from jaxeda.problems.energy import Energy
 from jaxeda.problems.functions.host_objective import HostObjective
+from jaxeda.spaces import Bits, Context, Encoding, Space
+from jaxeda.spaces.base import MOST_LISTED
+from jaxeda.spaces.encoding import ArrayEncoding, Labels, Points
 
 
 class Problem(Pytree):
@@ -34,18 +36,16 @@ class Problem(Pytree):
             in floats, the default is the rounding of a good point's sum, and follows the target.
         labels: the name of each bit, if the problem came with names; else None.
         encoding: the `Encoding` of its points, or None if they are plain bits.
-        variables: what algorithms know of that.
     """
 
     _: KW_ONLY
     num_bits: int = static()
-    sense: Any = static()
+    sense: Senses = static()
     optimum: Array
     has_optimum: Array
     tolerance: Array
-    labels: tuple[Hashable, ...] | None = host_only()
-    encoding: Encoding | None = carried(default=None)
-    variables: Variables | None = static(default=None)
+    labels: Labels | None = static(default=None)
+    encoding: Encoding | None = static(default=None)
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
         """Evaluate points for one instance. A subclass defines this, or just `score`.
@@ -65,25 +65,29 @@ class Problem(Pytree):
         """Return one instance's float32 violation `[points.size]`, if it is `constrained`."""
         raise NotImplementedError
 
-    def evaluate(self, bits: Any, key: Array | None = None) -> Array:
+    def coefficients(self) -> Energy | None:
+        """Return one instance's coefficients, if it is known to be quadratic."""
+        return None
+
+    def evaluate(self, bits: Points, key: Array | None = None) -> Array:
         """Return the objective `[...]` of zeros and ones `[..., num_bits]`, feasible or not.
 
         A stack takes `[instances, ..., num_bits]`, or one point `[num_bits]` for all instances.
         A noisy problem needs a `key`. One with an `encoding` takes its points too.
         """
-        if self.noisy and key is None and not self.host_objectives:
+        if self.noisy and key is None and not self.calls_python:
             raise TypeError("This problem is noisy: call evaluate(bits, key).")
         return self._score_bits(bits, key).values
 
-    def violation(self, bits: Any) -> Array:
+    def violation(self, bits: Points) -> Array:
         """As `evaluate`, giving how far each point is from feasible, in float32: 0 if it is."""
         score = self._score_bits(bits, None)
         return (
             jnp.zeros(score.valid.shape, np.float32) if score.violation is None else score.violation
         )
 
-    def _score_bits(self, bits: Any, key: Array | None) -> Score:
-        bits = bits if self.encoding is None else self.encoding._as_bits("bits", bits)
+    def _score_bits(self, bits: Points, key: Array | None) -> Score:
+        bits = bits if self.encoding is None else self.encoding.as_bits("bits", bits)
         bits = checks.bits("bits", bits, self.num_bits)
         shape = self.batch_shape
         if bits.ndim == 1:
@@ -94,7 +98,8 @@ class Problem(Pytree):
             )
         if not bits.size:
             return Score.nothing(bits.shape[:-1], self.dtype, self.sense, self.constrained)
-        return _evaluate(self, bits, jax.random.key(0) if key is None else checks.key(key))
+        key = jax.random.key(0) if key is None else checks.key(key)
+        return _evaluate(self.anonymous(), bits, key)
 
     @property
     def constrained(self) -> bool:
@@ -104,6 +109,16 @@ class Problem(Pytree):
     @property
     def noisy(self) -> bool:
         """Whether the fitness is random."""
+        return False
+
+    @property
+    def repairs(self) -> bool:
+        """Whether it may evaluate other points than it is given."""
+        return False
+
+    @property
+    def calls_python(self) -> bool:
+        """Whether it has `host_objectives`. Unlike those, this is known while it is traced."""
         return False
 
     @property
@@ -121,9 +136,21 @@ class Problem(Pytree):
         """`()` for one instance, `(instances,)` for a stack."""
         return self.has_optimum.shape
 
-    def _unlisted(self) -> Self:
-        """Return it for when seeing each point once would not end a search."""
-        return self.replace(variables=self.variables and self.variables.replace(is_listed=False))
+    @property
+    def space(self) -> Space:
+        """What a point is, to an algorithm."""
+        return Bits(self.num_bits) if self.encoding is None else self.encoding.space
+
+    @property
+    def context(self) -> Context:
+        """What a black-box algorithm may know of it."""
+        one_look_is_enough = self.encoding is not None and not (self.noisy or self.repairs)
+        is_listed = one_look_is_enough and self.space.num_points <= MOST_LISTED
+        return Context(self.space, self.sense, self.dtype, self.constrained, is_listed)
+
+    def anonymous(self) -> Self:
+        """Return it without users' names and values, so that new ones compile nothing."""
+        return self.replace(labels=None, encoding=self.encoding and ArrayEncoding(self.space))
 
     def without_optimum(self) -> Self:
         """Return the same objective, with its best value unknown."""
@@ -145,7 +172,7 @@ class Problem(Pytree):
         """Return what holds at `target`, given the `tolerance` of this problem or its wrapper."""
         return tolerance
 
-    def _in_order(self, labels: tuple[Hashable, ...]) -> Self:
+    def _in_order(self, labels: Labels) -> Self:
         """Return one instance for a stack whose bits have its `labels` in another order."""
         raise ValueError(
             "These problems have the same labels in different orders, so a bit of their stack "
@@ -161,7 +188,7 @@ class Problem(Pytree):
         count = len(self)
         if not checks.is_traced(index):
             index = np.arange(count)[index]  # NumPy checks the bounds; JAX would clamp.
-        return jax.tree.map(lambda leaf: leaf[index], self).replace(labels=self.labels)
+        return jax.tree.map(lambda leaf: leaf[index], self)
 
     def __len__(self) -> int:
         if not self.batch_shape:
@@ -189,7 +216,7 @@ class Wrapper(Problem):
     def around(cls, inner: Problem, *fields: Any) -> Self:
         """Build one with the `fields` of the subclass, and the common ones of `inner`."""
         common = {field.name: getattr(inner, field.name) for field in dataclasses.fields(Problem)}
-        return cls(inner, *fields, **common)
+        return cls(inner.anonymous(), *fields, **common)
 
     @property
     def constrained(self) -> bool:
@@ -198,6 +225,14 @@ class Wrapper(Problem):
     @property
     def noisy(self) -> bool:
         return self.inner.noisy
+
+    @property
+    def repairs(self) -> bool:
+        return self.inner.repairs
+
+    @property
+    def calls_python(self) -> bool:
+        return self.inner.calls_python
 
     @property
     def host_objectives(self) -> Sequence[HostObjective]:
@@ -222,12 +257,12 @@ class Wrapper(Problem):
 
 
 def aligned(problems: Sequence[Problem]) -> Sequence[Problem]:
-    """Pad instances to common shapes, or say why they cannot share a program."""
+    """Make instances `anonymous` and of one shape, or say why they cannot share a program."""
     _require_equal("kind", [type(problem).__name__ for problem in problems])
     for name in ("num_bits", "sense", "dtype"):
         _require_equal(name, [getattr(problem, name) for problem in problems])
     _require_equal("encoding", [repr(problem.encoding) for problem in problems])
-    problems = type(problems[0]).align(problems)
+    problems = type(problems[0]).align([problem.anonymous() for problem in problems])
     _require_equal("shape of data", [[leaf.shape for leaf in jax.tree.leaves(p)] for p in problems])
     structures: list[Any] = [jax.tree.structure(problem) for problem in problems]
     for index, structure in enumerate(structures):
@@ -249,7 +284,7 @@ def _require_equal(name: str, values: list[Any]) -> None:
 
 
 def common_fields(
-    num_bits: Any, sense: Sense, dtype: Any, optimum: Any = None, tolerance: Any = 0
+    num_bits: int | Encoding, sense: Senses, dtype: Any, optimum: Any = None, tolerance: Any = 0
 ) -> dict[str, Any]:
     """Validate the fields that all problems have, and return them as keywords."""
     sense, dtype = fitness_rules.check_senses(sense), fitness_rules.check_dtype(dtype)
@@ -271,11 +306,10 @@ def common_fields(
     }
 
 
-def space_fields(space: Any) -> dict[str, Any]:
+def space_fields(space: int | Encoding) -> dict[str, Any]:
     """Return the fields that say what a point is, given `num_bits` or an `Encoding`."""
     if isinstance(space, Encoding):
-        variables = space._layout.replace(is_listed=space._layout.num_points <= MOST_LISTED)
-        return {"num_bits": space.num_bits, "encoding": space, "variables": variables}
+        return {"num_bits": space.num_bits, "encoding": space}
     return {"num_bits": checks.integer("num_bits", space)}
 
 

@@ -12,7 +12,8 @@ from jaxeda._core import checks
 from jaxeda.bits import Packed, apply_maps, materialise, undo_maps
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
-from jaxeda.problems.base import Problem, Wrapper, aligned, check_problem, space_fields
+from jaxeda.problems.base import Problem, Wrapper, aligned, check_problem
+from jaxeda.problems.energy import Energy
 
 
 class Scrambled(Wrapper, tag="Scrambled"):
@@ -55,6 +56,10 @@ class Shuffled(Wrapper, tag="Shuffled"):
             points = points.with_rows(self.order, scored.points)
         return scored.replace(points=points)
 
+    def coefficients(self) -> Energy | None:
+        energy = self.inner.coefficients()
+        return energy and energy.shuffled(self.order)
+
     def _in_order(self, labels: tuple[Hashable, ...]) -> Self:
         return self  # An order of its own is the purpose of a shuffle.
 
@@ -84,16 +89,13 @@ def shuffle(problem: Problem, seed: int = 0) -> Problem:
     if check_problem(problem).batch_shape:
         return stack([shuffle(instance, seed) for instance in problem])
     rng = np.random.default_rng(checks.integer("seed", seed, minimum=0))
-    old = problem.variables
-    order = rng.permutation(problem.num_bits if old is None else len(old.counts))
-    sources, fields = np.argsort(order), {}
-    if old is not None and problem.encoding is not None:
-        fields = space_fields(problem.encoding._in_order(sources.tolist()))
-        fields["variables"] = fields["variables"].replace(is_listed=old.is_listed)
-        order = np.argsort(np.argsort(order[old.owners], kind="stable"))
+    order = rng.permutation(len(problem.space.counts))
+    sources = np.argsort(order).tolist()
+    bit_order = np.argsort(np.argsort(order[problem.space.owners], kind="stable"))
     labels = problem.labels and tuple(problem.labels[source] for source in sources)
-    shuffled = Shuffled.around(problem, jnp.asarray(order.astype(np.int32)))
-    return shuffled.replace(labels=labels, **fields)
+    shuffled = Shuffled.around(problem, jnp.asarray(bit_order.astype(np.int32)))
+    encoding = problem.encoding and problem.encoding.permuted(sources)
+    return shuffled.replace(labels=labels, encoding=encoding)
 
 
 def stack(problems: Iterable[Problem]) -> Problem:
@@ -111,7 +113,8 @@ def stack(problems: Iterable[Problem]) -> Problem:
     instances = _in_one_order(instances)
     labels = {problem.labels for problem in instances}
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *aligned(instances))
-    return stacked.replace(labels=labels.pop() if len(labels) == 1 else None)
+    shared = labels.pop() if len(labels) == 1 else None
+    return stacked.replace(labels=shared, encoding=instances[0].encoding)
 
 
 def _in_one_order(instances: list[Problem]) -> list[Problem]:

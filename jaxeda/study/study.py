@@ -10,9 +10,10 @@ import numpy as np
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
-from jaxeda.loop import frames
-from jaxeda.problems import Encoding
-from jaxeda.problems.encoding import _equal
+from jaxeda._core.saved_format import Destination
+from jaxeda.spaces import Encoding, frames
+from jaxeda.spaces.encoding import Points
+from jaxeda.spaces.values import are_equal
 from jaxeda.study import sheets
 from jaxeda.study.suggestions import suggestions
 from jaxeda.study.table import FAILED, MEASURED, PENDING, Table
@@ -39,16 +40,22 @@ class Study:
     ({'salt': 2, 'flour': 'rye'}, 8.0)
     """
 
-    def __init__(self, space: Any, sense: Sense = "max", path: Any = None, seed: int = 0) -> None:
+    def __init__(
+        self,
+        space: int | Encoding,
+        sense: Sense = "max",
+        path: Destination | None = None,
+        seed: int = 0,
+    ) -> None:
         if not isinstance(space, Encoding):
             space = Encoding.categorical(checks.integer("space", space), 2)
-        self._encoding, self._layout = space, space._layout
+        self._encoding, self._space = space, space.space
         self._sign = 1 if fitness_rules.check_sense(sense) == "max" else -1
         self._seed = checks.integer("seed", seed, minimum=0)
         described = _describe(space, is_saved=path is not None)
         self._table = Table(path, {"space": described, "sense": sense})
 
-    def ask(self, count: int = 1) -> Any:
+    def ask(self, count: int = 1) -> Points:
         """Return `count` distinct points that were neither told nor are pending, and mark them so.
 
         There are fewer if the space runs out, and `count` is at most 10,000.
@@ -58,7 +65,7 @@ class Study:
             positions, values, statuses = self._read()
             gains, seed = self._sign * values, [self._seed, len(values)]
             found = suggestions(
-                seed, self._layout, positions, gains, statuses == PENDING, count - len(chosen)
+                seed, self._space, positions, gains, statuses == PENDING, count - len(chosen)
             )
             if not len(found):
                 break
@@ -69,7 +76,7 @@ class Study:
                         chosen.append(position)
         return self._points(np.array(chosen, np.int32))
 
-    def tell(self, points: Any, values: Any = None) -> None:
+    def tell(self, points: Points, values: Any = None) -> None:
         """Add a measurement of each point, asked for or not; NaN or None is a failure.
 
         `points` may also be one point, a DataFrame with the columns of `to_dataframe`, or the path
@@ -87,7 +94,7 @@ class Study:
                 is_valid = self._sign * value > -np.inf
                 self._table.add(position, *((value, MEASURED) if is_valid else (None, FAILED)))
 
-    def give_up(self, points: Any) -> None:
+    def give_up(self, points: Points) -> None:
         """Forget pending points that will never be measured. `ask` may give them again."""
         with self._table.transaction():
             for position in np.unique(self._positions(points), axis=0):
@@ -95,12 +102,12 @@ class Study:
                     raise ValueError(f"{self._points(position[None])[0]} is not pending.")
 
     @property
-    def pending(self) -> Any:
+    def pending(self) -> Points:
         """The points that were asked for and not yet told."""
         positions, _, statuses = self._read()
         return self._points(positions[statuses == PENDING])
 
-    def top(self, count: int) -> tuple[Any, np.ndarray]:
+    def top(self, count: int) -> tuple[Points, np.ndarray]:
         """Return the best points by their mean measurement, best first, and those means."""
         positions, values, statuses = self._read()
         measured = statuses == MEASURED
@@ -110,7 +117,7 @@ class Study:
         return self._points(points[best]), means[best]
 
     @property
-    def best_point(self) -> Any:
+    def best_point(self) -> Points:
         """The first of `top`, or None before any measurement."""
         return next(iter(self.top(1)[0]), None)
 
@@ -126,7 +133,7 @@ class Study:
         """
         return frames.data_frame(self._columns(), "to_dataframe")
 
-    def to_csv(self, path: Any) -> None:
+    def to_csv(self, path: Destination) -> None:
         """Write `to_dataframe`'s table, which `tell(path)` reads back. Needs no pandas.
 
         Text that a spreadsheet would compute gets a leading `'`.
@@ -141,23 +148,21 @@ class Study:
         return f"Study of {self._encoding}: {counts}"
 
     def _read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._table.read(len(self._layout.counts))
+        return self._table.read(len(self._space.counts))
 
-    def _points(self, positions: np.ndarray) -> Any:
-        return self._encoding._values_at(
-            positions.reshape(-1, len(self._layout.counts)).astype(np.int32)
+    def _points(self, positions: np.ndarray) -> Points:
+        return self._encoding.from_positions(
+            positions.reshape(-1, len(self._space.counts)).astype(np.int32)
         )
 
-    def _positions(self, points: Any) -> np.ndarray:
+    def _positions(self, points: Points) -> np.ndarray:
         if hasattr(points, "columns"):
             if missing := [name for name in self._names() if name not in points]:
                 raise ValueError(f"The DataFrame has no column {missing[0]!r}.")
             points = points[self._names()]
         if not len(points):
-            return np.zeros((0, len(self._layout.counts)), np.int32)
-        return self._layout.positions(
-            self._encoding.encode(points).reshape(-1, self._layout.num_bits)
-        )
+            return np.zeros((0, len(self._space.counts)), np.int32)
+        return self._encoding.to_positions(points).reshape(-1, len(self._space.counts))
 
     def _from_table(self, table: Any, values: Any) -> tuple[np.ndarray, Any]:
         """Return the positions `[rows, V]` of a DataFrame or a file, and their values."""
@@ -182,22 +187,19 @@ class Study:
         kinds = zip(self._names(), self._encoding.variables.values(), strict=True)
         columns = [sheets.values(name, kind, sheet[sheets.cell(name)]) for name, kind in kinds]
         rows = list(zip(*columns, strict=True))
-        if not self._encoding._is_named:
+        if self._encoding.names is None:
             return rows
         return [dict(zip(self._names(), row, strict=True)) for row in rows]
 
     def _names(self) -> list[Any]:
-        names = self._encoding.variables
-        return list(names) if self._encoding._is_named else frames.numbered(len(names))
+        return list(self._encoding.column_names)
 
     def _column(self, name: str) -> str:
         return frames.free_name(name, self._encoding.variables)
 
     def _columns(self) -> dict[Any, list[Any]]:
         positions, values, statuses = self._read()
-        kinds = zip(self._names(), self._encoding.variables.values(), positions.T, strict=True)
-        columns = {name: [kind[at] for at in column.tolist()] for name, kind, column in kinds}
-        return columns | {
+        return self._encoding.columns(positions) | {
             self._column("fitness"): values.tolist(),
             self._column("status"): statuses.tolist(),
         }
@@ -219,20 +221,20 @@ def _measurements(values: Any, count: int) -> np.ndarray:
 
 def _describe(space: Encoding, is_saved: bool) -> str:
     """Return the text by which a file knows its space. Refuse categories that would be confused."""
-    if not space._is_named:
+    if space.names is None:
         return repr(space)
 
     def text(plain: Any) -> str:
         return re.sub(r" at 0x\w+", "", json.dumps(plain))  # An address differs in each process.
 
-    named = space._to_save()["named"]
+    named = space.to_saved()["named"]
     for (name, options), (_, plain) in zip(space.variables.items(), named, strict=True):
         alike: dict[str, list[Any]] = {}
         for option, each in () if isinstance(options, range) else zip(options, plain, strict=True):
             alike.setdefault(text(each), []).append(option)
         for description, group in alike.items():
             for first, second in itertools.combinations(group, 2):
-                if first is second or _equal(first, second):
+                if first is second or are_equal(first, second):
                     raise ValueError(
                         f"A study needs distinct categories: {name} repeats {first!r}."
                     )

@@ -16,8 +16,8 @@ from jaxeda._core import cpu_options
 from jaxeda._core.padding import padded
 from jaxeda._core.score import Score
 from jaxeda.algorithms.search.acquisition import RANDOM_POINTS, Window, suggest
-from jaxeda.bits.variables import Variables
 from jaxeda.models.gaussian_process import Tuning
+from jaxeda.spaces import Space
 
 _SIZES = 128, 320, 640, 1024  # A program is compiled for each size of window that a table reaches.
 _BATCH, _TUNING_STEPS = 32, 40
@@ -26,7 +26,7 @@ _MOST_TO_LIST = 2**17
 
 def suggestions(
     seed: list[int],
-    variables: Variables,
+    space: Space,
     positions: np.ndarray,
     gains: np.ndarray,
     is_pending: np.ndarray,
@@ -36,7 +36,7 @@ def suggestions(
 
     Args:
         seed: settles the randomness.
-        variables: the space.
+        space: what a point is.
         positions: `[rows, V]`, oldest first.
         gains: float64 `[rows]`, the more the better; NaN for a failure or a pending point.
         is_pending: bool `[rows]`.
@@ -45,34 +45,30 @@ def suggestions(
     rng, before = np.random.default_rng(seed), len(positions)
     positions = positions.astype(np.int32)
     taken = {row.tobytes() for row in positions}
-    count, spares = min(count, variables.num_points - len(taken)), _random_points(rng, variables)
-    tuning, steps = Tuning.prior(variables), _TUNING_STEPS
+    count, spares = min(count, space.num_points - len(taken)), _random_points(rng, space)
+    tuning, steps = Tuning.prior(space), _TUNING_STEPS
     while (wanted := min(_BATCH, before + count - len(positions))) > 0:
         if np.sum(gains == gains) < RANDOM_POINTS:  # These need no program.
             new = np.array([next(spares) for _ in range(wanted)], np.int32)
         else:
-            key, window = (
-                jax.random.key(int(rng.integers(2**31))),
-                _window(positions, gains, is_pending),
-            )
-            found, tuning = _jitted(variables)(key, window, tuning, steps, wanted)
+            key = jax.random.key(int(rng.integers(2**31)))
+            window = _window(positions, gains, is_pending)
+            found, tuning = _jitted(space)(key, window, tuning, steps, wanted)
             new, steps = np.array(found)[:wanted], 0
         for row in new:  # The window may not hold the whole table.
             while row.tobytes() in taken:
                 row[:] = next(spares)
             taken.add(row.tobytes())
         positions = np.concatenate([positions, new])
-        gains, is_pending = (
-            np.append(gains, [np.nan] * wanted),
-            np.append(is_pending, [True] * wanted),
-        )
+        gains = np.append(gains, [np.nan] * wanted)
+        is_pending = np.append(is_pending, [True] * wanted)
     return positions[before:]
 
 
 @functools.lru_cache(8)
-def _jitted(variables: Variables) -> Any:
+def _jitted(space: Space) -> Any:
     def next_batch(key: Array, window: Window, tuning: Tuning, steps: int, count: int) -> Any:
-        return suggest(key, variables, window, tuning, steps, _BATCH, count)
+        return suggest(key, space, window, tuning, steps, _BATCH, count)
 
     on_cpu = jax.default_backend() == "cpu"
     options = cpu_options.for_program(calls_lapack=True) if on_cpu else None
@@ -97,12 +93,9 @@ def _window(positions: np.ndarray, gains: np.ndarray, is_pending: np.ndarray) ->
     return Window(padded(positions[rows], size), score, *marks)
 
 
-def _random_points(rng: np.random.Generator, variables: Variables) -> Iterator[np.ndarray]:
+def _random_points(rng: np.random.Generator, space: Space) -> Iterator[np.ndarray]:
     """Yield random points. A small space's come without repeats, so that the last are found."""
-    if variables.num_points <= _MOST_TO_LIST:
-        yield from variables.positions(rng.permutation(variables.listing()).astype(np.int32))
+    if space.num_points <= _MOST_TO_LIST:
+        yield from space.positions(rng.permutation(space.listing()).astype(np.int32))
     while True:
-        if variables.chosen is None:
-            yield rng.integers(variables.counts)
-        else:
-            yield rng.permutation(len(variables.counts)) < variables.chosen
+        yield space.random_point(rng)

@@ -5,8 +5,10 @@ from dataclasses import KW_ONLY
 from jax import Array
 
 from jaxeda._core.pytree import static
+from jaxeda.algorithms.base import Sizes
 from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import MarkovNetwork
+from jaxeda.spaces import Context
 
 
 class DEUM(ModelBased):
@@ -41,5 +43,6 @@ class DEUM(ModelBased):
     def _default_population(self, num_bits: int) -> int:
         return max(int(num_bits**2.2), 20 * num_bits)
 
-    def working_bytes(self, num_bits: int) -> int:
-        return super().working_bytes(num_bits) + 16 * num_bits * self.generation_size(num_bits)
+    def sizes(self, context: Context) -> Sizes:
+        rows, model_bytes, *_ = super().sizes(context)
+        return Sizes(rows, model_bytes + 16 * context.num_bits * rows)

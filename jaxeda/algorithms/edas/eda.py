@@ -10,17 +10,16 @@ from jax import Array
 from jaxeda._core import checks
 from jaxeda._core.lockstep import choose, when
 from jaxeda._core.pytree import Pytree, static, user_object
-from jaxeda.algorithms.base import Algorithm
+from jaxeda.algorithms.base import Algorithm, AlgorithmStatus, Sizes
 from jaxeda.algorithms.operators.replacement import Elitist, Generational, Replacement
 from jaxeda.algorithms.operators.selection import Pool, Selection, Truncation
-from jaxeda.algorithms.state import Record, State
-from jaxeda.bits import Packed, overlay, split_key, uniform
-from jaxeda.bits.packed import copies
+from jaxeda.algorithms.state import State, with_starts
+from jaxeda.bits import Packed, split_key, uniform
 from jaxeda.bits.scored import Scored
-from jaxeda.bits.variables import Variables
-from jaxeda.models.base import Data, Model, fit_real, takes_categories
+from jaxeda.models.base import Data, Model, Params, fit_real, takes_categories
 from jaxeda.models.plain import as_model
 from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
+from jaxeda.spaces import Context, Space
 
 
 def from_fields(kind: type[Model]) -> property:
@@ -33,7 +32,7 @@ def from_fields(kind: type[Model]) -> property:
     return property(model)
 
 
-class Population(Pytree, tag="population"):
+class EDAState(Pytree, tag="population"):
     """The points that the generic loop holds on to.
 
     Attributes:
@@ -106,6 +105,7 @@ class ModelBased(Algorithm):
         return population_size // 2 if share is None else round(share * population_size)
 
     def generation_size(self, num_bits: int) -> int:
+        """Return `population_size`, or its default."""
         return self.population_size or self._default_population(num_bits)
 
     def selection_size(self, num_bits: int) -> int:
@@ -121,15 +121,21 @@ class ModelBased(Algorithm):
             )
         return self.num_selected
 
-    def start(self, key: Array, record: Record, starts: Packed | None) -> State:
-        n = len(record.best_bits)
-        params = self._model().init(key, self._blank(record))
-        capacity = self._replacement().capacity(self.generation_size(n), self.selection_size(n))
-        survivors = _nobody(record, capacity) if capacity else None
-        return State(params, record, Population(starts, survivors))
+    def sizes(self, context: Context) -> Sizes:
+        n = context.num_bits
+        return Sizes(self.generation_size(n), self._model().working_bytes(n))
 
-    def propose(self, key: Array, state: State) -> tuple[Packed, State]:
-        n, model = len(state.best_bits), self._model()
+    def start(self, key: Array, context: Context, starts: Packed | None) -> tuple[Params, EDAState]:
+        n = context.num_bits
+        params = self._model().init(key, self._blank(context))
+        capacity = self._replacement().capacity(self.generation_size(n), self.selection_size(n))
+        survivors = context.empty_batch(capacity) if capacity else None
+        return params, EDAState(starts, survivors)
+
+    def propose(
+        self, key: Array, context: Context, state: State[Params, EDAState]
+    ) -> tuple[Packed, State]:
+        n, model = context.num_bits, self._model()
 
         def sample(_: Packed | None = None) -> Packed:
             points = model.sample_packed(key, state.params, self.generation_size(n))
@@ -137,64 +143,47 @@ class ModelBased(Algorithm):
                 raise ValueError(f"The model sampled points of {points.num_bits} bits, not {n}.")
             return points
 
-        if model._draws_first(self._blank(state.record)):
+        if model._draws_first(self._blank(context)):
             points = sample()
         else:  # Random points, until there has been something to fit.
             is_fitted = state.record.best.informative
             points = when(is_fitted, sample, uniform(key, n, self.generation_size(n)))
-        if state.memory.starts is not None:
-            points = overlay(points, state.memory.starts, state.generations == 0)
-        return points, state
+        return with_starts(points, state.memory.starts, state), state
 
-    def learn(self, key: Array, state: State, offspring: Scored) -> State:
+    def learn(
+        self, key: Array, context: Context, state: State[Params, EDAState], batch: Scored
+    ) -> State:
         merge_key, select_key = split_key(split_key(key)[0])
         replacement, survivors = self._replacement(), state.memory.survivors
-        merged = replacement.merge(merge_key, offspring, survivors)
-        occupied = jnp.where(state.generations == 1, offspring.points.size, merged.points.size)
+        merged = batch if survivors is None else replacement.merge(merge_key, batch, survivors)
+        occupied = jnp.where(state.generations == 1, batch.points.size, merged.points.size)
         pool = Pool(merged, self.distinct, occupied.astype(jnp.int32))
-        count = self.selection_size(offspring.points.num_bits)
+        count = self.selection_size(context.num_bits)
         selected = (self.selection or self._default_selection).select(select_key, pool, count)
-        has_news, record = offspring.score.informative.any(), state.record
+        has_news, record = batch.score.informative.any(), state.record
         real = selected.score.informative & has_news
         num_valid = (record.evaluations - record.invalid_evaluations).to_int32()
-        is_early = num_valid <= offspring.score.valid.sum(dtype=jnp.int32)
-        data = Data(
-            selected.points,
-            None,
-            selected.score,
-            state.params,
-            real,
-            is_early,
-            self._categories(record),
-        )
+        is_early = num_valid <= batch.score.valid.sum(dtype=jnp.int32)
+        space = self._categories(context)
+        data = Data(selected.points, None, selected.score, state.params, real, is_early, space)
         params = choose(real.any(), fit_real(self._model(), key, data), state.params)
         if survivors is not None:
             survivors = choose(has_news, replacement.keep(pool, survivors.points.size), survivors)
         return state.replace(params=params, memory=state.memory.replace(survivors=survivors))
 
-    def _blank(self, record: Record) -> Data:
+    def status(self, state: State[Params, EDAState]) -> AlgorithmStatus:
+        model = self._model()
+        return AlgorithmStatus(model.is_collapsed(state.params), model.is_capped(state.params))
+
+    def _blank(self, context: Context) -> Data:
         """Return zeros in the shapes that the model is fitted to."""
-        nobody = _nobody(record, self.selection_size(len(record.best_bits)))
-        return Data(nobody.points, score=nobody.score, variables=self._categories(record)).blank()
+        empty = context.empty_batch(self.selection_size(context.num_bits))
+        return Data(empty.points, score=empty.score, space=self._categories(context)).blank()
 
-    def _categories(self, record: Record) -> Variables | None:
-        """Return the variables, if the model is to have a table for each. Otherwise it has bits."""
-        takes_them, variables = takes_categories(self._model()), record.grouping
-        return variables if takes_them and variables and variables.chosen is None else None
-
-    def is_capped(self, state: State) -> Array:
-        return self._model().is_capped(state.params)
-
-    def has_converged(self, state: State) -> Array:
-        return self._model().is_collapsed(state.params)
-
-    def working_bytes(self, num_bits: int) -> int:
-        return super().working_bytes(num_bits) + self._model().working_bytes(num_bits)
-
-
-def _nobody(record: Record, count: int) -> Scored:
-    """Return `count` empty places."""
-    return Scored(copies(jnp.zeros(len(record.best_bits), bool), count), record.no_scores(count))
+    def _categories(self, context: Context) -> Space | None:
+        """Return the space, if the model is to have a table for each variable and not model bits."""
+        space, takes_them = context.space, takes_categories(self._model())
+        return space if takes_them and space.is_product and not space.is_binary else None
 
 
 class EDA(ModelBased):

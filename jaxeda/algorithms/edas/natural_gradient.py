@@ -10,23 +10,27 @@ from jax import Array
 
 from jaxeda._core import checks
 from jaxeda._core.lockstep import choose
-from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.pytree import ArrayTree, Pytree, static
 from jaxeda._core.score import Score
-from jaxeda.algorithms.base import Algorithm
+from jaxeda.algorithms.base import Algorithm, AlgorithmStatus, Sizes
 from jaxeda.algorithms.operators.pareto import ranking
-from jaxeda.algorithms.state import Record, State
-from jaxeda.bits import Packed, bernoulli, overlay, unpack
+from jaxeda.algorithms.state import State, with_starts
+from jaxeda.bits import Packed, bernoulli, unpack
 from jaxeda.bits.scored import Scored
 from jaxeda.models import Independent, IndependentParams
+from jaxeda.spaces import Context
 
 _UNITS = 2**24  # The weights are whole numbers with about this sum, and add up exactly.
 
 
-class GradientMemory(Pytree, tag="gradient-memory"):
+class NaturalGradientState(Pytree, tag="gradient-memory"):
     """The points that lead the first generation, if any, and the `optimizer`'s state."""
 
     starts: Packed | None
-    optimizer: Any
+    optimizer: ArrayTree
+
+
+_State = State[IndependentParams, NaturalGradientState]
 
 
 class NaturalGradient(Algorithm):
@@ -75,33 +79,30 @@ class NaturalGradient(Algorithm):
         """The model that `state.params` belongs to."""
         return Independent(margin=self.margin)
 
-    def generation_size(self, num_bits: int) -> int:
-        return self.population_size or 100
+    def sizes(self, context: Context) -> Sizes:
+        return Sizes(self.population_size or 100)
 
-    def start(self, key: Array, record: Record, starts: Packed | None) -> State:
-        p = jnp.full(len(record.best_bits), 0.5, jnp.float32)
-        return State(
-            IndependentParams(p), record, GradientMemory(starts, self._optimizer().init(p))
-        )
+    def start(
+        self, key: Array, context: Context, starts: Packed | None
+    ) -> tuple[IndependentParams, NaturalGradientState]:
+        p = jnp.full(context.num_bits, 0.5, jnp.float32)
+        return IndependentParams(p), NaturalGradientState(starts, self._optimizer().init(p))
 
-    def propose(self, key: Array, state: State) -> tuple[Packed, State]:
-        p = state.params.probabilities
-        points = bernoulli(key, p, self.generation_size(len(p)))
-        if state.memory.starts is not None:
-            points = overlay(points, state.memory.starts, state.generations == 0)
-        return points, state
+    def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
+        points = bernoulli(key, state.params.probabilities, self.sizes(context).rows)
+        return with_starts(points, state.memory.starts, state), state
 
-    def learn(self, key: Array, state: State, offspring: Scored) -> State:
-        p, weights = state.params.probabilities, rank_weights(offspring.score)
-        ones = jnp.sum(weights[:, None] * unpack(offspring.points), 0, dtype=jnp.int32)
+    def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
+        p, weights = state.params.probabilities, rank_weights(batch.score)
+        ones = jnp.sum(weights[:, None] * unpack(batch.points), 0, dtype=jnp.int32)
         gradient = (ones.astype(p.dtype) - weights.sum().astype(p.dtype) * p) / _UNITS
         step, optimizer = self._optimizer().update(-gradient, state.memory.optimizer, p)
         params = IndependentParams(self.model.within_margin(p + step.astype(p.dtype)))
         moved = state.replace(params=params, memory=state.memory.replace(optimizer=optimizer))
-        return choose(offspring.score.informative.any(), moved, state)
+        return choose(batch.score.informative.any(), moved, state)
 
-    def has_converged(self, state: State) -> Array:
-        return self.model.is_collapsed(state.params)
+    def status(self, state: _State) -> AlgorithmStatus:
+        return AlgorithmStatus(converged=self.model.is_collapsed(state.params))
 
     def _optimizer(self) -> Any:
         if hasattr(self.optimizer, "update"):

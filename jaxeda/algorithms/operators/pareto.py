@@ -37,8 +37,8 @@ def ranking(score: Score) -> list[Array]:
 
     start = score.feasible, score.feasible * jnp.uint32(size)
     fronts = while_any(lambda carry: carry[0].any(), peel, start)[1]
-    room = lax.bitcast_convert_type(crowding(score, fronts), jnp.uint32)
-    return [*score.keys()[: 1 + (score.violation is not None)], fronts, room]
+    distances = lax.bitcast_convert_type(crowding(score, fronts), jnp.uint32)
+    return [*score.keys()[: 1 + (score.violation is not None)], fronts, distances]
 
 
 def crowding(score: Score, fronts: Array) -> Array:
@@ -83,11 +83,11 @@ def isolation(score: Score, marks: Array) -> Array:
     return jnp.where(marks, (2 * nearest + second).at[ends].set(jnp.inf), -1)
 
 
-def thinned(score: Score, marks: Array, room: int) -> Array:
-    """Unmark the most crowded point, again and again, until `room` are left."""
+def thinned(score: Score, marks: Array, capacity: int) -> Array:
+    """Unmark the most crowded point, again and again, until `capacity` are left."""
 
     def drop(marks: Array) -> Array:
         crowded = jnp.where(marks, isolation(score, marks), jnp.nan)
-        return marks.at[jnp.nanargmin(crowded)].min(marks.sum() <= room)
+        return marks.at[jnp.nanargmin(crowded)].min(marks.sum() <= capacity)
 
-    return while_any(lambda marks: marks.sum() > room, drop, marks)
+    return while_any(lambda marks: marks.sum() > capacity, drop, marks)

@@ -1,6 +1,6 @@
 """Choosing the points of greatest expected improvement, under a Gaussian process."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,10 @@ from jax.scipy.special import erfc
 
 from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import Score
-from jaxeda.algorithms.search.moves import random_moves
-from jaxeda.bits import materialise
+from jaxeda.bits import materialise, random_words
 from jaxeda.bits.sampling import advance_key, scramble_word
-from jaxeda.bits.variables import Variables
 from jaxeda.models.gaussian_process import Tuning, features, product, standardised, tuned, whitener
+from jaxeda.spaces import Space
 
 RANDOM_POINTS = 8
 """Until so many have been measured, suggestions are random."""
@@ -36,114 +35,128 @@ class Window(Pytree, tag="window"):
     is_pending: Array
 
 
-class _Belief(NamedTuple):
-    """What a batch's earlier points change: they are believed to have their predicted values."""
+class _KrigingBeliever(NamedTuple):
+    """The posterior once a batch's earlier points are taken to have their predicted values."""
 
     positions: Array
     weighted: Array
-    white: Array
+    inverse_factor: Array
     used: Array
-    top: Array
+    incumbent: Array
     climbers: Array
 
 
 def suggest(
     key: Array,
-    variables: Variables,
+    space: Space,
     window: Window,
     tuning: Tuning,
-    steps: Any,
+    steps: Array | int,
     rows: int,
-    count: Any,
+    count: Array | int,
 ) -> tuple[Array, Tuning]:
     """Tune the kernel for some `steps`, and return `[rows, V]`, of which `count` are new points.
 
     They differ from one another and from the window's, as long as such points can be found.
     """
-    size, known = len(window.used), features(variables, window.positions)
+    size, known = len(window.used), features(space, window.positions)
     values, is_measured, is_feasible, failures = _targets(window)
-    tuning = tuned(tuning, variables, known, is_measured, values, steps)
+    tuning = tuned(tuning, space, known, is_measured, values, steps)
     kernel = tuning.kernel
 
     # The mean comes from the measured rows; the others only reduce the uncertainty.
-    measured, white = lax.map(
-        lambda used: whitener(kernel.matrix(variables, known, used)),
+    measured, inverse_factor = lax.map(
+        lambda used: whitener(kernel.matrix(space, known, used)),
         jnp.stack([is_measured, window.used]),
     )
     whitened = product(measured, values)
     weights = jnp.stack(
-        [product(whitened, measured), product(product(white, failures[0]), white)], 1
+        [
+            product(whitened, measured),
+            product(product(inverse_factor, failures[0]), inverse_factor),
+        ],
+        1,
     )
     deviation = jnp.sqrt(jnp.sum(whitened**2) / jnp.maximum(is_measured.sum(), 1) + 1e-12)
     fitted = jnp.where(is_feasible, values - kernel.noise_variance * weights[:, 0], -jnp.inf)
     is_early = is_measured.sum() < RANDOM_POINTS
 
-    def judge(belief: _Belief, positions: Array) -> tuple[Array, Array, Array]:
-        """Return each point's merit, its predicted value, and its whitened correlations."""
+    def predict(believer: _KrigingBeliever, positions: Array) -> tuple[Array, Array, Array]:
+        """Return each point's acquisition value, posterior mean and whitened correlations."""
         near = materialise(
-            kernel.between(features(variables, positions), belief.weighted) * belief.used
+            kernel.between(features(space, positions), believer.weighted) * believer.used
         )
         mean, failure = product(near[:, :size], weights).T
-        whitened = product(near, belief.white.T)
+        whitened = product(near, believer.inverse_factor.T)
         spread = jnp.sqrt(jnp.maximum(1 - jnp.sum(whitened**2, 1), 1e-6))
-        merit = _log_improvement(mean - belief.top, _OPTIMISM * deviation * spread)
+        acquisition = _log_improvement(mean - believer.incumbent, _OPTIMISM * deviation * spread)
         risk = (failure + failures[1]) / (0.3 + spread)
-        merit -= jnp.where(failures[0].any(), jax.nn.softplus(3 * risk), 0)
-        merit = jnp.where(is_early | jnp.isnan(merit), 0, jnp.maximum(merit, -1e30))
-        is_repeat = ((_digest(positions)[:, None] == _digest(belief.positions)) & belief.used).any(
-            1
+        acquisition -= jnp.where(failures[0].any(), jax.nn.softplus(3 * risk), 0)
+        acquisition = jnp.where(
+            is_early | jnp.isnan(acquisition), 0, jnp.maximum(acquisition, -1e30)
         )
-        return jnp.where(is_repeat, -jnp.inf, merit), mean, whitened
+        matches = _digest(positions)[:, None] == _digest(believer.positions)
+        is_repeat = (matches & believer.used).any(1)
+        return jnp.where(is_repeat, -jnp.inf, acquisition), mean, whitened
 
-    def choose_next(index: Array, belief: _Belief) -> _Belief:
+    def choose_next(index: Array, believer: _KrigingBeliever) -> _KrigingBeliever:
         def climb(round: Array, climbers: Array) -> Array:
-            near = random_moves(
-                advance_key(key, 256 * index + round), variables, climbers, _MOVES - 1
+            near = _random_neighbours(
+                advance_key(key, 256 * index + round), space, climbers, _MOVES - 1
             )
             near = materialise(jnp.concatenate([near, climbers[:, None]], 1))
-            merits = judge(belief, near.reshape(-1, near.shape[2]))[0].reshape(len(near), -1)
-            return near[np.arange(len(near)), merits.argmax(1)]
+            acquisition = predict(believer, near.reshape(-1, near.shape[2]))[0].reshape(
+                len(near), -1
+            )
+            return near[np.arange(len(near)), acquisition.argmax(1)]
 
-        random = variables.random_positions(advance_key(key, ~index), _CLIMBERS)
+        random = space.sample_positions(advance_key(key, ~index), _CLIMBERS)
         is_new = is_early | (jnp.arange(len(random)) == index % len(random)) & (index > 0)
-        climbers = jnp.where(is_new[:, None], random, belief.climbers)
+        climbers = jnp.where(is_new[:, None], random, believer.climbers)
         rounds = jnp.where(is_early, 1, jnp.where(index == 0, _ROUNDS, _LATER_ROUNDS))
         climbers = lax.fori_loop(0, rounds, climb, climbers)
-        merits, means, whitened = judge(belief, climbers)
-        best, at = merits.argmax(), size + index
+        acquisition, means, whitened = predict(believer, climbers)
+        best, at = acquisition.argmax(), size + index
         # The new point adds a row to the Cholesky factor, and so to its inverse.
         rest = jnp.maximum(1 - jnp.sum(whitened[best] ** 2), 0) + kernel.noise_variance
-        row = (-product(whitened[best], belief.white)).at[at].set(1) * lax.rsqrt(rest)
-        own = kernel.weighted(variables, features(variables, climbers[best]))
-        return _Belief(
-            belief.positions.at[at].set(climbers[best]),
-            belief.weighted.at[at].set(own),
-            belief.white.at[at].set(row),
-            belief.used.at[at].set(True),
-            jnp.maximum(belief.top, means[best]),
+        row = (-product(whitened[best], believer.inverse_factor)).at[at].set(1) * lax.rsqrt(rest)
+        own = kernel.weighted(space, features(space, climbers[best]))
+        return _KrigingBeliever(
+            believer.positions.at[at].set(climbers[best]),
+            believer.weighted.at[at].set(own),
+            believer.inverse_factor.at[at].set(row),
+            believer.used.at[at].set(True),
+            jnp.maximum(believer.incumbent, means[best]),
             climbers,
         )
 
     leaders = window.positions[lax.top_k(fitted, _CLIMBERS - 1)[1]]
     is_leader = np.arange(len(leaders)) < is_feasible.sum()
-    random = variables.random_positions(key, _CLIMBERS)
+    random = space.sample_positions(key, _CLIMBERS)
     climbers = random.at[:-1].set(jnp.where(is_leader[:, None], leaders, random[:-1]))
     more = [(0, rows), (0, 0)]
-    belief = _Belief(
+    believer = _KrigingBeliever(
         jnp.pad(window.positions, more),
-        jnp.pad(kernel.weighted(variables, known), more),
-        jnp.pad(white, (0, rows)),
+        jnp.pad(kernel.weighted(space, known), more),
+        jnp.pad(inverse_factor, (0, rows)),
         jnp.pad(window.used, (0, rows)),
         jnp.maximum(fitted.max(), -9),
         climbers,
     )
-    return lax.fori_loop(0, count, choose_next, belief).positions[size:], tuning
+    return lax.fori_loop(0, count, choose_next, believer).positions[size:], tuning
+
+
+def _random_neighbours(key: Array, space: Space, positions: Array, count: int) -> Array:
+    """Return `[size, count, V]`: random neighbours of each of the `positions` `[size, V]`."""
+    labels = jnp.arange(len(positions) * count).reshape(-1, count, 1)
+    moves = (random_words(key, labels) % space.num_moves).astype(jnp.int32)
+    return space.move(positions[:, None], moves)
 
 
 def _targets(window: Window) -> tuple[Array, Array, Array, tuple[Array, Array]]:
     """Return the values to raise, which rows have one, and which of those may be the best.
 
-    Last comes a second target, above 0 for failed and infeasible points: centred, and its mean.
+    Last comes the feasibility model's target, above 0 for failed and infeasible points: centred, and its mean.
     Until a point is feasible, the values are the violations.
     """
     score, is_done = window.score, window.used & ~window.is_pending

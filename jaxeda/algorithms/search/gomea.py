@@ -1,7 +1,6 @@
 """GOMEA: gene-pool optimal mixing with linkage trees, in a parameter-less pyramid."""
 
 from dataclasses import KW_ONLY
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,19 +10,21 @@ from jaxeda._core import checks
 from jaxeda._core.lockstep import choose, when
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
+from jaxeda.algorithms.base import Sizes
+from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
+from jaxeda.algorithms.phased import Phased
 from jaxeda.algorithms.search import directions
-from jaxeda.algorithms.search.moves import count_moves, first_move, moved
 from jaxeda.algorithms.search.pyramid import Pyramid
-from jaxeda.algorithms.search.sequential import IDLE, STARTS, Cursor, Phased
-from jaxeda.algorithms.state import Record, State
-from jaxeda.bits import Packed, pack_last_axis, random_words, unpack, unpack_last_axis
+from jaxeda.algorithms.state import State
+from jaxeda.bits import Packed, pack, pack_last_axis, random_words, unpack, unpack_last_axis
 from jaxeda.bits.counting import running_count
 from jaxeda.bits.packed import gather
 from jaxeda.bits.rows import copy_from_donors, empty_rows, from_rows, to_rows
-from jaxeda.bits.sampling import salts_of
+from jaxeda.bits.sampling import advance_key, salts_of
 from jaxeda.bits.scored import Scored
 from jaxeda.models.learning.clustering import MOST_BITS, agreements, linkage_clusters
 from jaxeda.models.linkage import Linkage
+from jaxeda.spaces import Context, Space
 
 ARRIVING, FLIPPING, MIXING = range(STARTS + 1, STARTS + 4)
 """A generation's phases: evaluating new points, local search, and then mixing with each level."""
@@ -38,12 +39,14 @@ class Climbers(Pytree, tag="climbers"):
     improved: Array
 
 
-class Ascent(Pytree, tag="ascent"):
+class GOMEAState(Pytree, tag="ascent"):
     """The `climbers` on their way through the `pyramid`.
 
-    In this phase they try the `sets`, taking bits from the first `num_donors` of the `donors`, who
-    are the members of a `level`, as columns. The `salt` settles which, and where a local search
-    over variables begins.
+    Attributes:
+        level: the one that they mix with in this phase.
+        sets: the linkage sets to try, as bit masks.
+        donors, num_donors: that level's members, as columns, and how many there are.
+        salt: while mixing, the seed that picks donors; in a local search, the space's `sweep`.
     """
 
     pyramid: Pyramid
@@ -53,6 +56,9 @@ class Ascent(Pytree, tag="ascent"):
     donors: Array
     num_donors: Array
     salt: Array
+
+
+_State = State[Linkage, Cursor[GOMEAState]]
 
 
 class GOMEA(Phased):
@@ -72,7 +78,7 @@ class GOMEA(Phased):
         num_climbers: the points that rise together, after generations of 1, 2, 4 and so on. More
             are faster for each evaluation, but need more evaluations. By default 8 up to 200 bits,
             then 16, and 32 from 500 bits.
-        num_levels, level_size: the pyramid's room. In a full level, the newest replaces the oldest.
+        num_levels, level_size: the pyramid's capacity. In a full level, the newest replaces the oldest.
         ask_size: in place of `num_climbers`, to fill every batch. So many rise from the first
             generation on, and one that has no donor for a set flips it instead of waiting.
 
@@ -86,7 +92,7 @@ class GOMEA(Phased):
     num_levels: int = static(default=16)
     level_size: int = static(default=128)
 
-    _is_exact, _stride = True, 8
+    _is_exact = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -100,29 +106,29 @@ class GOMEA(Phased):
         if self.ask_size and self.num_climbers:
             raise ValueError("Give ask_size or num_climbers, not both.")
 
-    def ask_rows(self, num_bits: int) -> int:
-        default = 8 if num_bits <= 200 else 16 if num_bits < 500 else 32
-        return self.ask_size or self.num_climbers or default
+    def sizes(self, context: Context) -> Sizes:
+        n = context.num_bits
+        rows = self.ask_size or self.num_climbers or (8 if n <= 200 else 16 if n < 500 else 32)
+        pyramid = self.num_levels * max(self.level_size, rows) * (n // 2 + 16)
+        return Sizes(rows, pyramid + 24 * min(n, MOST_BITS) ** 2 + 2 * n**2, stride=8)
 
-    def working_bytes(self, num_bits: int) -> int:
-        room = self.num_levels * max(self.level_size, self.ask_rows(num_bits))
-        tree = 24 * min(num_bits, MOST_BITS) ** 2 + 2 * num_bits**2
-        return tree + room * (num_bits // 2 + 16)
-
-    def start(self, key: Array, record: Record, starts: Packed | None) -> State:
-        n, count = len(record.best_bits), self.ask_rows(len(record.best_bits))
+    def start(
+        self, key: Array, context: Context, starts: Packed | None
+    ) -> tuple[Linkage, Cursor[GOMEAState]]:
+        n, count = context.num_bits, self.sizes(context).rows
         pyramid = Pyramid.empty(n, self.num_levels, max(self.level_size, count))
-        nobody, zero, units = jnp.zeros(count, bool), jnp.int32(0), _num_units(record)
+        nobody, zero, units = jnp.zeros(count, bool), jnp.int32(0), len(context.space.counts)
         sets, tree = empty_rows(n, 2 * units), Linkage(empty_rows(units, 2 * units), zero)
-        climbers = Climbers(empty_rows(n, count), record.no_scores(count), nobody, nobody)
-        ascent = Ascent(pyramid, climbers, zero, sets, pyramid.rows[0].T, zero, jnp.uint32(0))
-        return State(tree, record, Cursor.idle(ascent, starts, nobody))
+        climbers = Climbers(empty_rows(n, count), context.no_scores(count), nobody, nobody)
+        search = GOMEAState(pyramid, climbers, zero, sets, pyramid.rows[0].T, zero, jnp.uint32(0))
+        return tree, Cursor.idle(search, starts, nobody)
 
-    def next_phase(self, key: Array, state: State) -> State:
-        cursor, ascent, n = state.memory, state.memory.search, len(state.best_bits)
-        climbers, ended = ascent.climbers, cursor.phase
+    def prepare(self, key: Array, context: Context, state: _State) -> _State:
+        cursor, search, n = state.memory, state.memory.search, context.num_bits
+        climbers, ended = search.climbers, cursor.phase
 
-        # The very first climber flips bits until none helps, and so do all that have a direction.
+        # The very first climber flips bits until none helps, as do, with several objectives, those
+        # that follow one objective or a weighting.
         if climbers.score.others is None:
             again = climbers.improved & (state.generations == 1) & (self.ask_size is None)
         else:
@@ -132,106 +138,99 @@ class GOMEA(Phased):
         flips = (ended == ARRIVING) | ((ended == FLIPPING) & again.any())
         # After local search all join the lowest level, and after mixing the improved join the next.
         rises = (ended >= FLIPPING) & ~flips
-        above = jnp.where(ended == MIXING, ascent.level + 1, 0)
+        above = jnp.where(ended == MIXING, search.level + 1, 0)
         joining = rises & climbers.score.informative & (climbers.improved | (ended == FLIPPING))
-        pyramid = ascent.pyramid.add(above, climbers.rows, joining)
+        pyramid = search.pyramid.add(above, climbers.rows, joining)
         level, mixes = pyramid.next_level(above)
         mixes &= rises
 
         donors, num_donors = gather(pyramid.rows, level), mixes * gather(pyramid.sizes, level)
-        variables, units = state.record.grouping, _num_units(state.record)
+        space, units = context.space, len(context.space.counts)
 
-        def learn(_: Array) -> Array:
+        def cluster(_: Array) -> Array:
             points = from_rows(donors, n)
-            if variables is None or variables.chosen is not None:
+            if space.is_binary:
                 return linkage_clusters(key, points, num_donors)
-            return linkage_clusters(key, *agreements(variables.read(points), num_donors))
+            return linkage_clusters(key, *agreements(space.read(points), num_donors))
 
-        tree = Linkage.of(key, when(mixes, learn, empty_rows(units, units)))
+        tree = Linkage.of(key, when(mixes, cluster, empty_rows(units, units)))
         arrives, masks, salt, count = ended <= STARTS, tree.masks, salts_of(key)[0], tree.count
-        if variables is not None:
-            masks = pack_last_axis(unpack_last_axis(masks)[:, variables.owners])
-            salt = jnp.where(flips, first_move(key, variables).astype(jnp.uint32), salt)
-            count = jnp.where(flips, count_moves(variables), count)
-        climbers = choose(arrives, self._newcomers(key, state), climbers)
+        if not space.is_plain:  # On plain bits, an empty tree's single bits are the moves.
+            masks = pack_last_axis(unpack_last_axis(masks)[:, space.owners])
+            salt = jnp.where(flips, space.sweep(key).astype(jnp.uint32), salt)
+            count = jnp.where(flips, space.num_moves, count)
+        climbers = choose(arrives, self._newcomers(key, context, state), climbers)
         climbers = climbers.replace(improved=jnp.zeros_like(climbers.improved))
         sets = jnp.where(arrives, 0, masks)  # Newcomers are evaluated as they are.
-        ascent = Ascent(pyramid, climbers, level, sets, donors.T, num_donors, salt)
+        search = GOMEAState(pyramid, climbers, level, sets, donors.T, num_donors, salt)
         phase = jnp.where(arrives, ARRIVING, jnp.where(flips, FLIPPING, mixes * MIXING))
         size = jnp.where(arrives, 1, jnp.where(phase == IDLE, 0, count))
         lowest = choose(mixes & (level == 0), tree, state.params)
-        return state.replace(params=lowest, memory=cursor.enter(phase, size, ascent))
+        return state.replace(params=lowest, memory=cursor.enter(phase, size, search))
 
-    def candidates(self, key: Array, state: State) -> tuple[Packed, Cursor]:
-        cursor, ascent = state.memory, state.memory.search
-        climbers, record = ascent.climbers, state.record
-        mask = gather(ascent.sets, jnp.minimum(cursor.index, len(ascent.sets) - 1))
-        tickets = len(climbers.rows) * ascent.donors.shape[1]
-        salt = ascent.salt + cursor.index.astype(jnp.uint32) * tickets
+    def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
+        cursor, search = state.memory, state.memory.search
+        climbers, seen = search.climbers, state.record.seen
+        mask = gather(search.sets, jnp.minimum(cursor.index, len(search.sets) - 1))
+        draws = len(climbers.rows) * search.donors.shape[1]
+        salt = search.salt + cursor.index.astype(jnp.uint32) * draws
         trials, has_donor = copy_from_donors(
-            salt, climbers.rows, ascent.donors, ascent.num_donors, mask
+            salt, climbers.rows, search.donors, search.num_donors, mask
         )
         tries = has_donor | (cursor.phase != MIXING) | (self.ask_size is not None)
         is_known = (cursor.phase == ARRIVING) & climbers.score.informative
-        points = from_rows(trials, len(state.best_bits))
-        if record.grouping is not None:
-            here, first = from_rows(climbers.rows, points.num_bits), ascent.salt.astype(jnp.int32)
-            near = moved(record.grouping, here, first, cursor.index)
+        points = from_rows(trials, context.num_bits)
+        if not context.space.is_plain:
+            here, sweep = from_rows(climbers.rows, points.num_bits), search.salt.astype(jnp.int32)
+            near = context.space.neighbours(here, sweep, cursor.index)
             points, tries = choose(cursor.phase == FLIPPING, near, (points, tries))
         marked = climbers.present & tries & ~is_known
-        if record.seen is not None:
-            points, marked = _unseen(key, record, points, marked)
-        return points, cursor.replace(marked=marked)
+        if seen is not None:
+            points, marked = _unseen(key, context.space, seen, points, marked)
+        return points, state.replace(memory=cursor.replace(marked=marked))
 
-    def update(self, key: Array, state: State, batch: Scored) -> Cursor:
+    def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
         cursor, climbers = state.memory, state.memory.search.climbers
         old, new, record = climbers.score, batch.score, state.record
         accepts, improves = ~old.beats(new), new.beats(old)
-        if new.others is not None:
+        if new.others is not None and record.archive is not None:
             front = record.archive.members.score
             accepts, improves = directions.judged(old, new, front, record.generations)
-        keeps = cursor.marked & new.informative & accepts
+        keeps = new.informative & accepts  # Rows that were not wanted are empty places.
         climbers = climbers.replace(
             rows=jnp.where(keeps[:, None], to_rows(batch.points), climbers.rows),
             score=choose(keeps, batch.score, climbers.score),
             improved=climbers.improved | (keeps & improves),
         )
-        return cursor.replace(
-            index=cursor.index + 1, search=cursor.search.replace(climbers=climbers)
-        )
+        return state.replace(memory=cursor.advanced(1, cursor.search.replace(climbers=climbers)))
 
-    def _newcomers(self, key: Array, state: State) -> Climbers:
+    def _newcomers(self, key: Array, context: Context, state: _State) -> Climbers:
         """Draw random points. The very first is the best starting point, if there is one."""
-        n, best = len(state.best_bits), state.record.best
-        places = jnp.arange(self.ask_rows(n))
+        best, archive = state.record.best, state.record.archive
+        places = jnp.arange(self.sizes(context).rows)
         count = self.ask_size or 1 << jnp.minimum(state.generations - 1, 30)
         is_given = (places == 0) & (state.generations == 1) & best.informative
-        random = state.record.random_points(key, len(places))
-        if best.others is not None:
-            unknown = Scored(random, state.record.no_scores(len(places)))
-            new = directions.newcomers(
-                key, state.record.archive.members, unknown, state.generations
-            )
+        random = context.space.sample(key, len(places))
+        if best.others is not None and archive is not None:
+            unknown = Scored(random, context.no_scores(len(places)))
+            new = directions.newcomers(key, archive.members, unknown, state.generations)
             return Climbers(to_rows(new.points), new.score, places >= 0, places >= 0)
         bits = jnp.where(is_given[:, None], state.best_bits, unpack(random))
         present = places < count
         return Climbers(pack_last_axis(bits), best.only(is_given), present, present)
 
 
-def _num_units(record: Record) -> int:
-    """Return how many things the tree clusters."""
-    return len(record.best_bits if record.grouping is None else record.grouping.counts)
-
-
-def _unseen(key: Array, record: Any, points: Packed, marked: Array) -> tuple[Packed, Array]:
+def _unseen(
+    key: Array, space: Space, seen: Array, points: Packed, marked: Array
+) -> tuple[Packed, Array]:
     """In a listed space, put new points in place of repeats, which would teach nothing."""
-    own = record.variables.index(record.legal(key, points))
+    own = space.index(space.legal(advance_key(key, jnp.uint32(0)), points))
     is_twin = ((own[:, None] == own) & marked & np.tri(len(own), k=-1, dtype=bool)).any(1)
-    repeats = marked & (gather(record.seen, own) | is_twin)
-    taken = record.seen.at[own].max(marked)
+    repeats = marked & (gather(seen, own) | is_twin)
+    taken = seen.at[own].max(marked)
     noise = random_words(key, jnp.arange(len(taken))) >> 8
     priorities = jnp.where(taken, -1, noise.astype(jnp.float32))
     free = lax.top_k(priorities, min(len(own), len(taken)))[1]
     turn = running_count(repeats) - 1
-    points = record.variables.at_index(jnp.where(repeats, free[turn], own))
-    return points, marked & (record.is_exhausted | ~repeats | (turn < jnp.sum(~taken)))
+    points = pack(gather(jnp.asarray(space.listing()), jnp.where(repeats, free[turn], own)))
+    return points, marked & (seen.all() | ~repeats | (turn < jnp.sum(~taken)))

@@ -1,7 +1,6 @@
-"""Recognising a sum of terms in pairs of categories, measuring those, and annealing the copy."""
+"""Testing whether a black box is a Potts model, estimating its tables, and annealing the surrogate."""
 
 import math
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,23 +10,26 @@ from jaxeda._core import fitness_rules
 from jaxeda._core.lockstep import choose, when
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score, marked_indices
+from jaxeda.algorithms.base import Sizes
+from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
+from jaxeda.algorithms.phased import Phased
 from jaxeda.algorithms.search.quadratic import REFUTED, cube_corners, is_quadratic
-from jaxeda.algorithms.search.sequential import IDLE, STARTS, Cursor, Phased
-from jaxeda.algorithms.state import Record, State
+from jaxeda.algorithms.state import State
 from jaxeda.bits import Packed, random_words, split_key
 from jaxeda.bits.packed import gather
 from jaxeda.bits.scored import Scored
-from jaxeda.bits.variables import MOST_LISTED, Variables
 from jaxeda.models.inference.annealing import HEAT_BATH, OneHot, anneal
+from jaxeda.spaces import Context, Space
+from jaxeda.spaces.base import MOST_LISTED
 
 TESTING, PROBING, FILLING, SAMPLING = range(STARTS + 1, STARTS + 5)
 
 _MOST_VARIABLES, _MOST_OPTIONS, _LONGEST_PHASE = 160, 1600, 2**14
 _MOST_PRODUCTS = 2**33  # In one annealing.
-_HOT, _COLD = 0.6, 0.08  # Over the typical force.
+_HOT, _COLD = 0.6, 0.08  # Over the typical local field.
 
 
-class Chart(Pytree, tag="chart"):
+class PairwiseState(Pytree, tag="chart"):
     """What is known of the objective around a base point.
 
     An *option* is a variable with one of its values, and an *entry* is the base with two options,
@@ -54,144 +56,148 @@ class Chart(Pytree, tag="chart"):
     scores: Score
 
 
+_State = State[None, Cursor[PairwiseState]]
+
+
 class PairwiseSearch(Phased):
     """Its first generation tests whether the objective is a sum of terms in pairs of variables.
 
     If so, each later one probes every pair that has shown no interaction yet with one more entry,
-    measures all the entries of those that have, anneals that copy, and evaluates the results.
+    measures all the entries of those that have, anneals that surrogate, and evaluates the results.
     """
 
-    variables: Variables = static()
+    space: Space = static()
 
     @staticmethod
-    def suits(variables: Variables) -> bool:
+    def suits(space: Space) -> bool:
         """Whether its tables are small, and the space is not."""
-        count, options = len(variables.counts), len(variables.counts) * max(variables.counts)
+        count, options = len(space.counts), len(space.counts) * max(space.counts)
         fits = 3 <= count <= _MOST_VARIABLES and options <= _MOST_OPTIONS
-        return fits and variables.chosen is None and variables.num_points > MOST_LISTED
+        return fits and space.is_product and space.num_points > MOST_LISTED
 
-    def ask_rows(self, num_bits: int) -> int:
-        return self.ask_size or 64
+    def sizes(self, context: Context) -> Sizes:
+        return Sizes(self.ask_size or 64, 40 * math.prod(self._shape) ** 2)
 
-    def working_bytes(self, num_bits: int) -> int:
-        return 40 * math.prod(self._shape) ** 2
-
-    def start(self, key: Array, record: Record, starts: Packed | None) -> State:
+    def start(
+        self, key: Array, context: Context, starts: Packed | None
+    ) -> tuple[None, Cursor[PairwiseState]]:
         positions = jnp.zeros((64, self._shape[0]), jnp.int32)
         table = jnp.zeros(2 * self._shape, jnp.float32)
         entries = jnp.zeros(min(_LONGEST_PHASE, table.size), jnp.int32)
-        fields = positions[0], record.best, table, table > 0, positions, entries
-        chart = Chart(jnp.int32(0), jnp.float32(0), *fields, record.no_scores(len(entries)))
-        return State(None, record, Cursor.idle(chart, starts))
+        fields = positions[0], context.no_scores(), table, table > 0, positions, entries
+        search = PairwiseState(
+            jnp.int32(0), jnp.float32(0), *fields, context.no_scores(len(entries))
+        )
+        return None, Cursor.idle(search, starts)
 
-    def next_phase(self, key: Array, state: State) -> State:
-        cursor, chart, ended = state.memory, state.memory.search, state.memory.phase
-        opens, count = ended <= STARTS, len(chart.positions)
-        phase = jnp.where(opens, jnp.where(chart.stage == 0, TESTING, PROBING), ended + 1)
+    def prepare(self, key: Array, context: Context, state: _State) -> _State:
+        cursor, search, ended = state.memory, state.memory.search, state.memory.phase
+        opens, count = ended <= STARTS, len(search.positions)
+        phase = jnp.where(opens, jnp.where(search.stage == 0, TESTING, PROBING), ended + 1)
         phase = jnp.where((ended == TESTING) | (ended == SAMPLING), IDLE, phase)
 
-        passed = is_quadratic(chart.scores.take(jnp.arange(count)))
+        passed = is_quadratic(search.scores.take(jnp.arange(count)))
         stage = jnp.where(passed, 1, jnp.int32(REFUTED))
-        best = self.variables.positions(state.best_bits)
-        based = chart.replace(stage=stage, base_positions=best, base=state.record.best)
-        chart = choose(ended == TESTING, based, chart)
-        chart = chart.replace(
-            stage=chart.stage + (ended == SAMPLING), spent=chart.spent + cursor.size
+        best = self.space.positions(state.best_bits)
+        based = search.replace(stage=stage, base_positions=best, base=state.record.best)
+        search = choose(ended == TESTING, based, search)
+        search = search.replace(
+            stage=search.stage + (ended == SAMPLING), spent=search.spent + cursor.size
         )
-        chart = when(
-            (ended == PROBING) | (ended == FILLING), lambda c: _entered(c, cursor.size), chart
+        search = when(
+            (ended == PROBING) | (ended == FILLING), lambda c: _entered(c, cursor.size), search
         )
 
-        wanted = jnp.where(phase == PROBING, *self._to_measure(key, chart)).ravel()
-        entries = marked_indices(wanted)[: len(chart.entries)]
+        wanted = jnp.where(phase == PROBING, *self._to_measure(key, search)).ravel()
+        entries = marked_indices(wanted)[: len(search.entries)]
         tests = self._cubes(key, count)
-        positions = when(phase == SAMPLING, lambda _: self._annealed(key, chart), tests)
+        positions = when(phase == SAMPLING, lambda _: self._annealed(key, search), tests)
         size = jnp.minimum(wanted.sum(), len(entries))
         size = jnp.where((phase == PROBING) | (phase == FILLING), size, (phase != IDLE) * count)
-        chart = chart.replace(entries=entries, positions=positions)
-        return state.replace(memory=cursor.enter(phase, size, chart))
+        search = search.replace(entries=entries, positions=positions)
+        return state.replace(memory=cursor.enter(phase, size, search))
 
-    def candidates(self, key: Array, state: State) -> tuple[Packed, Cursor]:
-        cursor, chart = state.memory, state.memory.search
-        at, everyone = cursor.positions(self.ask_rows(0)), jnp.arange(self._shape[0])
-        entries = gather(chart.entries, jnp.minimum(at, len(chart.entries) - 1))[:, None]
-        u, a, v, b = jnp.unravel_index(entries, chart.table.shape)
-        changed = jnp.where(everyone == u, a, jnp.where(everyone == v, b, chart.base_positions))
-        listed = gather(chart.positions, jnp.minimum(at, len(chart.positions) - 1))
+    def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
+        cursor, search = state.memory, state.memory.search
+        at, everyone = cursor.indices(self.sizes(context).rows), jnp.arange(self._shape[0])
+        entries = gather(search.entries, jnp.minimum(at, len(search.entries) - 1))[:, None]
+        u, a, v, b = jnp.unravel_index(entries, search.table.shape)
+        changed = jnp.where(everyone == u, a, jnp.where(everyone == v, b, search.base_positions))
+        listed = gather(search.positions, jnp.minimum(at, len(search.positions) - 1))
         measures = (cursor.phase == PROBING) | (cursor.phase == FILLING)
-        return self.variables.write(jnp.where(measures, changed, listed).astype(jnp.int32)), cursor
+        return self.space.write(jnp.where(measures, changed, listed).astype(jnp.int32)), state
 
-    def update(self, key: Array, state: State, batch: Scored) -> Cursor:
-        cursor, chart, rows = state.memory, state.memory.search, batch.points.size
-        chart = chart.replace(scores=chart.scores.put(cursor.positions(rows), batch.score))
-        return cursor.replace(index=cursor.index + rows, search=chart)
+    def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
+        cursor, search, rows = state.memory, state.memory.search, batch.points.size
+        search = search.replace(scores=search.scores.put(cursor.indices(rows), batch.score))
+        return state.replace(memory=cursor.advanced(rows, search))
 
     @property
     def _shape(self) -> tuple[int, int]:
-        return len(self.variables.counts), max(self.variables.counts)
+        return len(self.space.counts), max(self.space.counts)
 
     @property
     def _exists(self) -> np.ndarray:
         """bool `[V, C]`: the options."""
-        return np.arange(self._shape[1]) < np.array(self.variables.counts)[:, None]
+        return np.arange(self._shape[1]) < np.array(self.space.counts)[:, None]
 
     def _cubes(self, key: Array, count: int) -> Array:
         """As `cube_corners`, with two random values of each variable standing for 0 and 1."""
         (corner_key, value_key), cubes = split_key(key), count // 8
-        values = self.variables.random_positions(value_key, 2 * cubes).reshape(2, cubes, -1)
+        values = self.space.sample_positions(value_key, 2 * cubes).reshape(2, cubes, -1)
         corners = cube_corners(corner_key, self._shape[0], count).reshape(8, cubes, -1)
         return jnp.where(corners > 0, values[0], values[1]).reshape(count, -1)
 
-    def _to_measure(self, key: Array, chart: Chart) -> tuple[Array, Array]:
+    def _to_measure(self, key: Array, search: PairwiseState) -> tuple[Array, Array]:
         """Mark the probes, with any single changes; and the entries of pairs that interact."""
-        u, a, v, b = jnp.indices(chart.table.shape, sparse=True)
-        differs = self._exists & (jnp.arange(self._shape[1]) != chart.base_positions[:, None])
-        unknown = differs[:, :, None, None] & differs & ~chart.known
-        is_linked = (_interactions(chart) != 0).any((1, 3), keepdims=True)
+        u, a, v, b = jnp.indices(search.table.shape, sparse=True)
+        differs = self._exists & (jnp.arange(self._shape[1]) != search.base_positions[:, None])
+        unknown = differs[:, :, None, None] & differs & ~search.known
+        is_linked = (_interactions(search) != 0).any((1, 3), keepdims=True)
         labels = jnp.arange(unknown.size).reshape(unknown.shape)
-        tickets = jnp.where(unknown & (u < v) & ~is_linked, random_words(key, labels) | 1, 0)
-        probes = (tickets > 0) & (tickets == tickets.max((1, 3), keepdims=True))
+        priorities = jnp.where(unknown & (u < v) & ~is_linked, random_words(key, labels) | 1, 0)
+        probes = (priorities > 0) & (priorities == priorities.max((1, 3), keepdims=True))
         return probes | (unknown & (u == v) & (a == b)), unknown & (u < v) & is_linked
 
-    def _annealed(self, key: Array, chart: Chart) -> Array:
-        (count, most), chains = self._shape, len(chart.positions)
-        pairs, alone = _interactions(chart), _alone(chart.table)
+    def _annealed(self, key: Array, search: PairwiseState) -> Array:
+        (count, most), chains = self._shape, len(search.positions)
+        pairs, alone = _interactions(search), _alone(search.table)
         pairs += pairs.transpose(2, 3, 0, 1)
         # As whole numbers, they add up the same in any order.
         largest = jnp.maximum(jnp.maximum(jnp.abs(pairs).max(), jnp.abs(alone).max()), 1e-30)
         pairs, alone = (
             jnp.round(x / largest * (2**22 // max(count, most))) for x in (pairs, alone)
         )
-        # Centred, a table's entries are the forces that a random neighbour adds.
+        # Centred, a table's entries are the local fields that a random neighbour adds.
         centred = pairs - jnp.round(pairs.sum(1, keepdims=True) / most)
         centred -= jnp.round(centred.sum(3, keepdims=True) / most)
         strongest = jnp.maximum(jnp.abs(centred).max(), 1)
         squares = jnp.round((centred / strongest) ** 2 * 512).astype(jnp.int32).sum(dtype=jnp.int32)
-        force = strongest * jnp.sqrt(squares / (512 * count * most**2))
+        typical_field = strongest * jnp.sqrt(squares / (512 * count * most**2))
         sweeps = jnp.minimum(
-            32 << jnp.minimum(chart.stage, 6), _MOST_PRODUCTS // (chains * pairs.size)
+            32 << jnp.minimum(search.stage, 6), _MOST_PRODUCTS // (chains * pairs.size)
         )
 
         def temperature(sweep: Array) -> Array:
             cooling = _HOT * (_COLD / _HOT) ** (sweep / sweeps)
-            return jnp.where(sweep < sweeps, jnp.float32(force) * cooling, 0)
+            return jnp.where(sweep < sweeps, jnp.float32(typical_field) * cooling, 0)
 
         linear = jnp.where(self._exists, alone, jnp.inf).ravel()
         energy = OneHot(linear, pairs.reshape(count, most, -1))
-        rows = energy.to_rows(self.variables.random_positions(split_key(key)[0], chains).T)
-        return energy.from_rows(anneal(key, energy, rows, sweeps + 2, temperature, HEAT_BATH)).T
+        bits = energy.to_layout(self.space.sample_positions(split_key(key)[0], chains).T)
+        return energy.from_layout(anneal(key, energy, bits, sweeps + 2, temperature, HEAT_BATH)).T
 
 
-def _entered(chart: Chart, count: Array) -> Chart:
+def _entered(search: PairwiseState, count: Array) -> PairwiseState:
     """Put the phase's scores in the table. An invalid one counts as the base's."""
-    values = chart.scores.losses(chart.base).astype(jnp.float32)
-    values = jnp.where(chart.scores.valid & jnp.isfinite(values), values, 0)
-    at = jnp.where(jnp.arange(len(values)) < count, chart.entries, chart.table.size)
+    values = search.scores.losses(search.base).astype(jnp.float32)
+    values = jnp.where(search.scores.valid & jnp.isfinite(values), values, 0)
+    at = jnp.where(jnp.arange(len(values)) < count, search.entries, search.table.size)
 
-    def put(table: Array, new: Any) -> Array:
+    def put(table: Array, new: Array | bool) -> Array:
         return table.ravel().at[at].set(new, mode="drop").reshape(table.shape)
 
-    return chart.replace(table=put(chart.table, values), known=put(chart.known, True))
+    return search.replace(table=put(search.table, values), known=put(search.known, True))
 
 
 def _alone(table: Array) -> Array:
@@ -199,13 +205,13 @@ def _alone(table: Array) -> Array:
     return table.reshape(table.shape[0] * table.shape[1], -1).diagonal().reshape(table.shape[:2])
 
 
-def _interactions(chart: Chart) -> Array:
+def _interactions(search: PairwiseState) -> Array:
     """Return what each known entry costs beyond its options alone, if more than rounding."""
-    alone, (u, _, v, _) = _alone(chart.table), jnp.indices(chart.table.shape, sparse=True)
-    extra, fitness = chart.table - (alone[:, :, None, None] + alone), chart.base.fitness
-    rounding = 4 * np.finfo(np.float32).eps * jnp.abs(chart.table).max()
+    alone, (u, _, v, _) = _alone(search.table), jnp.indices(search.table.shape, sparse=True)
+    extra, fitness = search.table - (alone[:, :, None, None] + alone), search.base.fitness
+    rounding = 4 * np.finfo(np.float32).eps * jnp.abs(search.table).max()
     if fitness_rules.is_float(fitness.dtype):
         rounding += jnp.float32(8 * jnp.finfo(fitness.dtype).eps * jnp.abs(fitness))
-    has_singles = _alone(chart.known)
-    is_known = chart.known & has_singles[:, :, None, None] & has_singles
+    has_singles = _alone(search.known)
+    is_known = search.known & has_singles[:, :, None, None] & has_singles
     return jnp.where(is_known & (u < v) & (jnp.abs(extra) > rounding), extra, 0)

@@ -1,4 +1,4 @@
-"""Recognising a quadratic objective from its values, measuring it, and annealing the copy."""
+"""Testing whether a black box is a QUBO, estimating its coefficients, and annealing that surrogate."""
 
 from dataclasses import KW_ONLY
 from typing import Any
@@ -11,13 +11,16 @@ from jaxeda._core import fitness_rules
 from jaxeda._core.lockstep import when
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
-from jaxeda.algorithms.search.sequential import IDLE, STARTS, Cursor, Phased
-from jaxeda.algorithms.state import Record, State
+from jaxeda.algorithms.base import Sizes
+from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
+from jaxeda.algorithms.phased import Phased
+from jaxeda.algorithms.state import State
 from jaxeda.bits import Packed, pack, uniform, unpack
 from jaxeda.bits.packed import gather
 from jaxeda.bits.scored import Scored
 from jaxeda.models import MarkovNetworkParams
 from jaxeda.models.markov_network import cool
+from jaxeda.spaces import Context
 
 TESTING, MEASURING, SAMPLING = range(STARTS + 1, STARTS + 4)
 REFUTED = np.int32(2**31 - 1)
@@ -27,7 +30,7 @@ _FIRST_SWEEPS = 16
 _MOST_UPDATES = 2**17  # Of single bits, in one annealing.
 
 
-class Survey(Pytree, tag="survey"):
+class QuadraticState(Pytree, tag="survey"):
     """What is known of the objective.
 
     Attributes:
@@ -44,11 +47,14 @@ class Survey(Pytree, tag="survey"):
     scores: Score
 
 
-class QuadraticSearch(Phased):
-    """Its first generation tests whether the objective is quadratic and, if so, measures it.
+_State = State[MarkovNetworkParams, Cursor[QuadraticState]]
 
-    Each later one anneals that copy, which is `state.params`, for twice as long as the last, and
-    evaluates where the chains end.
+
+class QuadraticSearch(Phased):
+    """Its first generation tests whether the objective is quadratic and, if so, estimates it.
+
+    The coefficients come from flipping each bit and each pair of bits. Each later generation anneals
+    that surrogate, `state.params`, with a schedule twice as long, and evaluates the chains' ends.
 
     Args:
         num_chains: at least 32. The test takes as many points, and at least 64.
@@ -57,51 +63,52 @@ class QuadraticSearch(Phased):
     _: KW_ONLY
     num_chains: int = static(default=32)
 
-    def ask_rows(self, num_bits: int) -> int:
-        return self.ask_size or max(64, num_bits)
+    def sizes(self, context: Context) -> Sizes:
+        return Sizes(self.ask_size or max(64, context.num_bits), 20 * context.num_bits**2)
 
-    def working_bytes(self, num_bits: int) -> int:
-        return 20 * num_bits**2
+    def start(
+        self, key: Array, context: Context, starts: Packed | None
+    ) -> tuple[MarkovNetworkParams, Cursor[QuadraticState]]:
+        n, count = context.num_bits, max(64, self.num_chains)
+        bits, scores = jnp.zeros((count, n), jnp.int8), context.no_scores(max(count, _flips(n)))
+        search = QuadraticState(
+            jnp.int32(0), bits, jnp.zeros(n, jnp.int32), context.no_scores(), scores
+        )
+        return MarkovNetworkParams.flat(n), Cursor.idle(search, starts)
 
-    def start(self, key: Array, record: Record, starts: Packed | None) -> State:
-        n, count = len(record.best_bits), max(64, self.num_chains)
-        bits, scores = jnp.zeros((count, n), jnp.int8), record.no_scores(max(count, _flips(n)))
-        survey = Survey(jnp.int32(0), bits, record.best_bits, record.best, scores)
-        return State(MarkovNetworkParams.flat(n), record, Cursor.idle(survey, starts))
-
-    def next_phase(self, key: Array, state: State) -> State:
-        cursor, survey, n = state.memory, state.memory.search, len(state.best_bits)
-        ended, stage, cubes = cursor.phase, survey.stage, len(survey.bits) // 8
+    def prepare(self, key: Array, context: Context, state: _State) -> _State:
+        cursor, search, n = state.memory, state.memory.search, context.num_bits
+        ended, stage, cubes = cursor.phase, search.stage, len(search.bits) // 8
         tests, samples = (ended <= STARTS) & (stage == 0), (ended <= STARTS) & (stage > 0)
-        measures = (ended == TESTING) & is_quadratic(survey.scores.take(jnp.arange(8 * cubes)))
-        energy = when(ended == MEASURING, lambda _: coefficients(survey), state.params)
+        measures = (ended == TESTING) & is_quadratic(search.scores.take(jnp.arange(8 * cubes)))
+        energy = when(ended == MEASURING, lambda _: coefficients(search), state.params)
 
         sweeps = jnp.minimum(_FIRST_SWEEPS << jnp.clip(stage - 1, 0, 20), _MOST_UPDATES // n)
         chains = unpack(cool(key, energy, self.num_chains, samples * sweeps, 0.7, 0.1, 2))
-        spare = (0, len(survey.bits) - len(chains)), (0, 0)
-        corners = cube_corners(key, n, len(survey.bits))
+        spare = (0, len(search.bits) - len(chains)), (0, 0)
+        corners = cube_corners(key, n, len(search.bits))
         bits = jnp.where(tests, corners, jnp.pad(chains, spare)).astype(jnp.int8)
 
         stage += (ended >= MEASURING) & (stage != REFUTED)
         stage = jnp.where((ended == TESTING) & ~measures, REFUTED, stage)
-        survey = Survey(stage, bits, state.best_bits, state.record.best, survey.scores)
+        search = QuadraticState(stage, bits, state.best_bits, state.record.best, search.scores)
         phase = IDLE + tests * TESTING + measures * MEASURING + samples * SAMPLING
         size = tests * 8 * cubes + measures * _flips(n) + samples * self.num_chains
-        return state.replace(params=energy, memory=cursor.enter(phase, size, survey))
+        return state.replace(params=energy, memory=cursor.enter(phase, size, search))
 
-    def candidates(self, key: Array, state: State) -> tuple[Packed, Cursor]:
+    def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
         """Measurement k flips bit `k % n` of the base, and the one `k // n` further on."""
-        cursor, survey, n = state.memory, state.memory.search, len(state.best_bits)
-        at, variables = cursor.positions(self.ask_rows(n)), jnp.arange(n, dtype=jnp.int32)
+        cursor, search, n = state.memory, state.memory.search, context.num_bits
+        at, variables = cursor.indices(self.sizes(context).rows), jnp.arange(n, dtype=jnp.int32)
         flips = (at[:, None] % n == variables) | ((at + at // n)[:, None] % n == variables)
-        listed = gather(survey.bits, jnp.minimum(at, len(survey.bits) - 1))
-        bits = jnp.where(cursor.phase == MEASURING, survey.base_bits ^ flips, listed)
-        return pack(bits), cursor
+        listed = gather(search.bits, jnp.minimum(at, len(search.bits) - 1))
+        bits = jnp.where(cursor.phase == MEASURING, search.base_bits ^ flips, listed)
+        return pack(bits), state
 
-    def update(self, key: Array, state: State, batch: Scored) -> Cursor:
-        cursor, survey, rows = state.memory, state.memory.search, batch.points.size
-        survey = survey.replace(scores=survey.scores.put(cursor.positions(rows), batch.score))
-        return cursor.replace(index=cursor.index + rows, search=survey)
+    def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
+        cursor, search, rows = state.memory, state.memory.search, batch.points.size
+        search = search.replace(scores=search.scores.put(cursor.indices(rows), batch.score))
+        return state.replace(memory=cursor.advanced(rows, search))
 
 
 def cube_corners(key: Array, n: int, count: int) -> Array:
@@ -129,13 +136,13 @@ def is_quadratic(score: Score) -> Array:
     return score.valid.all() & varies & (jnp.abs(sums).max() <= rounding)
 
 
-def coefficients(survey: Survey) -> MarkovNetworkParams:
+def coefficients(search: QuadraticState) -> MarkovNetworkParams:
     """Find the energy from the scores of each flip of one or two bits of the base.
 
     A coefficient that needs an invalid score is 0.
     """
-    n, scores = len(survey.base_bits), survey.scores
-    worse = scores.losses(survey.base).astype(jnp.float32)
+    n, scores = len(search.base_bits), search.scores
+    worse = scores.losses(search.base).astype(jnp.float32)
     known = (scores.valid & jnp.isfinite(worse))[: _flips(n)]
     worse = jnp.where(known, worse[: _flips(n)], 0)
     # As whole numbers, they add up the same in any order.
@@ -146,7 +153,7 @@ def coefficients(survey: Survey) -> MarkovNetworkParams:
     measured = (i != j) & gather(known, both) & known[:n, None] & known[:n]
     together = jnp.where(measured, pairs - (alone[:, None] + alone), 0)
     # A flip is (1 - b s) / 2, where b is the base's spin and s the new one.
-    spins = 2 * survey.base_bits - 1
+    spins = 2 * search.base_bits - 1
     couplings = together * spins[:, None] * spins
     fields = -spins * (2 * alone + together.sum(0, dtype=jnp.int32))
     return MarkovNetworkParams.of(jnp.float32(couplings), jnp.float32(fields), jnp.bool_(False))

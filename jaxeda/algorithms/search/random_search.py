@@ -6,10 +6,11 @@ from jax import Array
 
 from jaxeda._core import checks
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.base import Algorithm
-from jaxeda.algorithms.state import Record, State
-from jaxeda.bits import Packed, overlay, uniform
+from jaxeda.algorithms.base import Algorithm, Sizes
+from jaxeda.algorithms.state import State, with_starts
+from jaxeda.bits import Packed, uniform
 from jaxeda.bits.scored import Scored
+from jaxeda.spaces import Context
 
 
 class RandomSearch(Algorithm):
@@ -26,18 +27,17 @@ class RandomSearch(Algorithm):
     def __post_init__(self) -> None:
         self._set(population_size=checks.optional_integer("population_size", self.population_size))
 
-    def generation_size(self, num_bits: int) -> int:
-        return self.population_size or 100
+    def sizes(self, context: Context) -> Sizes:
+        return Sizes(self.population_size or 100)
 
-    def start(self, key: Array, record: Record, starts: Packed | None) -> State:
-        return State(None, record, starts)
+    def start(
+        self, key: Array, context: Context, starts: Packed | None
+    ) -> tuple[None, Packed | None]:
+        return None, starts
 
-    def propose(self, key: Array, state: State) -> tuple[Packed, State]:
-        n = len(state.best_bits)
-        points = uniform(key, n, self.generation_size(n))
-        if state.memory is not None:
-            points = overlay(points, state.memory, state.generations == 0)
-        return points, state
+    def propose(self, key: Array, context: Context, state: State) -> tuple[Packed, State]:
+        points = uniform(key, context.num_bits, self.sizes(context).rows)
+        return with_starts(points, state.memory, state), state
 
-    def learn(self, key: Array, state: State, offspring: Scored) -> State:
+    def learn(self, key: Array, context: Context, state: State, batch: Scored) -> State:
         return state

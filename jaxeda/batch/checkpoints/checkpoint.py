@@ -1,39 +1,77 @@
-"""Saving a job's ledger, and resuming from it."""
+"""The file that a job saves its ledger to, and resumes from."""
 
+import contextlib
+import errno
+import math
 import os
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxeda._core import saved_format
-from jaxeda.batch.checkpoints.settings import difference
+from jaxeda._core import checks, saved_format
+from jaxeda.batch.checkpoints.settings import describe_job, difference
 from jaxeda.batch.ledger import Ledger, copy_rows
 from jaxeda.loop import Result, migrations
 from jaxeda.loop.plan import Plan
+from jaxeda.problems.functions.host_objective import HostObjective
 from jaxeda.problems.functions.journal import Journal
 
 
-class Checkpoint:
-    """The file at `path`, for the `job` that `describe_job` gave.
+@contextlib.contextmanager
+def open_checkpoint(
+    path: saved_format.Destination, devices: list[Any], seconds: float, tag: str | None
+) -> Iterator["Checkpoint"]:
+    """Lock a checkpoint for the block, and read it. Each of the `devices`' processes has its own."""
+    import filelock  # Slow to import, and needed only here.
 
-    Making one reads the file, if it is there, and refuses it if it belongs to another job.
+    processes, path = [device.process_index for device in devices], os.fspath(path)
+    if (count := len(set(processes))) > 1:
+        path = f"{path}.{jax.process_index()}-of-{count}"
+    target = Path(path).resolve()
+    if not target.parent.is_dir():  # The lock would create it, as on a drive that is not mounted.
+        raise FileNotFoundError(errno.ENOENT, "The checkpoint's folder does not exist", path)
+    try:
+        lock = filelock.FileLock(target.with_name(f".{target.name}.lock")).acquire(timeout=0)
+    except filelock.Timeout:
+        raise ValueError(
+            f"Another job is using {path}: wait for it, or use another path."
+        ) from None
+    with lock:
+        yield Checkpoint(path, processes, seconds, tag)
+
+
+class Checkpoint:
+    """Making one reads the file at `path`, if it is there. Nothing reads it again.
+
+    Attributes:
+        seconds: between two saves.
+        settings: those of the saved job, as text; empty if there is none.
+        journals: after `claim`, those of the job's Python objectives.
     """
 
-    def __init__(self, path: saved_format.Destination, job: dict[str, Any], plan: Plan) -> None:
-        self.path, self._job, self._plan = os.fspath(path), job, plan
+    def __init__(self, path: str, processes: list[int], seconds: float, tag: str | None) -> None:
+        self.path, self._processes, self._tag = path, processes, tag
+        self.seconds = checks.rate("checkpoint_seconds", seconds, math.inf)
+        self._saved = migrations.read(path) if os.path.exists(path) else None
+        if self._saved is not None and "job" not in self._saved:
+            raise ValueError(f"{path} holds a saved result, not a checkpoint: choose another path.")
+        self.settings: dict[str, str] = self._saved["job"]["settings"] if self._saved else {}
+        self.journals: dict[HostObjective, Journal] = {}
+
+    def claim(self, plan: Plan, seeds: np.ndarray) -> None:
+        """Take the file for this job, or refuse if it belongs to another."""
+        self._job = describe_job(plan, seeds, self._tag)
+        if len(set(self._processes)) > 1:
+            self._job["settings"]["the devices' processes"] = str(self._processes)
         self._limits = [int(plan.budget.generations), int(plan.budget.evaluations.to_int())]
         self.journals = {objective: Journal() for objective in plan.problem.host_objectives}
-        self._saved = saved_format.read(path) if os.path.exists(path) else None
         if self._saved is None:
             return
-        if "job" not in self._saved:
-            raise ValueError(
-                f"{self.path} holds a saved result, not a checkpoint: choose another path."
-            )
-        if self._saved["version"] == 1:
-            migrations.excuse_old_defaults(self._saved["job"], job)
-        cause = difference(self._saved["job"], job)
+        migrations.excuse_old_defaults(self._saved, self._job)
+        cause = difference(self._saved["job"], self._job)
         if cause is None and any(map(int.__lt__, self._limits, self._saved["limits"])):
             cause = "max_generations and max_evaluations may grow, but not shrink"
         if cause is not None:
@@ -41,16 +79,14 @@ class Checkpoint:
                 f"{self.path} belongs to another job: {cause}. Undo that, or use another path."
             )
 
-    def restore(self, ledger: Ledger) -> None:
+    def restore(self, ledger: Ledger, plan: Plan) -> None:
         """Fill a new ledger, the journals and the objectives' caches from the file, if any."""
         saved, self._saved = self._saved, None
         if saved is None:
             return
-        if saved["version"] == 1:
-            saved = migrations.upgraded_checkpoint(saved, self._plan)
         ledger.stages[:], ledger.held[:] = saved["stages"], saved["held"]
         copy_rows(ledger.results, np.s_[:], saved["results"], np.s_[:])
-        copy_rows(ledger.states, ledger.held, saved["states"], np.s_[:])
+        copy_rows(ledger.states, ledger.held, migrations.held_runs(saved, plan), np.s_[:])
         for (objective, journal), (paid, cached) in zip(
             self.journals.items(), saved.get("values", ()), strict=False
         ):
@@ -62,11 +98,7 @@ class Checkpoint:
 
     def snapshot(self, ledger: Ledger, result: Result) -> dict[str, Any]:
         """Return a copy of what `write` saves. `jaxeda.load` gives the `result`."""
-        arrays = {
-            "results": ledger.results,
-            "stages": ledger.stages,
-            "held": ledger.held,
-        }
+        arrays = {"results": ledger.results, "stages": ledger.stages, "held": ledger.held}
         states = jax.tree.map(lambda rows: rows[ledger.held], ledger.states)
         return jax.tree.map(np.array, arrays) | {
             "result": result._map(np.array)._to_save(),

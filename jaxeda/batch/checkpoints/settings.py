@@ -15,24 +15,23 @@ import numpy as np
 
 from jaxeda._core import VERSION
 from jaxeda._core.pytree import Pytree
-from jaxeda.algorithms import Annealer
 from jaxeda.loop.plan import Plan
 from jaxeda.problems import Problem
 
 _DEPTH = 12
 # These differ from process to process, only name bits, or follow from the rest.
-_IGNORED = "handle", "owner", "labels", "encoding", "is_benchmark", "_landscape"
+_IGNORED = "handle", "owner", "labels", "encoding", "is_benchmark"
 _UNTRACED = "a function that calls Python"
 
 
-def describe_job(plan: Plan, seeds: np.ndarray, history: Any, tag: str | None) -> dict[str, Any]:
+def describe_job(plan: Plan, seeds: np.ndarray, tag: str | None) -> dict[str, Any]:
     """Return the `settings`, the problem's `data`, and its `values` at some fixed points.
 
     How data and functions are held may change with the `versions` of jaxeda, JAX and Python, but
     those values may not.
     """
     problem, data = plan.problem, dict(_describe("problem", plan.problem))
-    if tag is None and (problem.host_objectives or _UNTRACED in data.values()):
+    if tag is None and (problem.calls_python or _UNTRACED in data.values()):
         raise ValueError(
             "A checkpoint cannot tell whether a Python objective has changed: name this version "
             "of it with checkpoint_tag."
@@ -49,12 +48,12 @@ def describe_job(plan: Plan, seeds: np.ndarray, history: Any, tag: str | None) -
         "target": np.where(plan.target.enabled, np.asarray(plan.target.value, float), np.inf),
         "tolerance": problem.tolerance,
         "initial_bits": plan.initial_bits,
-        "history": history,
+        "history": plan.history,
         "keep_state": plan.keep_state,
     }
-    named |= {name: k for name in ("keep_best", "recommend") if (k := getattr(plan, name))}
-    if problem.encoding is not None:  # An object's repr may hold its address.
-        named["encoding"] = re.sub(r" at 0x\w+", "", repr(problem.encoding))
+    named |= {n: k for n, k in [("keep_best", plan.keep_best), ("recommend", plan.reserved)] if k}
+    if plan.encoding is not None:  # An object's repr may hold its address.
+        named["encoding"] = re.sub(r" at 0x\w+", "", repr(plan.encoding))
     settings = {k: v for name, value in named.items() for k, v in _describe(name, value)}
     data |= {name: settings.pop(name) for name in list(settings) if ".__" in name}  # Python code.
     return {
@@ -115,12 +114,13 @@ def _owner(name: str) -> str:
 
 
 def _probe(problem: Problem) -> np.ndarray:
-    noise = np.random.RandomState(0).rand(32, problem.num_bits)  # Its stream is frozen.
-    points = noise < np.linspace(0, 1, 32)[:, None]
-    if problem.variables is not None and problem.variables.chosen is not None:
-        points = noise.argsort(1) < problem.variables.chosen
-    if problem.encoding is not None and not problem.encoding._is_named:
-        points = problem.encoding.decode(points)
+    """Return the objectives and the violation at 32 points, which must never change."""
+    space, rng = problem.space, np.random.RandomState(0)  # NumPy has frozen its stream.
+    if space.is_product:  # From all zeros to all ones.
+        bits = rng.rand(32, space.num_bits) < np.linspace(0, 1, 32)[:, None]
+        points = space.positions(bits.astype(np.int32))
+    else:
+        points = np.array([space.random_point(rng) for _ in range(32)])
     points = np.broadcast_to(points, (*problem.batch_shape, *points.shape))
     values, violation = problem.evaluate(points, jax.random.key(0)), problem.violation(points)
     return np.array(
@@ -164,7 +164,7 @@ def _describe(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]
         if not isinstance(value, Pytree):  # A user's own model.
             parts = {name: getattr(type(value), name, None) for name in ("fit", "sample")} | parts
             parts["__class__"] = _class_level(value)
-        if isinstance(value, Problem | Annealer):
+        if isinstance(value, Problem):
             parts = {k: v for k, v in parts.items() if k not in _IGNORED}
     yield name, text
     for key, part in parts.items() if depth < _DEPTH else ():

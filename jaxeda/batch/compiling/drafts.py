@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
-from jaxeda.algorithms.search.portfolio import Portfolio
-from jaxeda.batch.compiling.slots import instance
-from jaxeda.bits import pack
+from jaxeda.algorithms.portfolio import Portfolio
+from jaxeda.bits.scored import Scored
 from jaxeda.loop.plan import Plan
 
 _SMALL_JOB = 2e7  # Evaluations times bits.
@@ -26,13 +25,8 @@ _EXACT = re.compile(
 
 def is_small(plan: Plan, num_runs: int) -> bool:
     """Whether a job may well be over before the optimised program would have compiled."""
-    n = plan.problem.num_bits
-    is_sequential = plan.algorithm.generation_size(n) is None
-    return (
-        is_sequential
-        and not plan.recommend
-        and num_runs * _likely_evaluations(plan) * n <= _SMALL_JOB
-    )
+    work = num_runs * _likely_evaluations(plan) * plan.problem.num_bits
+    return plan.algorithm.is_phased and not plan.reserved and work <= _SMALL_JOB
 
 
 def _likely_evaluations(plan: Plan) -> float:
@@ -46,15 +40,14 @@ def likely_members(plan: Plan) -> list[int | None]:
     """Return the members that a run will probably reach."""
     if not isinstance(plan.algorithm, Portfolio):
         return [0]
-    problem = plan.problem
-    starts = plan.algorithm.first_due(problem.num_bits, problem.variables)[: len(plan.members())]
+    starts = plan.algorithm.first_turns(plan.context)
     return [index for index, start in enumerate(starts) if start < _likely_evaluations(plan)]
 
 
 def rounds_alike(plan: Plan) -> bool:
     """Whether no result can depend on how floats are added up, or on fused multiplications."""
     if (
-        plan.history_room
+        plan.history_capacity
         or isinstance(plan.problem.sense, tuple)
         or not vars(type(plan.algorithm)).get("_is_exact")
     ):
@@ -68,9 +61,9 @@ def rounds_alike(plan: Plan) -> bool:
 
 
 @jax.jit
-def _assess(plan: Plan) -> Any:
-    problem = instance(plan, jnp.uint32(0)).problem
-    points = pack(jnp.zeros((plan.algorithm.ask_rows(problem.num_bits), problem.num_bits), int))
+def _assess(plan: Plan) -> Scored:
+    problem = plan.instance(jnp.uint32(0)).problem
+    points = plan.context.empty_batch(plan.algorithm.sizes(plan.context).rows).points
     return problem.assess(jax.random.key(0), points, jnp.ones(points.size, bool))
 
 

@@ -29,7 +29,8 @@ from jaxeda.batch.compiling.slots import (
     advance_slots,
     first_progress,
 )
-from jaxeda.loop.plan import Plan, Progress
+from jaxeda.loop.plan import Plan
+from jaxeda.loop.progress import Progress
 
 _PAYBACK = 3  # The optimised program takes about this many times as long to compile as its drafts.
 _PATIENCE_SECONDS = 0.5  # On drafts, before a job's progress says anything about its length.
@@ -77,9 +78,9 @@ class Program:
         self._compiled: dict[int | None, Any] = {}
         self._wanted: set[int | None] = set()
         self.compile_seconds = self._drafting = 0.0
-        self.calls_python = bool(plan.problem.host_objectives)
+        self.calls_python = plan.problem.calls_python
         self._is_quick = may_draft and drafts.rounds_alike(plan)
-        gains = self._is_quick or (may_draft and len(plan.members()) > 1)
+        gains = self._is_quick or (may_draft and len(plan.members) > 1)
         self.is_draft = gains and None not in self._family.functions
         needed = drafts.likely_members(plan) if self.is_draft else [None]
         self._compile(needed)

@@ -11,6 +11,7 @@ import jax
 from jaxeda._core import checks
 from jaxeda.batch.compiling.drafts import is_small
 from jaxeda.batch.compiling.program import Program
+from jaxeda.loop.limits import population_size
 from jaxeda.loop.plan import Plan
 
 _CPU_CHUNK_BYTES = 2**24  # Enough work to hide each kernel's overhead, and still in cache.
@@ -40,7 +41,7 @@ def check_devices(devices: Any) -> list[Any]:
 
 def count_threads(plan: Plan, devices: list[Any], num_runs: int) -> int:
     """Return how many chunks advance side by side: one for each core of a single CPU device."""
-    if devices[0].platform != "cpu" or len(devices) > 1 or plan.problem.host_objectives:
+    if devices[0].platform != "cpu" or len(devices) > 1 or plan.problem.calls_python:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, num_runs)
@@ -66,7 +67,7 @@ def fit_program(
     """
     memory = min(_free_bytes(plan, device) for device in devices)
     threads = count_threads(plan, devices, num_runs)
-    _require_room(plan, estimate := _run_bytes(plan), memory)
+    _require_memory(plan, estimate := _run_bytes(plan), memory)
     runs_each = -(-num_runs // len(devices))
     if chunk_size is not None:
         slots = min(-(-chunk_size // len(devices)), runs_each)
@@ -89,22 +90,19 @@ def fit_program(
                 break
             slots = max(1, int(0.9 * slots * memory * _MEMORY_SHARE / program.device_bytes))
         may_draft = False
-    _require_room(plan, program.device_bytes, memory, slots)
-    room = (
-        1
-        if program.runs_alone
-        else max(1, int(memory * _MEMORY_SHARE) // max(1, program.device_bytes))
-    )
-    return program, min(threads, room, -(-num_runs // program.size))
+    _require_memory(plan, program.device_bytes, memory, slots)
+    chunks_in_memory = max(1, int(memory * _MEMORY_SHARE) // max(1, program.device_bytes))
+    threads = 1 if program.runs_alone else threads
+    return program, min(threads, chunks_in_memory, -(-num_runs // program.size))
 
 
 def _cpu_slots(plan: Plan, num_runs: int, threads: int, run_bytes: int) -> int:
     has_workers = any(objective.executor for objective in plan.problem.host_objectives)
     if plan.algorithm._calls_lapack and not has_workers:
         return 1  # Batched LAPACK calls and their own threads get in each other's way.
-    if plan.problem.host_objectives:  # Slots share each call to Python.
+    if plan.problem.calls_python:  # Slots share each call to Python.
         return max(1, min(_CPU_MOST_SLOTS, num_runs, 16 * _CPU_CHUNK_BYTES // run_bytes))
-    if plan.algorithm.generation_size(plan.problem.num_bits) is None:
+    if plan.algorithm.is_phased:
         return 1  # Its inner loops differ from run to run, and slots would wait for the longest.
     most = min(
         _CPU_CHUNK_BYTES // run_bytes, _CPU_MOST_SLOTS, num_runs // threads // _CPU_RUNS_PER_SLOT
@@ -115,19 +113,23 @@ def _cpu_slots(plan: Plan, num_runs: int, threads: int, run_bytes: int) -> int:
 def _run_bytes(plan: Plan) -> int:
     """Estimate the memory of one run. In a stack, that includes its own copy of its instance."""
     problem, n = plan.problem, plan.problem.num_bits
-    total = plan.algorithm.working_bytes(n) + problem.working_bytes(plan.algorithm.batch_size(n))
+    sizes = [member.sizes(plan.context) for member in plan.members]
+    rows = max(each.rows for each in sizes)
+    total = rows * (n // 2 + 24)  # A few packed copies of a batch, and their keys.
+    total += sum(each.working_bytes for each in sizes) + problem.working_bytes(rows)
     if problem.batch_shape:
-        held = problem, getattr(plan.algorithm, "_landscape", None)
-        total += sum(leaf.nbytes for leaf in jax.tree.leaves(held)) // len(problem)
-    return total + 64 * plan.history_room + 8 * n * plan.keep_best
+        total += sum(leaf.nbytes for leaf in jax.tree.leaves((problem, plan.context))) // len(
+            problem
+        )
+    return total + 64 * plan.history_capacity + 8 * n * plan.keep_best
 
 
-def _require_room(plan: Plan, needed: int, memory: int, slots: int = 1) -> None:
+def _require_memory(plan: Plan, needed: int, memory: int, slots: int = 1) -> None:
     if needed <= memory:
         return
-    n, algorithm = plan.problem.num_bits, plan.algorithm
-    levers = ["chunk_size"] * (slots > 1) + ["history"] * (64 * plan.history_room > memory // 8)
-    if size := algorithm.generation_size(n):
+    n = plan.problem.num_bits
+    levers = ["chunk_size"] * (slots > 1) + ["history"] * (64 * plan.history_capacity > memory // 8)
+    if size := population_size(plan.algorithm, plan.context):
         levers.append(f"population_size ({size:,})")
     raise ValueError(
         f"{'One run needs' if slots == 1 else f'{slots:,} runs at once need'} about "

@@ -1,8 +1,8 @@
-"""What `solve` compiles: a chunk of slots, each of which holds one run after another."""
+"""What `solve` compiles: the loop, vmapped over a chunk of slots. Each holds one run at a time."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,12 @@ from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxeda._core.lockstep import choose, when
-from jaxeda.algorithms.search.portfolio import Portfolio
+from jaxeda.algorithms.turns import whose_turn
 from jaxeda.loop import Result, engine
-from jaxeda.loop.plan import Plan, Progress
+from jaxeda.loop.plan import Plan
+from jaxeda.loop.progress import Progress
 
-KEEP, BEGIN, RESUME, IDLE = range(4)
+KEEP, START, RESUME, IDLE = range(4)
 """What a slot is told to do with the progress that it holds."""
 
 RUNNING, SPENT, ENDED = range(3)
@@ -28,16 +29,22 @@ class Slice(NamedTuple):
 
     progress: Progress
     result: Result
-    stage: Any
-    share: Any
-    turn: Any
-    work: Any
+    stage: Array
+    share: Array
+    turn: Array
+    work: Array
 
 
 @jax.jit
 def first_progress(plan: Plan) -> Progress:
-    """Return a run as it begins, for its shapes."""
-    return instance(plan, jnp.uint32(0)).begin(jax.random.key(0))
+    """Return a run as it starts, for its shapes."""
+    return plan.instance(jnp.uint32(0)).start(jax.random.key(0))
+
+
+@jax.jit
+def _conclude(plan: Plan, progress: Progress) -> Result:
+    """Jitted, so that a job's several programs share one trace of it."""
+    return plan.conclude(progress)
 
 
 def advance_slots(
@@ -46,7 +53,7 @@ def advance_slots(
     """Follow uint32 `orders` `[slots, 5]`: seed, instance, command, most work and fewest slots.
 
     A device pauses after that work, or once no more than that many of its slots are running. With
-    `only`, it runs just that member of a portfolio. Runs begin with member 0.
+    `only`, it runs just that member of a portfolio. Runs start with member 0.
     """
     on_device = functools.partial(_on_device, only)
     if mesh.size > 1:
@@ -79,36 +86,28 @@ def _slot(
     order: Array,
     progress: Progress,
 ) -> Slice:
-    key, plan, command = jax.random.key(order[0]), instance(plan, order[1]), order[2]
+    key, plan, command = jax.random.key(order[0]), plan.instance(order[1]), order[2]
     if not only:
-        begins = (command == BEGIN) | (command == IDLE)
-        progress = when(begins, lambda _: plan.begin(key), progress)
-        has_budget = (command != IDLE) & plan.has_budget(progress.state)
-        if plan.recommend:  # It may have been saved in its race.
-            has_budget &= (command != RESUME) | ~plan.has_ended(progress.state)
-        running = jnp.where(command == KEEP, progress.running, has_budget)
-        progress = progress.replace(running=running)
-        if plan.recommend:  # A search that goes on needs a new race.
-            race = choose(running & (command == RESUME), plan.racing().begin(key), progress.race)
-            progress = progress.replace(race=race.replace(running=race.running & (command != IDLE)))
+        progress = when((command == START) | (command == IDLE), lambda _: plan.start(key), progress)
+        state, running = (
+            progress.state,
+            jnp.where(command == KEEP, progress.running, command == START),
+        )
+        if plan.resumable:
+            state = choose(command == RESUME, plan.resumed(state), state)
+            running |= (command == RESUME) & plan.goes_on(state)
+        progress = progress.replace(state=state, running=running)
 
     def is_busy(running: Array) -> Array:
         return over_slots(running.astype(jnp.uint32)) > fewest
 
     keys = functools.partial(jax.random.fold_in, key)
-    progress, work = engine.advance(keys, plan, progress, most_work, is_busy, only)
-    state, algorithm = progress.state, plan.algorithm
-    stage = jnp.where(progress.is_busy, RUNNING, jnp.where(plan.has_ended(state), ENDED, SPENT))
-    turn = algorithm.turn(state) if isinstance(algorithm, Portfolio) else jnp.int32(0)
-    share = plan.budget.share_spent(state.record)
-    return Slice(progress, plan.conclude(progress), stage, share, turn, work)
-
-
-def instance(plan: Plan, index: Array) -> Plan:
-    """Return the plan of one instance. A single problem stays shared by all slots."""
-    if not plan.problem.batch_shape:
-        return plan
-    problem, target = jax.tree.map(lambda leaf: leaf[index], (plan.problem, plan.target))
-    return plan.replace(
-        problem=problem, algorithm=plan.algorithm._for_instance(index), target=target
+    progress, work = engine.advance(keys, plan, progress, lambda w: w < most_work, is_busy, only)
+    state = progress.state
+    has_ended = plan.limits.has_ended(plan.algorithm, plan.search_state(state))
+    stage = jnp.where(progress.running, RUNNING, jnp.where(has_ended, ENDED, SPENT))
+    turn, share = (
+        whose_turn(plan.schedule, plan.context, state),
+        plan.budget.share_spent(state.record),
     )
+    return Slice(progress, _conclude(plan, progress), stage, share, turn, work)

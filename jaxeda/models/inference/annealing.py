@@ -1,6 +1,6 @@
 """The annealing kernel: sweeps of single-bit updates over many replicas of one quadratic energy.
 
-Setting bit i changes the energy by its force, `linear[i] + sum_j coupling[i, j] x[j]`. A bit flips
+Setting bit i changes the energy by its local field, `linear[i] + sum_j coupling[i, j] x[j]`. A bit flips
 if that change is below a random threshold, which is the temperature times a number from a table.
 Replicas lie along the minor axis, so each coupling is read once for all of them.
 """
@@ -8,7 +8,6 @@ Replicas lie along the minor axis, so each coupling is read once for all of them
 import abc
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +37,7 @@ Thresholds = Callable[[Array, int], Array]
 
 
 class Couplings(Pytree, abc.ABC):
-    """An energy, in a form that can be swept. `linear` `[rows]` has the dtype of the forces."""
+    """An energy, in a form that can be swept. `linear` `[rows]` has the dtype of the local fields."""
 
     linear: Array
 
@@ -50,12 +49,12 @@ class Couplings(Pytree, abc.ABC):
         """Return the variable of each row, which settles its random numbers."""
         return jnp.arange(len(self.linear))
 
-    def to_rows(self, bits: Array) -> Array:
+    def to_layout(self, bits: Array) -> Array:
         """Turn zeros and ones `[n, replicas]` into what `sweep` takes."""
         return bits.astype(self.linear.dtype)
 
-    def from_rows(self, rows: Array) -> Array:
-        """Undo `to_rows`, giving booleans."""
+    def from_layout(self, rows: Array) -> Array:
+        """Undo `to_layout`, giving booleans."""
         return rows != 0
 
 
@@ -68,8 +67,8 @@ class Dense(Couplings):
         limits = materialise(thresholds(jnp.int32(0), len(bits)))
 
         def update(i: Array, bits: Array) -> Array:
-            force = jnp.matmul(self.matrix[i], bits, precision="highest") + self.linear[i]
-            flips = jnp.where(bits[i] > 0, -force, force) < limits[i]
+            field = jnp.matmul(self.matrix[i], bits, precision="highest") + self.linear[i]
+            flips = jnp.where(bits[i] > 0, -field, field) < limits[i]
             return bits.at[i].set(jnp.where(flips, 1 - bits[i], bits[i]))
 
         return lax.fori_loop(0, len(bits), update, bits)
@@ -93,23 +92,25 @@ class Tiled(Couplings):
     def sweep(self, bits: Array, thresholds: Thresholds) -> Array:
         _, depth, width = self.weights.shape
 
-        def add(bits: Array, step: Array, force: Array) -> Array:
-            for k in range(depth):  # Unrolled, this is one kernel that writes each force once.
+        def add(bits: Array, step: Array, field: Array) -> Array:
+            for k in range(
+                depth
+            ):  # Unrolled, this is one kernel that writes each local field once.
                 neighbours, weights = (
                     _row(each, step, k) for each in (self.neighbours, self.weights)
                 )
-                force += _if_set(gather(bits, neighbours), weights[:, None])
-            return force
+                field += _if_set(gather(bits, neighbours), weights[:, None])
+            return field
 
         def of_tile(rows: Array, tile: Array) -> Array:
             return lax.dynamic_slice_in_dim(rows, tile * width, width, allow_negative_indices=False)
 
-        def field(tile: Array) -> Array:
+        def bias(tile: Array) -> Array:
             return jnp.broadcast_to(of_tile(self.linear, tile)[:, None], (width, bits.shape[1]))
 
-        def flip(bits: Array, tile: Array, force: Array, is_due: Array | bool = True) -> Array:
+        def flip(bits: Array, tile: Array, field: Array, is_due: Array | bool = True) -> Array:
             own, start = of_tile(bits, tile), tile * width
-            flips = is_due & (jnp.where(own != 0, -force, force) < thresholds(start, width))
+            flips = is_due & (jnp.where(own != 0, -field, field) < thresholds(start, width))
             new = materialise(own ^ -flips.astype(jnp.int8))
             return lax.dynamic_update_slice_in_dim(
                 bits, new, start, 0, allow_negative_indices=False
@@ -117,11 +118,11 @@ class Tiled(Couplings):
 
         def update(tile: Array, bits: Array) -> Array:
             first = gather(self.starts, tile)
-            force = add(bits, first, field(tile))
+            field = add(bits, first, bias(tile))
             if self.is_deep:
                 last = gather(self.starts, tile + 1)
-                force = lax.fori_loop(first + 1, last, functools.partial(add, bits), force)
-            return flip(bits, tile, force)
+                field = lax.fori_loop(first + 1, last, functools.partial(add, bits), field)
+            return flip(bits, tile, field)
 
         def by_tiles(bits: Array) -> Array:
             return lax.fori_loop(np.int32(0), np.int32(len(self.starts) - 1), update, bits)
@@ -130,31 +131,31 @@ class Tiled(Couplings):
             """As one loop of known length, in which an accelerator never waits for the host."""
 
             def go(carry: tuple[Array, Array], step: Array) -> tuple[tuple[Array, Array], None]:
-                (bits, force), tile = carry, jnp.sum(self.starts[1:-1] <= step, dtype=jnp.int32)
-                force = add(bits, step, jnp.where(step == self.starts[tile], field(tile), force))
-                return (flip(bits, tile, force, step + 1 == self.starts[tile + 1]), force), None
+                (bits, field), tile = carry, jnp.sum(self.starts[1:-1] <= step, dtype=jnp.int32)
+                field = add(bits, step, jnp.where(step == self.starts[tile], bias(tile), field))
+                return (flip(bits, tile, field, step + 1 == self.starts[tile + 1]), field), None
 
             steps = jnp.arange(len(self.weights), dtype=jnp.int32)
-            return lax.scan(go, (bits, field(steps[0])), steps)[0][0]
+            return lax.scan(go, (bits, bias(steps[0])), steps)[0][0]
 
         if not self.is_deep:
             return by_tiles(bits)
         return lax.platform_dependent(bits, cpu=by_tiles, default=by_steps)
 
-    def to_rows(self, bits: Array) -> Array:
+    def to_layout(self, bits: Array) -> Array:
         return gather(-bits.astype(jnp.int8), self.variables)
 
     def labels(self) -> Array:
         return self.variables
 
-    def from_rows(self, rows: Array) -> Array:
+    def from_layout(self, rows: Array) -> Array:
         return gather(rows, self.rows) != 0
 
 
 class OneHot(Couplings):
     """Variables of C values, each as C bits of which one is set. `matrix` is `[V, C, V * C]`.
 
-    A variable takes the value whose force, less its threshold, is least.
+    A variable takes the value whose local field, less its threshold, is least.
     """
 
     matrix: Array
@@ -165,18 +166,18 @@ class OneHot(Couplings):
         limits = limits.reshape(count, values, -1)
 
         def update(i: Array, bits: Array) -> Array:
-            forces = jnp.matmul(self.matrix[i], bits, precision="highest")
-            new = jnp.arange(values)[:, None] == jnp.argmin(forces - limits[i], 0)
+            fields = jnp.matmul(self.matrix[i], bits, precision="highest")
+            new = jnp.arange(values)[:, None] == jnp.argmin(fields - limits[i], 0)
             return lax.dynamic_update_slice_in_dim(bits, new.astype(bits.dtype), i * values, 0)
 
         return lax.fori_loop(0, count, update, bits)
 
-    def to_rows(self, bits: Array) -> Array:
+    def to_layout(self, bits: Array) -> Array:
         """Take positions `[V, replicas]`."""
         marks = bits[:, None] == jnp.arange(self.matrix.shape[1])[:, None]
         return marks.reshape(len(self.linear), -1).astype(self.linear.dtype)
 
-    def from_rows(self, rows: Array) -> Array:
+    def from_layout(self, rows: Array) -> Array:
         """Give positions `[V, replicas]`."""
         return rows.reshape(*self.matrix.shape[:2], -1).argmax(1).astype(jnp.int32)
 
@@ -185,12 +186,12 @@ def anneal(
     key: Array,
     couplings: Couplings,
     bits: Array,
-    sweeps: Any,
+    sweeps: Array | int,
     temperature: Callable[[Array], Array],
     rule: int = METROPOLIS,
     stride: int = 4,
 ) -> Array:
-    """Sweep `bits`, as `couplings.to_rows` gives them. Sweep k is at `temperature(k) >= 0`.
+    """Sweep `bits`, as `couplings.to_layout` gives them. Sweep k is at `temperature(k) >= 0`.
 
     An accelerator makes `stride` sweeps at a time, and discards those that were not wanted.
     """

@@ -75,7 +75,7 @@ class JunctionTree(Pytree, tag="junction-tree"):
 
 
 def padded(subsets: Sequence[Sequence[int]]) -> np.ndarray:
-    """Return int32 `[len(subsets), k]`, with -1 after each, and room for a pair at least."""
+    """Return int32 `[len(subsets), k]`, with -1 after each, and k at least 2."""
     width = max(2, *map(len, subsets))
     return np.array([[*subset, *[-1] * (width - len(subset))] for subset in subsets], np.int32)
 

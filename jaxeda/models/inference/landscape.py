@@ -1,11 +1,8 @@
 """Preparing known coefficients for annealing: their layout, their dtype and their temperatures."""
 
-import operator
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,12 +12,11 @@ from jaxeda._core.padding import padded
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.models.inference import colouring
 from jaxeda.models.inference.annealing import Couplings, Dense, Tiled
-from jaxeda.problems import Problem
-from jaxeda.problems.structured.energy import Energy, energy_of
+from jaxeda.problems.energy import Energy
 
 MOST_SWEEPS = 16
 _MOST_READS = 2**25  # Of couplings, in one generation.
-_HOT, _COLD = 0.35, 0.15  # Over the typical force, and over the smaller coefficients.
+_HOT, _COLD = 0.35, 0.15  # Over the typical local field, and over the smaller coefficients.
 
 
 class Landscape(Pytree):
@@ -42,37 +38,16 @@ class Landscape(Pytree):
     most_sweeps: int = static()
 
 
-_PREPARED: dict[int, Landscape] = {}  # By the id of a problem, for as long as it lives.
-
-
-def landscape_of(problem: Problem) -> Landscape:
-    """Prepare a problem's energy, once. A stack's has a leading axis."""
-    if id(problem) in _PREPARED:
-        return _PREPARED[id(problem)]
-    float_type = np.float64 if problem.dtype.itemsize == 8 else np.float32
-    if problem.batch_shape:
-        host = jax.device_get(problem)
-        instances = (jax.tree.map(operator.itemgetter(i), host) for i in range(len(problem)))
-        each = _landscapes(list(map(energy_of, instances)), float_type)
-        landscape = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
-    else:
-        landscape = _landscapes([energy_of(problem)], float_type)[0]
-    if checks.is_traced(landscape.couplings.linear):
-        return landscape
-    weakref.finalize(problem, _PREPARED.pop, id(problem), None)
-    with jax.ensure_compile_time_eval():
-        return _PREPARED.setdefault(id(problem), jax.tree.map(jnp.asarray, landscape))
-
-
-def _landscapes(energies: Sequence[Energy], float_type: Any) -> list[Landscape]:
-    """Prepare instances of one size, in the same shapes. Shapes do not change a sweep."""
+def landscapes(energies: Sequence[Energy], fitness_dtype: np.dtype) -> list[Landscape]:
+    """Prepare instances of one size, padded to the same shapes. Padding changes no sweep."""
+    float_type = np.float64 if fitness_dtype.itemsize == 8 else np.float32
     n = len(energies[0].linear)
     if checks.is_traced(energies[0].linear):
         dense = [Dense(e.linear, e.couplings) for e in energies]
         return _assembled(dense, energies, [1] * len(dense), [n * n] * len(dense))
     units = [_unit(energy) for energy in energies]
     energies = [Energy(e.couplings / u, e.linear / u) for e, u in zip(energies, units, strict=True)]
-    dtype = np.result_type(*map(_force_type, energies))
+    dtype = np.result_type(*map(_field_type, energies))
     dtype = dtype if dtype.kind == "i" else np.dtype(float_type)
     forms: Sequence[Couplings]
     if n > 128 and any(energy.couplings.nnz > n * n / 4 for energy in energies):
@@ -95,14 +70,14 @@ def _assembled(
 
 
 def _temperatures(energy: Energy) -> tuple[Any, Any]:
-    """A glass starts to freeze near half the deviation of the force on a bit, among random points.
+    """A glass starts to freeze near half the deviation of a bit's local field at random points.
 
     It is frozen when its smaller coefficients, as bits or as spins, can no longer be overcome.
     """
     couplings, linear = energy
     xp: Any = jnp if checks.is_traced(linear) else np
-    forces = xp.sqrt((couplings * couplings).sum(1)) / 2
-    typical = forces.sum() / xp.maximum((forces > 0).sum(), 1)
+    deviations = xp.sqrt((couplings * couplings).sum(1)) / 2
+    typical = deviations.sum() / xp.maximum((deviations > 0).sum(), 1)
     typical = xp.where(typical > 0, typical, xp.maximum(abs(linear).max(), 1e-30))
 
     def smaller(values: Any) -> Any:
@@ -124,8 +99,8 @@ def _unit(energy: Energy) -> float:
     return values.max()
 
 
-def _force_type(energy: Energy) -> np.dtype:
-    """Return the narrowest type that holds every force. Sums may wrap round on the way there."""
+def _field_type(energy: Energy) -> np.dtype:
+    """Return the narrowest type that holds every local field. Sums may wrap round on the way there."""
     couplings, linear = energy
     reach = np.max(abs(linear + couplings.sum(1) / 2) + abs(couplings).sum(1) / 2)
     if all(np.all(values == np.round(values)) for values in (couplings.data, linear)):

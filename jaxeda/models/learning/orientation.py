@@ -32,11 +32,13 @@ def orient_colliders(links: Array, costs: Array, max_parents: int) -> Array:
 
     def take_pairs(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         chosen, _ = carry
-        room = jnp.minimum(max_parents - gather(_count_parents(chosen, heads), heads), 2)
+        capacity = jnp.minimum(max_parents - gather(_count_parents(chosen, heads), heads), 2)
         need = jnp.where(_reverse(chosen) | (heads == tails), 3, 1 - chosen.astype(jnp.int32))
 
         def if_allowed(cost: Array, others_need: Array) -> Array:
-            return jnp.where((need + others_need > 0) & (need + others_need <= room), cost, NEVER)
+            return jnp.where(
+                (need + others_need > 0) & (need + others_need <= capacity), cost, NEVER
+            )
 
         best = if_allowed(costs, need[:, None]).min(0)
         cheapest = least_at_head(best)

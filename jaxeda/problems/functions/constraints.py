@@ -14,8 +14,8 @@ from jaxeda.bits.scored import Scored
 from jaxeda.bits.tiles import map_tiles
 from jaxeda.problems.base import Problem, Wrapper, check_problem
 from jaxeda.problems.combinators import stack
-from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.functions.tracing import Traced, check_args, check_function
+from jaxeda.spaces import Encoding
 
 
 class Constrained(Wrapper, tag="Constrained"):
@@ -28,6 +28,10 @@ class Constrained(Wrapper, tag="Constrained"):
     @property
     def constrained(self) -> bool:
         return self.measure is not None or self.inner.constrained
+
+    @property
+    def repairs(self) -> bool:
+        return self.repair is not None or self.inner.repairs
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
         measure, repair = self.measure, self.repair
@@ -98,10 +102,11 @@ def constrain(
 
     measure = trace("violation", violation, as_violation)
     repaired = trace("repair", repair, as_point)
-    constrained = Constrained.around(problem, args, measure, repaired).without_optimum()
-    return constrained if repair is None else constrained._unlisted()
+    return Constrained.around(problem, args, measure, repaired).without_optimum()
 
 
 def decoded(encoding: Encoding | None, bits: Array) -> Any:
     """Return what a user's JAX function gets for one point's `bits`."""
-    return bits if encoding is None else encoding._values_at(materialise(encoding._positions(bits)))
+    if encoding is None:
+        return bits
+    return encoding.from_positions(materialise(encoding.space.positions(bits)))

@@ -14,8 +14,8 @@ import numpy as np
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.score import total_violation
-from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.functions.journal import Journal, Supervisor
+from jaxeda.spaces import Encoding
 
 _MISSING = object()
 _NOISE = 1e-13  # Values that differ by a smaller share are one sum in two orders.

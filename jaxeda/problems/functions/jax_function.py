@@ -9,15 +9,16 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks, fitness_rules
+from jaxeda._core.fitness_rules import Senses
 from jaxeda._core.pytree import static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, materialise
 from jaxeda.bits.scored import Scored
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields, space_fields
-from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.functions.constraints import constrain, decoded
 from jaxeda.problems.functions.tracing import Traced, check_args, check_function
+from jaxeda.spaces import Encoding
 
 
 class JaxFunction(Problem, tag="JaxFunction"):
@@ -50,7 +51,7 @@ class JaxFunction(Problem, tag="JaxFunction"):
 def from_function(
     f: Callable[..., Any],
     num_bits: int | Encoding,
-    sense: Any = "max",
+    sense: Senses = "max",
     args: tuple[Any, ...] = (),
     optimum: float | None = None,
     noisy: bool = False,
@@ -95,8 +96,7 @@ def from_function(
     objective = Traced.of("the objective", fitness, seed, point, args)
     fields = common_fields(num_bits, sense, objective.dtype, optimum, tolerance)
     problem = constrain(JaxFunction(args, objective, noisy, **fields), violation, repair, args)
-    problem = problem.replace(**fields)
-    return problem._unlisted() if noisy or repair is not None else problem
+    return problem.replace(**fields)
 
 
 def _key_from(seed: Array) -> Array:

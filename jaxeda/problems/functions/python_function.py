@@ -1,5 +1,6 @@
 """Objectives that JAX cannot trace, called from inside the compiled program."""
 
+import dataclasses
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
@@ -12,29 +13,39 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core import checks, fitness_rules
-from jaxeda._core.pytree import carried, static
+from jaxeda._core.fitness_rules import Senses
+from jaxeda._core.pytree import static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, pack, unpack
 from jaxeda.bits.scored import Scored
 from jaxeda.problems.base import Problem, common_fields
-from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.functions.host_call import host_call
 from jaxeda.problems.functions.host_objective import HostObjective
 from jaxeda.problems.functions.tracing import check_function
+from jaxeda.spaces import Encoding
 
 # A problem names its objective by a leaf, so a new Python function compiles nothing.
 _OBJECTIVES: weakref.WeakValueDictionary[int, HostObjective] = weakref.WeakValueDictionary()
 _HANDLES = itertools.count()
 
 
+@dataclasses.dataclass(frozen=True)
+class _Owner:
+    """Keeps objectives alive, and does no more. All are equal, so that they share a program."""
+
+    objectives: Sequence[HostObjective] = dataclasses.field(compare=False, repr=False)
+
+
 class PythonFunction(Problem, tag="PythonFunction"):
     """See `from_python`."""
 
     handle: Array
-    owner: Sequence[HostObjective] = carried()  # Keeps them alive.
+    owner: _Owner = static()
     measures: bool = static()
-    repairs: bool = static()
+    has_repair: bool = static()
     is_noisy: bool = static()
+
+    calls_python = True
 
     @property
     def noisy(self) -> bool:
@@ -45,8 +56,12 @@ class PythonFunction(Problem, tag="PythonFunction"):
         return self.measures
 
     @property
+    def repairs(self) -> bool:
+        return self.has_repair
+
+    @property
     def host_objectives(self) -> Sequence[HostObjective]:
-        return self.owner
+        return [_OBJECTIVES[handle] for handle in dict.fromkeys(np.ravel(self.handle).tolist())]
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
         dtype, repairs, size = self.dtype, self.repairs, (points.size,)
@@ -84,14 +99,14 @@ class PythonFunction(Problem, tag="PythonFunction"):
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
-        owner = [objective for problem in problems for objective in problem.owner]
+        owner = _Owner([each for problem in problems for each in problem.host_objectives])
         return [problem.replace(owner=owner) for problem in problems]
 
 
 def from_python(
     f: Callable[..., Any],
     num_bits: int | Encoding,
-    sense: Any = "max",
+    sense: Senses = "max",
     batched: bool = False,
     optimum: float | None = None,
     dtype: Any = jnp.float32,
@@ -148,8 +163,8 @@ def from_python(
         encoding=fields.get("encoding"),
     )
     measures, repairs = violation is not None, repair is not None
-    problem = PythonFunction(jnp.int32(handle), [objective], measures, repairs, noisy, **fields)
-    return problem._unlisted() if noisy or repairs else problem
+    owner = _Owner([objective])
+    return PythonFunction(jnp.int32(handle), owner, measures, repairs, noisy, **fields)
 
 
 def _require_cpu() -> None:

@@ -12,10 +12,10 @@ from jaxeda._core.fitness_rules import Sense
 from jaxeda.bits import Packed
 from jaxeda.bits.counting import sum_blocks
 from jaxeda.problems.base import Problem, common_fields
-from jaxeda.problems.encoding import Encoding
 from jaxeda.problems.structured.graphs import as_graph
 from jaxeda.problems.structured.rounding import Rounding, Summed
 from jaxeda.problems.structured.terms import finite, summable
+from jaxeda.spaces import Encoding
 
 
 class Potts(Summed, tag="Potts"):
@@ -30,7 +30,7 @@ class Potts(Summed, tag="Potts"):
     weights: Array
 
     def score(self, points: Packed) -> Array:
-        positions = self.variables.read(points).T  # type: ignore[union-attr]
+        positions = self.space.read(points).T
 
         def add(block: tuple[Array, Array]) -> Array:
             (first, second), weights = positions[block[0].T], block[1]

@@ -11,10 +11,11 @@ from jax import Array, lax
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
-from jaxeda._core.pytree import carried
+from jaxeda._core.pytree import static
 from jaxeda.bits import Packed
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields
+from jaxeda.problems.energy import Energy
 from jaxeda.problems.structured import spins
 from jaxeda.problems.structured.descent import good_sums
 from jaxeda.problems.structured.graphs import (
@@ -25,10 +26,18 @@ from jaxeda.problems.structured.graphs import (
     with_labels,
 )
 from jaxeda.problems.structured.rounding import Rounding, Summed
-from jaxeda.problems.structured.terms import Terms, finite, for_products, product, summable
+from jaxeda.problems.structured.terms import (
+    Terms,
+    finite,
+    for_products,
+    product,
+    summable,
+    symmetric,
+)
 
 # The share of a matrix's entries above which a product beats a list: counting is the faster list.
 _DENSE_SHARE = {"unit": 1 / 2, "weighted": 1 / 8}
+_MAX_TRACED_BITS = 2**14
 
 
 class Quadratic(Summed):
@@ -39,7 +48,7 @@ class Quadratic(Summed):
     """
 
     pairs: Terms | Array
-    is_benchmark: bool = carried(default=False, kw_only=True)
+    is_benchmark: bool = static(default=False, kw_only=True)
 
     def weigh(self, points: Packed, unequal: bool) -> Array:
         """Return the weight `[size]` of the pairs whose bits are both 1, or else are `unequal`."""
@@ -53,11 +62,27 @@ class Quadratic(Summed):
 
         return map_tiles(of_tile, points)
 
+    def coefficients(self) -> Energy:
+        n, sign = self.num_bits, 1 if self.sense == "min" else -1
+        if checks.has_tracers(self.pairs) and n > _MAX_TRACED_BITS:
+            raise ValueError(
+                f"Traced coefficients become a dense matrix, of at most {_MAX_TRACED_BITS:,} bits. "
+                "Close over the problem instead of passing it through jit or vmap."
+            )
+        pairs, diagonal = symmetric(self.pairs, n + isinstance(self, Ising))
+        if isinstance(self, Qubo):
+            return Energy(sign * pairs, sign * diagonal)
+        # An edge is cut by x + y - 2 x y. An Ising bond counts double; a matrix has each edge twice.
+        scale = sign * (1 + isinstance(self, Ising)) / (1 if isinstance(self.pairs, Terms) else 2)
+        return Energy(-2 * scale * pairs[:n, :n], scale * pairs.sum(1)[:n])
+
     def working_bytes(self, size: int) -> int:
         return 128 * size if isinstance(self.pairs, Terms) else 8 * self.num_bits * tile_size(size)
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
+        is_benchmark = problems[0].is_benchmark
+        problems = [problem.replace(is_benchmark=is_benchmark) for problem in problems]
         forms = {getattr(problem.pairs, "dtype", Terms) for problem in problems}
         if Terms not in forms and len(forms) == 1:
             return problems
@@ -70,7 +95,7 @@ class Quadratic(Summed):
             return turned
         if self.batch_shape:
             instances = [problem.with_sense(sense) for problem in self]
-            return jax.tree.map(lambda *x: jnp.stack(x), *instances).replace(labels=self.labels)
+            return jax.tree.map(lambda *x: jnp.stack(x), *instances)
         new, is_default = turned._measure_rounding(None), self.tolerance == old.stated
         return turned.replace(
             rounding=new.replace(stated=jnp.where(is_default, new.stated, old.stated)),

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda._core import fitness_rules
+from jaxeda._core import checks, fitness_rules
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import Packed
 from jaxeda.bits.counting import sum_terms
@@ -124,3 +124,24 @@ def rounding(weights: Any) -> Any:
     if not fitness_rules.is_float(weights.dtype):
         return 0
     return 4 * jnp.finfo(weights.dtype).eps * abs(weights).sum()
+
+
+def symmetric(pairs: Terms | Array, side: int) -> tuple[Any, Any]:
+    """Return a matrix `[side, side]` plus its transpose, off the diagonal; and its diagonal.
+
+    The first is SciPy's CSR in float64 or, if the weights are traced, a JAX array.
+    """
+    if checks.has_tracers(pairs):
+        if isinstance(pairs, Terms):
+            pairs = jnp.zeros((side, side)).at[*pairs.rows.T].add(pairs.weights.astype(float))
+        pairs = pairs.astype(float)
+        return jnp.where(jnp.eye(side, dtype=bool), 0, pairs + pairs.T), pairs.diagonal()
+    from scipy import sparse  # Slow to import.
+
+    if isinstance(pairs, Terms):
+        entries = np.asarray(pairs.weights, np.float64), tuple(np.asarray(pairs.rows).T)
+        matrix = sparse.csr_array(entries, (side, side))
+    else:
+        matrix = sparse.csr_array(np.asarray(pairs, np.float64))
+    half = sparse.triu(matrix + matrix.T, 1, "csr")
+    return sparse.csr_array(half + half.T), matrix.diagonal()

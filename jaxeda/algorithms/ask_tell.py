@@ -1,0 +1,130 @@
+"""The work of `ask` and `tell`: the path of a batch, in two halves, with users' arrays between."""
+
+from typing import TYPE_CHECKING
+
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.jit import bounded_jit
+from jaxeda._core.lockstep import choose, run_by_run, while_any
+from jaxeda._core.score import Score, total_violation
+from jaxeda.algorithms import batches
+from jaxeda.algorithms.state import State
+from jaxeda.algorithms.turns import take_turn
+from jaxeda.bits import Packed, pack, unpack
+from jaxeda.bits.sampling import advance_key
+from jaxeda.bits.scored import Scored
+
+if TYPE_CHECKING:
+    from jaxeda.algorithms.base import Algorithm
+
+Search = tuple[Packed, Array]
+"""A batch, and whether the run is still looking for one with a wanted row."""
+
+
+@bounded_jit
+def ask(key: Array, algorithm: "Algorithm", state: State) -> tuple[Array, State]:
+    """Return the next batch, as int32 `[rows, num_bits]`, and the state."""
+    context = state.context
+    if algorithm.is_phased:
+        points, state = _next_wanted_batch(key, algorithm, state)
+    else:
+        state = batches.prepare(
+            advance_key(key, jnp.uint32(1)), algorithm, context, state, jnp.bool_(True)
+        )
+        points, state = batches.propose(key, algorithm, context, state)
+    return unpack(points), state.replace(rows=points.size)
+
+
+def _next_wanted_batch(key: Array, algorithm: "Algorithm", state: State) -> tuple[Packed, State]:
+    """Prepare and propose until some row is wanted, skipping the batches that have none."""
+    context = state.context
+    empty = context.empty_batch(algorithm.sizes(context).rows)
+
+    def attempt(
+        member: "Algorithm", active: Array, state: State, search: Search
+    ) -> tuple[State, Search]:
+        member = _with_rows(member, state, empty.points.size)
+        state = _prepared(active & ~state.memory.has_batch, state, key, member)
+        points, asked = batches.propose(key, member, context, state)
+        skipped = batches.learn(key, member, context, asked, empty.replace(points=points))
+        has_batch, is_wanted = (
+            active & state.memory.has_batch,
+            asked.memory.wanted(points.size).any(),
+        )
+        state = choose(has_batch, choose(is_wanted, asked, skipped), state)
+        return state, choose(active, (points, ~(has_batch & is_wanted)), search)
+
+    def next_attempt(carry: tuple[State, Search]) -> tuple[State, Search]:
+        return take_turn(algorithm, context, attempt, carry[1][1], *carry)
+
+    first = state, (empty.points, jnp.bool_(True))
+    state, (points, _) = while_any(lambda carry: carry[1][1], next_attempt, first)
+    return points, state
+
+
+@run_by_run
+def _prepared(is_due: Array, state: State, key: Array, member: "Algorithm") -> State:
+    """Vmapped runs cannot wait for one another here, so at most batches some run's phase ends."""
+    key = advance_key(key, state.record.evaluations.low)
+    return batches.prepare(key, member, state.context, state, is_due)
+
+
+def check_told(
+    algorithm: "Algorithm",
+    state: State,
+    bits: ArrayLike,
+    fitness: ArrayLike,
+    violation: ArrayLike | None,
+) -> tuple[Array, Array, Array, Array | None]:
+    """Return a user's bits, their fitness in the run's dtype, its validity, and any violation."""
+    context = state.context
+    size, points = algorithm.sizes(context).rows, checks.rows("bits", bits, context.num_bits)
+    values, valid = fitness_rules.convert("fitness", fitness, context.dtype, context.sense)
+    if len(points) != size or values.shape != (size, *fitness_rules.value_shape(context.sense)):
+        raise ValueError(
+            f"tell needs exactly {size} rows and {size} fitness values, with NaN for missing "
+            f"ones; got bits of shape {points.shape} and fitness of shape {values.shape}."
+        )
+    if algorithm.is_phased and not checks.may_hold(state.memory.has_batch):
+        raise ValueError(f"{type(algorithm).__name__}.tell needs the state that ask returned.")
+    if (violation is not None) != context.constrained:
+        raise ValueError("tell takes a violation exactly when init had constrained=True.")
+    if violation is None:
+        return points, values, valid, None
+    is_traced = checks.is_traced(violation)
+    amounts = (
+        jnp.asarray(violation) if is_traced else fitness_rules.host_numbers("violation", violation)
+    )
+    if amounts.shape[:1] != (size,):
+        raise ValueError(f"Expected {size} violations, got shape {amounts.shape}.")
+    return points, values, valid, total_violation(amounts.reshape(size, -1))
+
+
+@bounded_jit
+def tell(
+    key: Array,
+    algorithm: "Algorithm",
+    state: State,
+    bits: Array,
+    fitness: Array,
+    valid: Array,
+    violation: Array | None,
+) -> State:
+    """Return the state after the batch that `check_told` gave."""
+    context, rows = state.context, len(bits)
+    score = Score.of(fitness, context.sense, violation)
+    batch = Scored(pack(bits), score.replace(valid=score.valid & valid.reshape(rows, -1).all(1)))
+
+    def absorb(member: "Algorithm", active: Array, state: State, _: None) -> tuple[State, None]:
+        told = batches.absorb(key, _with_rows(member, state, rows), context, state, batch)
+        return choose(active, told, state), None
+
+    return take_turn(algorithm, context, absorb, jnp.bool_(True), state, None)[0].replace(rows=rows)
+
+
+def _with_rows(member: "Algorithm", state: State, rows: int) -> "Algorithm":
+    """Give a portfolio's later members the first one's size of batch, since `ask` has only one."""
+    return member if member.sizes(state.context).rows == rows else member.replace(ask_size=rows)

@@ -1,0 +1,42 @@
+"""Preparing a problem's coefficients, on the host, for a search that reads them."""
+
+import operator
+import weakref
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxeda._core import checks
+from jaxeda._core.pytree import ArrayTree
+from jaxeda.algorithms.base import Algorithm
+from jaxeda.problems import Problem
+from jaxeda.problems.energy import Energy
+
+Prepare = Callable[[Sequence[Energy], np.dtype], Sequence[ArrayTree]]
+"""Given the instances' energies and the fitness's dtype, gives pytrees of the same shapes."""
+
+_PREPARED: dict[tuple[int, Prepare], ArrayTree] = {}  # By a problem's id, for as long as it lives.
+
+
+def prepared(algorithm: Algorithm, problem: Problem, prepare: Prepare) -> ArrayTree:
+    """Return what `prepare` makes of a problem, computed once. A stack's has a leading axis."""
+    if (known := (id(problem), prepare)) in _PREPARED:
+        return _PREPARED[known]
+    instances = [problem]
+    if problem.batch_shape:
+        host = jax.device_get(problem)
+        instances = [jax.tree.map(operator.itemgetter(i), host) for i in range(len(problem))]
+    if not (energies := [energy for each in instances if (energy := each.coefficients())]):
+        raise TypeError(
+            f"{type(algorithm).__name__} needs the coefficients of a qubo, an ising model or a "
+            f"maxcut, without constraints, and {problem!r} has none. Use Auto, which needs only values."
+        )
+    trees = prepare(energies, problem.dtype)
+    tree = jax.tree.map(lambda *x: np.stack(x), *trees) if problem.batch_shape else trees[0]
+    if checks.has_tracers(tree):
+        return tree
+    weakref.finalize(problem, _PREPARED.pop, known, None)
+    with jax.ensure_compile_time_eval():
+        return _PREPARED.setdefault(known, jax.tree.map(jnp.asarray, tree))

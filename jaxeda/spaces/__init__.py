@@ -1,0 +1,10 @@
+"""What a point is: to an algorithm, a `Space` in a `Context`; to a user, an `Encoding`."""
+
+from jaxeda.spaces.base import Space
+from jaxeda.spaces.categories import Categories, product_space
+from jaxeda.spaces.context import Context
+from jaxeda.spaces.encoding import Encoding
+from jaxeda.spaces.plain_bits import Bits
+from jaxeda.spaces.subset import Subset
+
+__all__ = ["Bits", "Categories", "Context", "Encoding", "Space", "Subset", "product_space"]

@@ -1,0 +1,74 @@
+"""The space of variables with any numbers of values, ordered or not."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda._core.pytree import static
+from jaxeda.bits import Packed, materialise, random_words, unpack
+from jaxeda.bits.packed import gather
+from jaxeda.spaces.plain_bits import Bits
+from jaxeda.spaces.product import Product
+
+
+class Categories(Product, tag="categories"):
+    """A move gives a category another value, or steps an ordered variable by a power of two."""
+
+    counts: tuple[int, ...] = static(default=())
+    ordered: tuple[bool, ...] = static(default=())
+
+    @property
+    def num_moves(self) -> int:
+        return len(self._moves())
+
+    def sample(self, key: Array, size: int) -> Packed:
+        return self.write(self.sample_positions(key, size))
+
+    def legal(self, key: Array, points: Packed) -> Packed:
+        """Redraw each spare code, so that uniformly random bits become uniformly random points."""
+        if all(count & (count - 1) == 0 for count in self.counts):
+            return points
+        codes = self.codes(materialise(unpack(points)))
+        is_spare = codes >= np.array(self.counts, np.int32)
+        return self.write(jnp.where(is_spare, self.sample_positions(key, points.size), codes))
+
+    def move(self, positions: Array, moves: Array) -> Array:
+        variable, is_step, amount, last = (gather(jnp.asarray(c), moves) for c in self._moves().T)
+        new = jnp.where(last == 1, 1 - positions, jnp.clip(is_step * positions + amount, 0, last))
+        return jnp.where(jnp.arange(len(self.counts), dtype=jnp.int32) == variable, new, positions)
+
+    def sweep(self, key: Array) -> Array:
+        """Start at a random variable's first move."""
+        firsts = np.unique(self._moves()[:, 0], return_index=True)[1]
+        return gather(jnp.asarray(firsts, jnp.int32), random_words(key, jnp.int32(0)) % len(firsts))
+
+    def permuted(self, sources: Sequence[int]) -> Self:
+        counts, ordered = self.counts, self.ordered
+        return type(self)(tuple(counts[s] for s in sources), tuple(ordered[s] for s in sources))
+
+    def _stride(self) -> int:
+        return 1  # A variable's moves stay together, its largest steps first.
+
+    def _moves(self) -> np.ndarray:
+        """Return int32 `[moves, 4]`: the variable, whether it steps, by or to what, its maximum."""
+        moves = []
+        for variable, (count, is_ordered) in enumerate(zip(self.counts, self.ordered, strict=True)):
+            if count <= 2:
+                amounts = [0] * (count - 1)
+            elif is_ordered:
+                powers = reversed(range((count - 1).bit_length()))
+                amounts = [sign * 2**power for power in powers for sign in (1, -1)]
+            else:
+                amounts = list(range(count))
+            moves += [(variable, is_ordered, amount, count - 1) for amount in amounts]
+        return np.array(moves, np.int32)
+
+
+def product_space(counts: Sequence[int], ordered: Sequence[bool] | None = None) -> Product:
+    """Return the space of variables with these numbers of values, by default unordered."""
+    if set(counts) == {2}:
+        return Bits(len(counts))
+    return Categories(tuple(counts), tuple(ordered or [False] * len(counts)))

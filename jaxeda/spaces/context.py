@@ -1,0 +1,54 @@
+"""All that an algorithm may know of a problem."""
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxeda._core.fitness_rules import Senses
+from jaxeda._core.pytree import ArrayTree, Pytree, static
+from jaxeda._core.score import Score
+from jaxeda.bits.packed import copies
+from jaxeda.bits.scored import Scored
+from jaxeda.spaces.base import Space
+
+
+class Context(Pytree):
+    """It holds neither the objective nor users' names, so neither shapes an algorithm's code.
+
+    Attributes:
+        space: what a point is.
+        sense: "max" or "min", or a tuple of them for several objectives.
+        dtype: that of the fitness.
+        constrained: whether scores come with a violation.
+        is_listed: whether the run marks the points of a small space as it evaluates them.
+        prepared: what `Algorithm.read_coefficients` gave, if anything. These are its only leaves.
+    """
+
+    space: Space = static()
+    sense: Senses = static()
+    dtype: np.dtype = static()
+    constrained: bool = static(default=False)
+    is_listed: bool = static(default=False)
+    prepared: ArrayTree = None
+
+    @property
+    def num_bits(self) -> int:
+        """The bits of a point."""
+        return self.space.num_bits
+
+    @property
+    def coefficients(self) -> ArrayTree:
+        """The problem's coefficients, as the algorithm prepared them."""
+        if self.prepared is None:
+            raise TypeError(
+                "This algorithm reads the problem's coefficients, so it needs solve, run or step. "
+                "For ask and tell, use Auto."
+            )
+        return self.prepared
+
+    def no_scores(self, *shape: int) -> Score:
+        """Return the scores of empty places, which rank below every point."""
+        return Score.nothing(shape, self.dtype, self.sense, self.constrained)
+
+    def empty_batch(self, size: int) -> Scored:
+        """Return `size` empty places."""
+        return Scored(copies(jnp.zeros(self.num_bits, bool), size), self.no_scores(size))

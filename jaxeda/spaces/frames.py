@@ -1,0 +1,22 @@
+"""Tables of points: `Encoding.columns` gives the variables' columns, and a table adds its own."""
+
+from collections.abc import Container, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from jaxeda._core import extras
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def free_name(name: str, taken: Container[Hashable]) -> str:
+    """Return the name of one of the table's own columns, which no variable has."""
+    return free_name(name + "_", taken) if name in taken else name
+
+
+def data_frame(columns: Mapping[Hashable, Sequence[object]], caller: str) -> "DataFrame":
+    """Return a DataFrame in which categories of different types keep them."""
+    pandas = extras.require("pandas", caller)
+    mixed = (name for name, column in columns.items() if len(set(map(type, column))) > 1)
+    series = {name: pandas.Series(columns[name], dtype=object) for name in mixed}
+    return pandas.DataFrame({**columns, **series})
