@@ -5,11 +5,13 @@ hold the runs that have ended. Neither happens if all runs share one condition.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from jaxeda._core.pytree import ArrayTree
 
 Carry = TypeVar("Carry")
 
@@ -21,7 +23,7 @@ def any_run(flag: Array) -> Array:
 
 
 @any_run.def_vmap
-def _any_over_batch(size: int, batched: Any, flag: Array) -> tuple[Array, bool]:
+def _any_over_batch(size: int, batched: list[bool], flag: Array) -> tuple[Array, bool]:
     return any_run(flag.any()), False
 
 
@@ -32,7 +34,7 @@ def own_run(flag: Array) -> Array:
 
 
 @own_run.def_vmap
-def _each_in_batch(size: int, batched: Any, flag: Array) -> tuple[Array, bool]:
+def _each_in_batch(size: int, batched: list[bool], flag: Array) -> tuple[Array, bool]:
     return flag, batched[0]
 
 
@@ -73,7 +75,7 @@ def _hold(wanted: Array, new: list[Array], old: list[Array]) -> list[Array]:
 
 
 @_hold.def_vmap
-def _hold_each(size: int, batched: Any, *args: Any) -> tuple[list[Array], list[bool]]:
+def _hold_each(size: int, batched: ArrayTree, *args: ArrayTree) -> tuple[list[Array], list[bool]]:
     axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
     return jax.vmap(choose, axes, axis_size=size)(*args), [True] * len(args[1])
 
@@ -86,22 +88,24 @@ def run_by_run(change: Callable[..., Carry]) -> Callable[..., Carry]:
     """
     mapped = jax.custom_batching.custom_vmap(change)
 
-    @mapped.def_vmap
-    def over_runs(size: int, batched: Any, *given: Any) -> tuple[Carry, Any]:
-        def each_run(is_batched: bool, x: Array) -> Array:
-            return x if is_batched else lax.broadcast(x, (size,))
-
-        wanted, carry, *args = jax.tree.map(each_run, tuple(batched), given)
-
+    @jax.jit  # Each loop or branch around a call asks for the rule again; this traces it once.
+    def over_runs(wanted: Array, carry: Carry, *args: ArrayTree) -> Carry:
         def next_run(todo: tuple[Array, Carry]) -> tuple[Array, Carry]:
             run = todo[0].argmax()
             new = mapped(*jax.tree.map(lambda x: x[run], (*todo, *args)))
             return jax.tree.map(lambda x, y: x.at[run].set(y), todo, (False, new))
 
-        result = lax.platform_dependent(
+        return lax.platform_dependent(
             cpu=lambda: while_any(lambda todo: todo[0].any(), next_run, (wanted, carry))[1],
             default=lambda: jax.vmap(change)(wanted, carry, *args),
         )
+
+    @mapped.def_vmap
+    def rule(size: int, batched: ArrayTree, *given: ArrayTree) -> tuple[Carry, ArrayTree]:
+        def each_run(is_batched: bool, x: Array) -> Array:
+            return x if is_batched else lax.broadcast(x, (size,))
+
+        result = over_runs(*jax.tree.map(each_run, tuple(batched), given))
         return result, jax.tree.map(lambda _: True, result)
 
     return mapped
