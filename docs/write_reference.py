@@ -1,9 +1,12 @@
 """Writes reference.md from the docstrings of the public names: `make reference`."""
 
+import ast
 import inspect
 import re
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 
 import jaxeda
 
@@ -22,7 +25,15 @@ METHODS = {
         "to_columns",
         "save",
     ],
-    jaxeda.State: ["wanted", "best_bits", "best_fitness", "feasible", "generations", "evaluations"],
+    jaxeda.State: [
+        "wanted",
+        "best_bits",
+        "best_fitness",
+        "feasible",
+        "generations",
+        "evaluations",
+        "invalid_evaluations",
+    ],
     jaxeda.Study: [
         "ask",
         "tell",
@@ -41,10 +52,28 @@ METHODS = {
     jaxeda.models.Linkage: ["sets"],
     jaxeda.models.MarkovNetworkParams: ["energy"],
 }
+# Users never call the constructors of these, nor those of the classes whose names end in "Params".
+NEVER_BUILT = {
+    jaxeda.Algorithm,
+    jaxeda.Bisection,
+    jaxeda.Info,
+    jaxeda.Result,
+    jaxeda.State,
+    jaxeda.Status,
+    jaxeda.Summary,
+    jaxeda.problems.Problem,
+    jaxeda.models.Fit,
+    jaxeda.models.JunctionTree,
+    jaxeda.models.Linkage,
+    jaxeda.models.Model,
+    jaxeda.models.Network,
+}
 
 
 def signature(function: object) -> str:
-    if isinstance(function, property) or function is jaxeda.Status:
+    if isinstance(function, property) or function in NEVER_BUILT:
+        return ""
+    if function.__name__.endswith("Params"):
         return ""
     parameters = [
         p.replace(annotation=p.empty)
@@ -54,34 +83,59 @@ def signature(function: object) -> str:
     return re.sub(r"<class '.*?(\w+)'>", r"\1", str(inspect.Signature(parameters)))
 
 
+def item(text: str) -> str:
+    """Turn "a, b: meaning", over any number of lines, into an item of a list."""
+    names, meaning = " ".join(text.split()).split(": ", 1)
+    return f"- {', '.join(f'`{name}`' for name in names.split(', '))}: {meaning}\n"
+
+
+def prose(docstring: str) -> str:
+    """Turn a docstring's sections into Markdown. An entry goes on while it is indented."""
+
+    def section(match: re.Match[str]) -> str:
+        title, body = match[1], textwrap.dedent(match[2])
+        if title != "Returns":
+            body = "".join(map(item, re.split(r"\n(?=\S)", body)))
+        return f"**{title}**\n\n{body}"
+
+    pattern = r"^(Args|Attributes|Returns|Raises):\n((?: {4}.*\n)+)"
+    return re.sub(pattern, section, docstring.strip() + "\n", flags=re.M)
+
+
+def statuses() -> str:
+    """List `Status`'s members. Python drops their docstrings, so those come from the source."""
+    _, *body = ast.parse(inspect.getsource(jaxeda.Status)).body[0].body
+    pairs = zip(jaxeda.Status, body[1::2], strict=True)
+    return "".join(item(f"{status.name}: {string.value.value}") for status, string in pairs)
+
+
 def entry(name: str, thing: object, level: int) -> Iterator[str]:
-    prose, _, example = inspect.getdoc(thing).partition("\n>>>")
+    text, _, example = inspect.getdoc(thing).partition("\n>>>")
     yield f"{'#' * level} {name}\n"
     if call := signature(thing):
         yield f"`{name}{call}`\n"
-    prose = re.sub(r"^(Args|Attributes|Returns|Raises):$", r"**\1**\n", prose, flags=re.M)
-    prose = re.sub(r"^    ([\w, ]+):(?= |$)", r"- `\1`:", prose, flags=re.M)
-    yield re.sub(r"^ {4}", "", prose, flags=re.M).strip() + "\n"
+    yield prose(text)
     if example:
         yield f"```pycon\n>>>{example}\n```\n"
     if thing is jaxeda.Status:
-        yield "Its members are " + ", ".join(f"`{status.name}`" for status in thing) + ".\n"
+        yield statuses()
     methods = METHODS.get(thing, []) if inspect.isclass(thing) else []
     for method in methods + ["to_networkx"] * hasattr(thing, "to_networkx"):
         yield from entry(f"{name}.{method}", getattr(thing, method), level + 1)
 
 
+def public_names(module: ModuleType) -> list[str]:
+    """Return the names of a module's functions and classes, lazily imported ones too."""
+    names = getattr(module, "__all__", vars(module))
+    return [name for name in names if name[0] != "_" and callable(getattr(module, name))]
+
+
 def page() -> str:
-    lines, seen = (
-        ["# API reference\n", "`make reference` writes this page from the docstrings.\n"],
-        set(),
-    )
+    lines = ["# API reference\n", "`make reference` writes this page from the docstrings.\n"]
     for module in jaxeda, jaxeda.problems, jaxeda.models, jaxeda.plots, jaxeda.integrations:
         lines.append(f"## {module.__name__}\n")
-        for name in sorted(module.__all__, key=lambda name: (name[0].isupper(), name.lower())):
-            if not inspect.ismodule(thing := getattr(module, name)) and thing not in seen:
-                seen.add(thing)
-                lines += entry(name, thing, 3)
+        for name in sorted(public_names(module), key=lambda name: (name[0].isupper(), name.lower())):
+            lines += entry(name, getattr(module, name), 3)
     return "\n".join(lines)
 
 

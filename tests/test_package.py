@@ -1,6 +1,7 @@
 """The package as a whole: its layers, its names, and the examples in its documentation."""
 
 import ast
+import inspect
 import json
 import re
 import subprocess
@@ -16,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "_core",
     "bits",
+    "spaces",
     "problems",
     "models",
     "algorithms",
@@ -27,10 +29,10 @@ LAYERS = [
     "cli",
 ]
 PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text()
+    *(ROOT / f"{name}.md" for name in ("README", "CONTRIBUTING", "CHANGELOG")),
+    *sorted(ROOT.glob("docs/*.md")),
 ]
+PAGES_WITH_EXAMPLES = [page for page in PAGES if "```python" in page.read_text()]
 
 
 def imported_modules(source):
@@ -40,6 +42,10 @@ def imported_modules(source):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_every_package_is_a_layer():
+    assert {path.parent.name for path in ROOT.glob("jaxeda/*/__init__.py")} == set(LAYERS)
 
 
 @pytest.mark.parametrize("layer", LAYERS[:-2])
@@ -53,7 +59,7 @@ def test_imports_point_down(layer):
 @pytest.mark.parametrize("module", [jaxeda, jaxeda.models, jaxeda.plots, jaxeda.problems])
 def test_public_names_exist_and_are_documented(module):
     """Dataclasses and named tuples make up a docstring of their signature, which is none."""
-    for name in module.__all__:
+    for name in write_reference.public_names(module):
         assert not (getattr(module, name).__doc__ or f"{name}(").startswith(f"{name}("), name
 
 
@@ -76,6 +82,25 @@ def test_the_reference_is_that_of_the_docstrings():
     assert (ROOT / "docs" / "reference.md").read_text() == write_reference.page(), "make reference"
 
 
+def test_the_reference_keeps_an_entry_that_wraps_as_one_item():
+    def function(first, second):
+        """Summary.
+
+        Args:
+            first,
+                second: one line,
+                and another: with a colon.
+
+        Returns:
+            A pair: these two.
+        """
+
+    assert write_reference.prose(inspect.getdoc(function)) == (
+        "Summary.\n\n**Args**\n\n- `first`, `second`: one line, and another: with a colon.\n\n"
+        "**Returns**\n\nA pair: these two.\n"
+    )
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_notebooks_are_saved_with_their_outputs(path):
     cells = [c for c in json.loads(path.read_bytes())["cells"] if c["cell_type"] == "code"]
@@ -85,7 +110,7 @@ def test_notebooks_are_saved_with_their_outputs(path):
 
 
 def test_links_lead_to_a_file_and_a_heading():
-    for page in ROOT / "README.md", *ROOT.glob("docs/*.md"):
+    for page in PAGES:
         for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / name if name else page
             assert target.exists(), (page.name, name)
@@ -95,7 +120,13 @@ def test_links_lead_to_a_file_and_a_heading():
                 assert anchor in anchors, (page.name, name, anchor)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_files_that_contributing_names_exist():
+    for name in re.findall(r"`([\w/]+\.py)`", (ROOT / "CONTRIBUTING.md").read_text()):
+        folders = ROOT, ROOT / "jaxeda", ROOT / "jaxeda" / "algorithms"
+        assert any((folder / name).exists() for folder in folders), name
+
+
+@pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=lambda page: page.name)
 def test_examples_run_and_print_what_they_say(page, capsys, tmp_path, monkeypatch):
     """A comment after a `print` is the line that it prints."""
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
