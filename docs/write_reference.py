@@ -134,7 +134,9 @@ def page() -> str:
     lines = ["# API reference\n", "`make reference` writes this page from the docstrings.\n"]
     for module in jaxeda, jaxeda.problems, jaxeda.models, jaxeda.plots, jaxeda.integrations:
         lines.append(f"## {module.__name__}\n")
-        for name in sorted(public_names(module), key=lambda name: (name[0].isupper(), name.lower())):
+        for name in sorted(
+            public_names(module), key=lambda name: (name[0].isupper(), name.lower())
+        ):
             lines += entry(name, getattr(module, name), 3)
     return "\n".join(lines)
 
