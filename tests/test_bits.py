@@ -110,9 +110,9 @@ def test_moving_individuals(size, n):
     @jax.jit
     def moves(x, other):
         a, b = bits.pack(x), bits.pack(other)
-        moved = a, bits.transpose(a), bits.take(a, few), bits.take(a, many), bits.concatenate(a, b)
-        overlaid = bits.overlay(a, b, True), bits.overlay(a, b, False)
-        return moved + overlaid, bits.unpack(a), bits.take_one(a, jnp.int32(size - 1))
+        moved = a, packed.transpose(a), bits.take(a, few), bits.take(a, many), packed.concatenate(a, b)
+        overlaid = packed.overlay(a, b, True), packed.overlay(a, b, False)
+        return moved + overlaid, bits.unpack(a), packed.take_one(a, jnp.int32(size - 1))
 
     moved, unpacked, last = moves(x, other)
     expected = (
@@ -139,7 +139,7 @@ def test_counting(size, n):
     @jax.jit
     def counts(x):
         points = bits.pack(x)
-        sums = bits.tally(points.words), bits.weighted_tally(weights, points.words)
+        sums = counting.tally(points.words), counting.weighted_tally(weights, points.words)
         return bits.count_ones(points), bits.pair_distances(points), *(s[:size] for s in sums)
 
     expected = x.sum(0), x.T @ (1 - x) + (1 - x).T @ x, x.sum(1), x @ weights

@@ -115,16 +115,16 @@ def key(value: Any) -> jax.Array:
 
 def bits(name: str, value: Any, num_bits: int | None = None) -> jax.Array:
     """Return points `[..., num_bits]` of zeros and ones as int32."""
-    if has_tracers(value):
-        array: Any = jnp.asarray(value)
-    else:
-        array = host_bits(name, value)
+    return jnp.asarray(bits_in_place(name, value, num_bits))
+
+
+def bits_in_place(name: str, value: Any, num_bits: int | None) -> Any:
+    """As `bits`, giving a NumPy array unless they are traced."""
+    array = jnp.asarray(value) if has_tracers(value) else host_bits(name, value)
     if array.ndim == 0 or num_bits not in (None, array.shape[-1]):
-        raise ValueError(
-            f"{name} must have {num_bits or 'the'} bits along its last axis, "
-            f"got shape {array.shape}."
-        )
-    return jnp.asarray(array.astype(np.int32))
+        wanted = f"{num_bits or 'the'} bits along its last axis"
+        raise ValueError(f"{name} must have {wanted}, got shape {array.shape}.")
+    return array.astype(np.int32)
 
 
 def host_bits(name: str, value: Any) -> np.ndarray:

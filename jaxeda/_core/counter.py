@@ -33,9 +33,8 @@ class Counter(Pytree, tag="counter"):
 
     def to_int32(self) -> Array:
         """Return the count, or the largest int32 if that is less."""
-        return jnp.where(self.high > 0, INT32_MAX, jnp.minimum(self.low, INT32_MAX)).astype(
-            jnp.int32
-        )
+        capped = jnp.where(self.high > 0, INT32_MAX, jnp.minimum(self.low, INT32_MAX))
+        return capped.astype(jnp.int32)
 
     def to_float(self) -> Array:
         """Return the count, rounded to float32."""

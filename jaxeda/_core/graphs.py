@@ -28,3 +28,11 @@ def from_parents(parents: Any) -> Any:
     graph = networkx().empty_graph(len(rows), networkx().DiGraph)
     graph.add_edges_from((p, child) for child, row in enumerate(rows) for p in row if p >= 0)
     return graph
+
+
+class HasParents:
+    """For parameters whose `parents` `[n, k]` make a directed graph."""
+
+    def to_networkx(self: Any) -> Any:
+        """Return a `DiGraph` with an edge from each parent to its child."""
+        return from_parents(self.parents)

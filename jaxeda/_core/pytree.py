@@ -78,12 +78,14 @@ class Pytree:
         if tag is not None:
             RECORDS[tag] = cls
 
+    def __post_init__(self) -> None:
+        """Check the fields, and store their canonical forms with `_set`."""
+
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
     def _set(self, **values: Any) -> None:
-        """Store normalised field values from inside `__post_init__`."""
         vars(self).update(values)
 
     def __repr__(self) -> str:

@@ -41,9 +41,8 @@ class Archive(Pytree, tag="archive"):
         count = batch.score.valid.sum(dtype=jnp.float32)
         mean = count_ones(batch.points & pack(batch.score.valid[:, None])) / jnp.maximum(count, 1)
         rate = jnp.minimum(count / _RECENT, 1)
-        return archive.replace(
-            recent_mean=jnp.float32(self.recent_mean + rate * (mean - self.recent_mean))
-        )
+        moved = self.recent_mean + rate * (mean - self.recent_mean)
+        return archive.replace(recent_mean=jnp.float32(moved))
 
 
 def _with_best(members: Scored, batch: Scored) -> Scored:
@@ -83,9 +82,8 @@ def _with_front(members: Scored, batch: Scored) -> Scored:
         score, order = everyone.score, np.arange(everyone.points.size)
         covers = pareto.covers(score, score)
         stays = score.valid & ~(covers & (~covers.T | (order[:, None] < order))).any(0)
-        stays = when(
-            stays.sum() > capacity, lambda marks: pareto.thinned(score, marks, capacity), stays
-        )
+        overflows = stays.sum() > capacity
+        stays = when(overflows, lambda marks: pareto.thinned(score, marks, capacity), stays)
         return _compacted(everyone, stays, capacity)
 
     def admit(members: Scored, new: Scored) -> Scored:
@@ -95,9 +93,8 @@ def _with_front(members: Scored, batch: Scored) -> Scored:
     if size <= _FRONT_CHUNK:
         return admit(members, batch)
     chunks = np.minimum(np.arange(size + -size % _FRONT_CHUNK), size - 1).reshape(-1, _FRONT_CHUNK)
-    return lax.scan(
-        lambda held, at: (admit(held, batch.take(at)), None), members, jnp.asarray(chunks)
-    )[0]
+    indices = jnp.asarray(chunks)
+    return lax.scan(lambda held, at: (admit(held, batch.take(at)), None), members, indices)[0]
 
 
 def _compacted(everyone: Scored, stays: Array, capacity: int) -> Scored:

@@ -31,9 +31,8 @@ def ask(key: Array, algorithm: "Algorithm", state: State) -> tuple[Array, State]
     if algorithm.is_phased:
         points, state = _next_wanted_batch(key, algorithm, state)
     else:
-        state = batches.prepare(
-            advance_key(key, jnp.uint32(1)), algorithm, context, state, jnp.bool_(True)
-        )
+        prepare_key = advance_key(key, jnp.uint32(1))
+        state = batches.prepare(prepare_key, algorithm, context, state, jnp.bool_(True))
         points, state = batches.propose(key, algorithm, context, state)
     return unpack(points), state.replace(rows=points.size)
 
@@ -50,10 +49,8 @@ def _next_wanted_batch(key: Array, algorithm: "Algorithm", state: State) -> tupl
         state = _prepared(active & ~state.memory.has_batch, state, key, member)
         points, asked = batches.propose(key, member, context, state)
         skipped = batches.learn(key, member, context, asked, empty.replace(points=points))
-        has_batch, is_wanted = (
-            active & state.memory.has_batch,
-            asked.memory.wanted(points.size).any(),
-        )
+        has_batch = active & state.memory.has_batch
+        is_wanted = asked.memory.wanted(points.size).any()
         state = choose(has_batch, choose(is_wanted, asked, skipped), state)
         return state, choose(active, (points, ~(has_batch & is_wanted)), search)
 

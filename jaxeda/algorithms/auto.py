@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxeda._core.pytree import ArrayTree
-from jaxeda.algorithms.edas.ifca import IFCA
+from jaxeda.algorithms.edas.ifca import elitist_ifca
 from jaxeda.algorithms.phased import Phased
 from jaxeda.algorithms.portfolio import Portfolio
 from jaxeda.algorithms.search.gomea import GOMEA
@@ -36,8 +36,8 @@ class Auto(Portfolio):
     bits it is now:
 
     - `GOMEA` starts, and takes every turn that the others leave.
-    - After n^2 / 4 evaluations, it tests whether the objective is quadratic. If so, it estimates the
-      QUBO's coefficients in n^2 / 2 more, anneals that surrogate, and evaluates the results.
+    - After n^2 / 4 evaluations, it tests whether the objective is quadratic. If so, it estimates
+      the QUBO's coefficients in n^2 / 2 more, anneals that surrogate, and evaluates the results.
     - After 4 n^2, elitist `IFCA` with restarts gets 3 evaluations in 4; above 200 bits, fewer.
 
     On categories, a surrogate with terms in pairs of variables takes the place of the last two.
@@ -63,13 +63,7 @@ class Auto(Portfolio):
             return [GOMEA(ask_size=rows), PairwiseSearch(space, ask_size=rows)]
         if not space.is_plain or n not in _PORTFOLIO_BITS:
             return [GOMEA(ask_size=rows)]
-        ifca = IFCA(
-            population_size=40 * n + -40 * n % (rows or 1),
-            num_selected=10 * n,
-            max_maps=2 * n,
-            elitist=True,
-            distinct=True,
-        )
+        ifca = elitist_ifca(n, 40 * n + -40 * n % (rows or 1)).replace(num_selected=10 * n)
         quadratic = QuadraticSearch(num_chains=max(32, rows or 0), ask_size=rows)
         members = [GOMEA(ask_size=rows), Restarts(ifca, _IFCA_PATIENCE, ask_size=rows), quadratic]
         return members[:2] if context.constrained else members
@@ -93,16 +87,12 @@ class Auto(Portfolio):
 def _is_due(member: Phased, search: ArrayTree, record: Record, first: float) -> Array:
     """Whether a member, whose own state is `search`, wants the next generation."""
     n, spent = len(record.best_bits), record.evaluations.to_float()
+    has_base = record.best.valid  # A surrogate is estimated around the best point.
     if isinstance(member, Restarts):
         return search.spent <= _IFCA_SHARE * min(1, (_IFCA_BITS / n) ** 2) * (spent - first)
     if isinstance(member, PairwiseSearch):
         has_share = search.spent <= _PAIRWISE_SHARE * spent
-        return (
-            (search.stage <= _PAIRWISE_ANNEALINGS)
-            & has_share
-            & (spent >= first)
-            & record.best.valid
-        )
+        return (search.stage <= _PAIRWISE_ANNEALINGS) & has_share & (spent >= first) & has_base
     # Three short annealings come at once, and then one for each n^2 evaluations.
     due_from = jnp.where(search.stage < 4, first, n**2 * (jnp.float32(search.stage) - 2))
-    return (search.stage <= _ANNEALINGS) & (spent >= due_from) & record.best.valid
+    return (search.stage <= _ANNEALINGS) & (spent >= due_from) & has_base

@@ -5,8 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike as JaxArrayLike
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike as JaxArrayLike, DTypeLike
 from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, fitness_rules
@@ -89,9 +88,8 @@ class Algorithm(Pytree, abc.ABC):
             fitness_rules.check_dtype(dtype),
             checks.switch("constrained", constrained),
         )
-        starts = check_starts(
-            initial_bits, labelled(context.num_bits, encoding, None), self, context
-        )
+        encoding = labelled(context.num_bits, encoding, None)
+        starts = check_starts(initial_bits, encoding, self, context)
         look_again(self)
         return batches.start(checks.key(key), self, context, starts)
 
@@ -130,7 +128,7 @@ class Algorithm(Pytree, abc.ABC):
     def start(
         self, key: Array, context: Context, starts: Packed | None
     ) -> tuple[ArrayTree, ArrayTree]:
-        """Return the first state's `params` and `memory`. `starts` are the user's `initial_bits`."""
+        """Return the first `params` and `memory`. `starts` are the user's `initial_bits`."""
 
     def prepare(self, key: Array, context: Context, state: State) -> State:
         """Do the work that comes before a phase: here, before a generation's one batch."""

@@ -6,7 +6,7 @@
     state = absorb(...)             record them, then learn
 
 These wrap the algorithm's methods with what all algorithms share: legal points, the record, the
-count of generations and, in a phased algorithm, the `initial_bits`. None of them sees the objective.
+count of generations and, in a phased algorithm, the `initial_bits`. None sees the objective.
 """
 
 from typing import TYPE_CHECKING
@@ -34,9 +34,8 @@ def start(key: Array, algorithm: "Algorithm", context: Context, starts: Array | 
     if isinstance(memory, PhasedMemory) != algorithm.is_phased:
         name = type(algorithm).__name__
         raise TypeError(f"{name} must have a Cursor as its memory exactly if it is Phased.")
-    return State(
-        params, Record.empty(context), memory, algorithm.sizes(context).rows, context.space
-    )
+    rows = algorithm.sizes(context).rows
+    return State(params, Record.empty(context), memory, rows, context.space)
 
 
 def prepare(

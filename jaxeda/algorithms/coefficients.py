@@ -31,7 +31,7 @@ def prepared(algorithm: Algorithm, problem: Problem, prepare: Prepare) -> ArrayT
     if not (energies := [energy for each in instances if (energy := each.coefficients())]):
         raise TypeError(
             f"{type(algorithm).__name__} needs the coefficients of a qubo, an ising model or a "
-            f"maxcut, without constraints, and {problem!r} has none. Use Auto, which needs only values."
+            f"maxcut, without constraints, and {problem!r} has none. Use Auto instead."
         )
     trees = prepare(energies, problem.dtype)
     tree = jax.tree.map(lambda *x: np.stack(x), *trees) if problem.batch_shape else trees[0]

@@ -12,9 +12,9 @@ from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score, leaders
 from jaxeda.algorithms.archive import FRONT_SIZE, Archive
 from jaxeda.algorithms.cursor import PhasedMemory
-from jaxeda.bits import Packed, label_of_largest, overlay, take_one
+from jaxeda.bits import Packed, label_of_largest
 from jaxeda.bits.counting import running_count
-from jaxeda.bits.packed import gather
+from jaxeda.bits.packed import gather, overlay, take_one
 from jaxeda.bits.scored import Scored
 from jaxeda.spaces import Context, Space
 

@@ -82,10 +82,8 @@ def take_turn(
     """
     if not isinstance(state.memory, PortfolioState):
         return act(algorithm, own_run(active), state, extra)
-    members, turn = (
-        cast("Portfolio", algorithm).members(context),
-        whose_turn(algorithm, context, state),
-    )
+    members = cast("Portfolio", algorithm).members(context)
+    turn = whose_turn(algorithm, context, state)
 
     def turn_of(index: int, carry: tuple[State, Extra]) -> tuple[State, Extra]:
         state, is_due = carry[0], active & (turn == index)

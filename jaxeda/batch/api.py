@@ -13,8 +13,8 @@ from jaxeda.batch.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from jaxeda.batch.compiling.sizing import check_devices
 from jaxeda.batch.defaults import pick
 from jaxeda.batch.job import Callback, Job, Seeds
-from jaxeda.loop import Result
 from jaxeda.loop.recommendation import make_plan
+from jaxeda.loop.result import Result
 from jaxeda.problems import from_function
 from jaxeda.problems.base import Problem
 from jaxeda.spaces.encoding import Encoding, Points
@@ -114,22 +114,14 @@ def open_job(
     """Make the job of a call of `solve`, with its checkpoint locked. `options` are `Plan.of`'s."""
     opened: contextlib.AbstractContextManager[Checkpoint | None] = contextlib.nullcontext()
     if checkpoint is not None:
-        opened = open_checkpoint(
-            checkpoint, check_devices(devices), checkpoint_seconds, checkpoint_tag
-        )
+        devices = check_devices(devices)
+        opened = open_checkpoint(checkpoint, devices, checkpoint_seconds, checkpoint_tag)
     with opened as file:
         if algorithm is None:
             saved = file.settings if file else {}
             algorithm, recommend = pick(problem, seeds, recommend, saved, **options)
         plan = make_plan(problem, algorithm, recommend, **options)
-        yield Job(
-            plan,
-            seeds,
-            devices=devices,
-            chunk_size=chunk_size,
-            max_seconds=max_seconds,
-            checkpoint=file,
-        )
+        yield Job(plan, seeds, devices, chunk_size, max_seconds, file)
 
 
 def maximize(f: Callable[..., Any], num_bits: int | Encoding, **options: Any) -> Result:

@@ -12,8 +12,9 @@ from jaxeda.algorithms import Algorithm
 from jaxeda.algorithms.base import check_algorithm
 from jaxeda.batch.api import solve
 from jaxeda.batch.job import progress_bar
-from jaxeda.loop import Result, Summary
 from jaxeda.loop.limits import population_size
+from jaxeda.loop.result import Result
+from jaxeda.loop.summary import Summary
 from jaxeda.problems import Problem
 
 Family = Callable[[int], Problem]
@@ -49,16 +50,11 @@ def compare(
     for name, value in ("problems", problems), ("algorithms", algorithms):
         if not isinstance(value, Mapping):
             raise TypeError(f"{name} must be a dictionary by name, got {type(value).__name__}.")
-    cells = list(
-        itertools.product(
-            [(name, p) for name, given in problems.items() for p in _instances(name, given, sizes)],
-            [
-                (name, a)
-                for name, given in algorithms.items()
-                for a in _sized(given, population_sizes)
-            ],
-        )
-    )
+    instances = [
+        (name, p) for name, each in problems.items() for p in _instances(name, each, sizes)
+    ]
+    sized = [(name, a) for name, each in algorithms.items() for a in _sized(each, population_sizes)]
+    cells = list(itertools.product(instances, sized))
     rows = []
     with progress_bar(len(cells), progress, "rows") as bar:
         for (problem_name, problem), (algorithm_name, algorithm) in cells:
@@ -116,9 +112,8 @@ def bisect_population(
     results: dict[int, Result] = {}
 
     def succeeds(size: int) -> bool:
-        results[size] = solve(
-            problem, algorithm.replace(population_size=size), seeds=seeds, **options
-        )
+        sized = algorithm.replace(population_size=size)
+        results[size] = solve(problem, sized, seeds=seeds, **options)
         return bool(results[size].success.mean() >= wanted)
 
     low = high

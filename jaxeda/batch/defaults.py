@@ -4,7 +4,12 @@ import ast
 import os
 
 from jaxeda._core import checks
-from jaxeda.algorithms import ECGA, UMDA, Algorithm, Annealer, Auto, SurrogateSearch
+from jaxeda.algorithms import Algorithm
+from jaxeda.algorithms.auto import Auto
+from jaxeda.algorithms.edas.ecga import ECGA
+from jaxeda.algorithms.edas.umda import UMDA
+from jaxeda.algorithms.search.annealer import Annealer
+from jaxeda.algorithms.search.surrogate_search import SurrogateSearch
 from jaxeda.batch.job import Seeds, check_seeds
 from jaxeda.loop.limits import default_evaluations, is_infinite
 from jaxeda.problems.base import Problem, check_problem
@@ -35,12 +40,10 @@ def pick(
     recommend = checks.optional_integer("recommend", recommend)
     limit = None if is_infinite(max_evaluations) else max_evaluations
     budget = checks.optional_integer("max_evaluations", limit)
-    needs_auto = bool(keep_state) or max_generations is not None  # The others' would differ.
+    needs_auto = bool(keep_state) or max_generations is not None  # Those mean Auto's.
     if saved:
         algorithm = _of_saved_job(problem, saved)
-    elif needs_auto or (
-        problem.noisy and initial_bits is not None
-    ):  # A population may be too small.
+    elif needs_auto or (problem.noisy and initial_bits is not None):  # May exceed a population.
         algorithm = Auto()
     else:
         algorithm = _best_suited(problem, seeds, budget, recommend or 0)

@@ -8,7 +8,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from jaxeda.batch.ledger import copy_rows
-from jaxeda.loop import Result
+from jaxeda.loop.result import Result
 
 
 class Hosts:
@@ -29,12 +29,11 @@ class Hosts:
         self.count = len(set(processes))
         self._owners = np.resize(np.array(processes, np.int32), num_runs)
         self.runs = np.flatnonzero(self._owners == self._own)
-        self.devices = [d for d in devices if d.process_index == self._own][
-            : max(1, len(self.runs))
-        ]
+        own = [device for device in devices if device.process_index == self._own]
+        self.devices = own[: max(1, len(self.runs))]
 
     def connect(self) -> None:
-        """Meet the other processes now: the first collective times out far sooner than later ones."""
+        """Meet the other processes now: the first collective has a far shorter timeout."""
         if self.count > 1:
             multihost_utils.process_allgather(np.int32(self._own))
 

@@ -22,8 +22,8 @@ from jaxeda.batch.hosts import Hosts
 from jaxeda.batch.ledger import Ledger
 from jaxeda.batch.watch import deferring_sigterm, watch
 from jaxeda.batch.workers import SLICE_SECONDS, Workers
-from jaxeda.loop import Result, Status
 from jaxeda.loop.plan import Plan, with_int_counts
+from jaxeda.loop.result import Result, Status
 from jaxeda.problems.functions.host_objective import supervising
 from jaxeda.problems.functions.journal import Supervisor
 from jaxeda.problems.functions.tracing import check_function
@@ -46,7 +46,6 @@ class Job:
         self,
         plan: Plan,
         seeds: Seeds,
-        *,
         devices: Any = None,
         chunk_size: int | None = None,
         max_seconds: float | None = None,
@@ -178,9 +177,8 @@ class Job:
 
             self._save()  # A path that cannot be written fails before any work is done.
             workers.deadline = time.perf_counter() + self._max_seconds
-            workers.shares_time = (
-                self.plan.budget_source == "endless" and workers.deadline < math.inf
-            )
+            is_endless = self.plan.budget_source == "endless"
+            workers.shares_time = is_endless and workers.deadline < math.inf
             watch(workers, self.threads, self._save, self._between_saves, report)
 
     def _save(self) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from jaxeda._core import fitness_rules
 from jaxeda._core.counter import Counter
 from jaxeda.batch.compiling.slots import ENDED, RUNNING, SPENT, Slice
-from jaxeda.loop import Result, Status
 from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Progress
+from jaxeda.loop.result import Result, Status
 
 
 class Ledger:
@@ -27,9 +27,8 @@ class Ledger:
         def rows(tree: Any) -> Any:  # Untouched rows of zeros take no memory.
             return jax.tree.map(lambda x: np.zeros((num_runs, *x.shape[1:]), x.dtype), tree)
 
-        history = jax.tree.map(
-            lambda x: np.zeros((num_runs, plan.history_length), x.dtype), shapes.result.history
-        )
+        log = num_runs, plan.history_length
+        history = jax.tree.map(lambda x: np.zeros(log, x.dtype), shapes.result.history)
         self.results: Result = rows(shapes.result.replace(history=None)).replace(history=history)
         self.stages, self.held = np.full(num_runs, RUNNING, np.uint8), np.zeros(num_runs, bool)
         self.states: Any = rows(shapes.progress.replace(history=None)) if plan.resumable else None
@@ -59,9 +58,8 @@ class Ledger:
         """
         slots, results = np.flatnonzero(runs >= 0), jax.tree.map(np.array, self.results)
         old = jax.tree.map(lambda x: x[runs[slots]], results.replace(history=None, state=None))
-        new = jax.tree.map(
-            lambda x: np.asarray(x)[slots], chunk.result.replace(history=None, state=None)
-        )
+        new = chunk.result.replace(history=None, state=None)
+        new = jax.tree.map(lambda x: np.asarray(x)[slots], new)
         valid = new.evaluations.to_int() - new.invalid_evaluations.to_int()
         spent = valid + old.invalid_evaluations.to_int()
         new = new.replace(

@@ -35,11 +35,8 @@ def watch(
                 if tasks and time.perf_counter() - last_save >= between_saves:
                     save()
                     last_save = time.perf_counter()
-                if (
-                    tasks
-                    and not is_late
-                    and time.perf_counter() > workers.deadline + _GRACE_SECONDS
-                ):
+                is_overdue = time.perf_counter() > workers.deadline + _GRACE_SECONDS
+                if tasks and is_overdue and not is_late:
                     is_late = True
                     _overrun(workers)
         finally:

@@ -103,9 +103,8 @@ class Workers:
 
             is_over = np.asarray(chunk.stage) != RUNNING
             expired = (until <= now) & (runs >= 0) & ~is_over
-            if not self._commit(
-                worker, runs, np.flatnonzero(is_over & (runs >= 0) | expired), chunk
-            ):
+            done = np.flatnonzero(is_over & (runs >= 0) | expired)
+            if not self._commit(worker, runs, done, chunk):
                 return
             progress, orders[:, 2] = chunk.progress, np.where(expired, IDLE, KEEP)
             if only is not None:

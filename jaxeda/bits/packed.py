@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxeda._core.padding import padded
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits.fusion import unrolled_scan
 
@@ -93,8 +94,8 @@ def occupied(size: int) -> np.ndarray:
 
 def in_groups(array: Array, group: int) -> Array:
     """Reshape `[m, ...]` to `[ceil(m / group), group, ...]`, padding with zeros."""
-    padding = [(0, -len(array) % group)] + [(0, 0)] * (array.ndim - 1)
-    return jnp.pad(array, padding).reshape(-(-len(array) // group), group, *array.shape[1:])
+    groups = -(-len(array) // group)
+    return padded(array, groups * group).reshape(groups, group, *array.shape[1:])
 
 
 def gather(array: Array, indices: Array) -> Array:

@@ -56,9 +56,8 @@ def _solve(argv: Sequence[str] | None) -> None:
     )
     algorithm = None
     if options.algorithm is not None:
-        algorithm = arguments.ALGORITHMS[options.algorithm](
-            problem.num_bits, options.population_size
-        )
+        make = arguments.ALGORITHMS[options.algorithm]
+        algorithm = make(problem.num_bits, options.population_size)
     given = {name: getattr(options, name) for name in _SOLVE_KEYWORDS}
     with open_job(problem, algorithm, history=history, **given) as job, warnings.catch_warnings():
         if algorithm is None:
@@ -76,6 +75,5 @@ def _solve(argv: Sequence[str] | None) -> None:
     if options.output:
         output.write_runs(options.output, result)
     if options.plot:
-        output.write_plot(
-            options.plot, result, f"{options.algorithm} on {Path(options.problem).name}"
-        )
+        title = f"{options.algorithm} on {Path(options.problem).name}"
+        output.write_plot(options.plot, result, title)

@@ -38,18 +38,12 @@ ALGORITHMS: dict[str, Callable[[int, int | None], Algorithm]] = {
     "pada2-pls": lambda num_bits, size: jaxeda.PADA2(population_size=size, sampler="pls"),
 }
 
-BENCHMARKS: dict[str, Callable[..., problems.Problem]] = {
-    "onemax": problems.onemax,
-    "leading_ones": problems.leading_ones,
-    "alternated_bits": problems.alternated_bits,
-    "trap": problems.trap,
-    "deceptive3": problems.deceptive3,
-    "first_polytree5": problems.first_polytree5,
-    "spin_glass": problems.spin_glass,
-    "nk": problems.nk,
-    "hiff": problems.hiff,
-    "htrap": problems.htrap,
-}
+_BENCHMARKS: tuple[Callable[..., problems.Problem], ...] = (
+    *(problems.onemax, problems.leading_ones, problems.alternated_bits, problems.trap),
+    *(problems.deceptive3, problems.first_polytree5, problems.spin_glass, problems.nk),
+    *(problems.hiff, problems.htrap),
+)
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in _BENCHMARKS}
 
 _TABLE_SWITCHES = {
     "header": "whether a table's first row names its columns",
@@ -75,32 +69,17 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     add = solve.add_argument
     add("problem", metavar="PROBLEM", help="a file, or a benchmark such as trap:60 or nk:40,k=3")
-    add(
-        "--algorithm",
-        type=str.lower,
-        choices=ALGORITHMS,
-        help="default: annealer for a QUBO, an Ising model or a Max-Cut, and else auto",
-    )
+    usual = "default: annealer for a QUBO, an Ising model or a Max-Cut, and else auto"
+    add("--algorithm", type=str.lower, choices=ALGORITHMS, help=usual)
     add("--seeds", type=_count, default=1, metavar="N", help="independent runs (default: 1)")
     add("--population-size", type=_count, metavar="N", help="default: from the number of bits")
     add("--max-evaluations", type=_budget, metavar="N", help="the budget of each run, or inf")
     add("--max-generations", type=_count, metavar="N", help="likewise; with neither, a default")
     add("--max-seconds", type=_number, metavar="S", help="for the whole job, after compilation")
-    add(
-        "--target",
-        type=_number,
-        metavar="F",
-        help="stop at this value (default: the known optimum; inf: never)",
-    )
-    add(
-        "--format",
-        choices=FORMATS,
-        metavar="NAME",
-        help="where the content does not settle it: %(choices)s",
-    )
-    # Abbreviations that later flags would have made ambiguous.
-    add("--f", dest="format", choices=FORMATS, help=argparse.SUPPRESS)
-    add("--h", "--he", action="help", help=argparse.SUPPRESS)
+    stop = "stop at this value (default: the known optimum; inf: never)"
+    add("--target", type=_number, metavar="F", help=stop)
+    unsettled = "where the content does not settle it: %(choices)s"
+    add("--format", choices=FORMATS, metavar="NAME", help=unsettled)
     add("--instance", type=_count, default=1, metavar="N", help="in a file of several (default: 1)")
     for keyword, meaning in _TABLE_SWITCHES.items():
         add(f"--{keyword}", action=argparse.BooleanOptionalAction, help=meaning)

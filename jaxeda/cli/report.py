@@ -32,6 +32,7 @@ def collect(
         raise ValueError("No run began within --max-seconds.")
     has_target, evaluations = bool(best.has_target), int(result.evaluations.sum())
     top = result.archive and result.archive.best(result.sense)
+    is_at_best = result.feasible & (result.best_fitness == best.best_fitness)
     return {
         "best_fitness": plain(best.best_fitness),
         "best_bits": best.best_bits.tolist(),
@@ -50,9 +51,7 @@ def collect(
         "seeds": job.num_runs,
         "target": plain(job.plan.target.value) if has_target else None,
         "success_rate": float(result.success.mean()) if has_target else None,
-        "share_at_best": float(
-            np.mean(result.feasible & (result.best_fitness == best.best_fitness))
-        ),
+        "share_at_best": float(is_at_best.mean()),
         "device": job.hosts.devices[0].device_kind,
         "unfinished": int(np.sum(result.status == Status.TIME)),
         "note": result._remark and _DEFAULT_BUDGET,
@@ -102,9 +101,8 @@ def _feasibility(facts: dict[str, Any]) -> str | None:
         return None
     if not facts["feasible"]:
         return f"NO: no run found a feasible point; this one's violation is {facts['violation']}"
-    return (
-        f"yes, as in {round(facts['feasible_rate'] * facts['seeds']):,} of {facts['seeds']:,} runs"
-    )
+    runs = facts["seeds"]
+    return f"yes, as in {round(facts['feasible_rate'] * runs):,} of {runs:,} runs"
 
 
 def plain(value: Any) -> Any:

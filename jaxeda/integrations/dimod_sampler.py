@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxeda._core import checks, extras
-from jaxeda.algorithms import Annealer
-from jaxeda.batch import solve
+from jaxeda.algorithms.search.annealer import Annealer
+from jaxeda.batch.api import solve
 from jaxeda.problems import from_dimod
 
 dimod = extras.require("dimod", "DimodSampler")
@@ -47,10 +47,8 @@ class DimodSampler(dimod.Sampler):  # type: ignore[name-defined]
     ) -> Any:
         """Return a `dimod.SampleSet` with a row for each read."""
         self.remove_unknown_kwargs(**unknown)
-        num_reads, seed = (
-            checks.integer("num_reads", num_reads),
-            checks.optional_integer("seed", seed, 0),
-        )
+        num_reads = checks.integer("num_reads", num_reads)
+        seed = checks.optional_integer("seed", seed, 0)
         if not bqm.num_variables:
             return dimod.SampleSet.from_samples_bqm((np.empty((num_reads, 0), np.int8), []), bqm)
         problem, algorithm = from_dimod(bqm), Annealer()

@@ -36,15 +36,13 @@ class OptunaSampler(optuna.samplers.BaseSampler):  # type: ignore[name-defined]
         """Return the parameters that it searches."""
         self._raise_error_if_multi_objective(study)
         shared = optuna.search_space.intersection_search_space(study.get_trials(deepcopy=False))
-        return {name: kind for name, kind in shared.items() if 1 < _count(kind) <= MAX_VALUES}
+        return _searchable(shared)
 
     def sample_relative(
         self, study: Any, trial: Any, search_space: dict[str, Any]
     ) -> dict[str, Any]:
         """Return their values for a trial."""
-        space = {
-            name: kind for name, kind in search_space.items() if 1 < _count(kind) <= MAX_VALUES
-        }
+        space = _searchable(search_space)
         if not space:
             return {}
         kinds = space.values()
@@ -107,11 +105,12 @@ class OptunaSampler(optuna.samplers.BaseSampler):  # type: ignore[name-defined]
                     gain = sign * trial.value if trial.state == _STATE.COMPLETE else np.nan
                     gains.append(gain if gain > -np.inf else np.nan)
                     is_pending.append(not trial.state.is_finished())
-        return (
-            np.reshape(positions, (-1, len(space))),
-            np.array(gains, float),
-            np.array(is_pending, bool),
-        )
+        table = np.reshape(positions, (-1, len(space)))
+        return table, np.array(gains, float), np.array(is_pending, bool)
+
+
+def _searchable(space: dict[str, Any]) -> dict[str, Any]:
+    return {name: kind for name, kind in space.items() if 1 < _count(kind) <= MAX_VALUES}
 
 
 def _count(kind: Any) -> int:

@@ -27,9 +27,7 @@ class Kept(Pytree, tag="kept"):
     def front(self, senses: tuple[Sense, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Return a point for each vector that none of any run dominates, in order."""
         bits, fitness = self._in_use()
-        losses = np.stack(
-            [_losses(x, sense) for x, sense in zip(fitness.T, senses, strict=True)], 1
-        )
+        losses = np.stack(list(map(_losses, fitness.T, senses)), 1)
         left, front = np.unique(losses, True, axis=0)[1], []
         while len(left):  # The first in that order is dominated by none.
             front.append(left[0])

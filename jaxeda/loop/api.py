@@ -32,9 +32,8 @@ def init(
     """
     _check_one_instance(problem)
     context = context_for(problem, algorithm)
-    return batches.start(
-        checks.key(key), algorithm, context, starts_for(initial_bits, problem, algorithm)
-    )
+    starts = starts_for(initial_bits, problem, algorithm)
+    return batches.start(checks.key(key), algorithm, context, starts)
 
 
 def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tuple[State, Info]:
@@ -122,9 +121,8 @@ def run(
     result = plan.named(_run(checks.key(key), plan))
     if plan.history_length == plan.history_capacity:
         return result
-    return result.replace(
-        history=jax.tree.map(lambda x: _head(x, plan.history_length), result.history)
-    )
+    wanted = jax.tree.map(lambda log: _head(log, plan.history_length), result.history)
+    return result.replace(history=wanted)
 
 
 def _head(log: Array, length: int) -> Array:

@@ -77,7 +77,9 @@ class Budget(Pytree):
                 f"{size:,}: raise it, or lower population_size."
             )
         generations = min(generations or INT32_MAX, evaluations // (size or 1), INT32_MAX)
-        return cls(np.int32(generations), Counter.of(generations * size if size else evaluations))
+        if size and not reserved:  # An earlier race counts as evaluations, but as no generation.
+            evaluations = generations * size
+        return cls(np.int32(generations), Counter.of(evaluations))
 
     def share_spent(self, record: Record) -> Array:
         """Return how near a run is to its end, from 0 to 1."""
@@ -142,10 +144,8 @@ class Limits(Pytree):
 
     def allow(self, algorithm: Algorithm, state: State) -> Array:
         """Whether a search may evaluate more: in the generation under way, or in another."""
-        left, may_open = (
-            self.budget.remaining(state.record),
-            state.generations < self.budget.generations,
-        )
+        left = self.budget.remaining(state.record)
+        may_open = state.generations < self.budget.generations
         if algorithm.is_phased:
             has_budget = (may_open | ~state.memory.is_idle) & (left > 0)
         else:
@@ -190,7 +190,6 @@ def _traced_target(target: Array, dtype: np.dtype, sense: Sense) -> tuple[Array,
         within = target < float(high + 1) if sense == "max" else target >= float(low)
         return target.astype(dtype), within & jnp.isfinite(target)  # The cast saturates.
     own = np.iinfo(target.dtype)
-    clipped = jnp.clip(
-        target, own.dtype.type(max(low, own.min)), own.dtype.type(min(high, own.max))
-    )
+    low, high = own.dtype.type(max(low, own.min)), own.dtype.type(min(high, own.max))
+    clipped = jnp.clip(target, low, high)
     return clipped.astype(dtype), target <= clipped if sense == "max" else target >= clipped

@@ -14,8 +14,11 @@ from jaxeda._core import saved_format
 from jaxeda._core.counter import Counter
 from jaxeda._core.jit import x64_mode
 from jaxeda._core.score import Score
-from jaxeda.algorithms import GOMEA, Algorithm, Auto, HillClimber, State, batches
+from jaxeda.algorithms import Algorithm, State, batches
+from jaxeda.algorithms.auto import Auto
 from jaxeda.algorithms.cursor import STARTS, Cursor
+from jaxeda.algorithms.search.gomea import GOMEA
+from jaxeda.algorithms.search.hill_climber import HillClimber
 from jaxeda.algorithms.state import Record
 from jaxeda.algorithms.turns import MemberState, PortfolioState
 from jaxeda.loop.plan import Plan
@@ -52,7 +55,7 @@ def read(path: saved_format.Destination) -> Fields:
 
 
 def excuse_old_defaults(saved: Fields, job: Fields) -> None:
-    """Format 1's default tolerance has since been corrected, so it is no reason to refuse a `job`."""
+    """Format 1's default tolerance differs from today's, which is no reason to refuse a `job`."""
     settings = saved["job"]["settings"]
     if saved["version"] == 1 and settings["problem"] not in ("'JaxFunction'", "'PythonFunction'"):
         settings["tolerance"] = job["settings"]["tolerance"]  # Only a function's could be given.
@@ -75,7 +78,7 @@ def held_runs(saved: Fields, plan: Plan) -> Progress:
 
 
 class _SearchMemory(NamedTuple):
-    """Format 1's memory of a phased algorithm: its starts, and None, a pyramid or `Auto`'s fields."""
+    """Format 1's memory of a phased search: its starts, and None, a pyramid or `Auto`'s fields."""
 
     starts: Any
     search: Any

@@ -79,9 +79,8 @@ class Plan(Pytree):
         budget = Budget.of(max_generations, max_evaluations, algorithm, context, reserved)
         if length := budget.history_length(history):
             fitness_rules.require_one(problem.sense, "history")
-        source = (
-            "endless" if is_infinite(max_evaluations) else None if max_evaluations else "default"
-        )
+        source = "default" if max_evaluations is None else None
+        source = "endless" if is_infinite(max_evaluations) else source
         return cls(
             problem.anonymous(),
             algorithm,
@@ -213,9 +212,8 @@ class Plan(Pytree):
         if archive is None or not (self.keep_best or isinstance(self.context.sense, tuple)):
             return None
         points, score = archive.members.points, archive.members.score
-        kept = Kept(
-            unpack(points).astype(jnp.int8) * score.valid[:, None], score.values, score.valid
-        )
+        bits = unpack(points).astype(jnp.int8) * score.valid[:, None]
+        kept = Kept(bits, score.values, score.valid)
         return jax.tree.map(lambda leaf: leaf[: self.keep_best or None], kept)
 
 

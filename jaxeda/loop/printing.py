@@ -26,9 +26,8 @@ def describe(result: Any, statuses: Any) -> tuple[str, dict[str, str]]:
         return text if len(text) <= 200 else text[:200] + "..."
 
     if is_noisy := result.recommended_bits is not None:
-        rows["recommended"] = (
-            f"{numbers(best.recommended_fitness)} ± {numbers(best.recommended_error)}"
-        )
+        estimate = best.recommended_fitness, best.recommended_error
+        rows["recommended"] = " ± ".join(map(numbers, estimate))
         if len(shape) < 2:
             rows[f"at the {kind}"] = point(best.recommended_bits)
     if isinstance(result.sense, tuple) and len(shape) < 2 and result.archive:

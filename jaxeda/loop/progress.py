@@ -95,7 +95,7 @@ class Progress(Pytree, tag="progress"):
     def evaluated(
         self, assess: Callable[[Array], Scored], cut: Cut, active: Array
     ) -> tuple[Scored, Self]:
-        """Return the batch with the scores of its allowed rows, and note them if it is cut short."""
+        """Return the batch with its allowed rows scored, and note them if it is cut short."""
         progress = self
         if self.recorded is not None:
             recorded = jnp.where(cut.is_whole, 0, cut.allowed.sum(dtype=jnp.int32))

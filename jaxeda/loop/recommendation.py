@@ -80,6 +80,7 @@ class RacingPlan(Plan):
         own = member_state(state, _RACE)
         cursor, with_race = own.memory, self.budget.evaluations + self.reserved
         left = jnp.minimum((with_race - state.record.evaluations).to_int32(), self.reserved)
+        left *= state.generations < self.budget.generations
         longer = choose(cursor.is_idle, cursor.enter(racing.MEASURING, left, cursor.search), cursor)
         is_searching = self.schedule.turn(self.context, state) == _SEARCH
         cursor = choose(is_searching, cursor.enter(STARTS, 0, cursor.search), longer)

@@ -25,15 +25,8 @@ if TYPE_CHECKING:
 from jaxeda.spaces import Encoding
 
 _COLUMNS = (
-    "best_fitness",
-    "success",
-    "feasible",
-    "violation",
-    "evaluations",
-    "generations",
-    "evaluations_to_best",
-    "generation_of_best",
-    "invalid_evaluations",
+    *("best_fitness", "success", "feasible", "violation", "evaluations", "generations"),
+    *("evaluations_to_best", "generation_of_best", "invalid_evaluations"),
 )
 _WHOLE_STACK = "of a stack, the whole result and not its best_run() or pooled()"
 

@@ -137,9 +137,8 @@ class Model(Pytree, abc.ABC):
                 raise ValueError(f"Expected {len(bits)} fitness values, got shape {fitness.shape}.")
             score = Score.of(fitness.astype(fitness_rules.check_dtype(fitness.dtype)), sense)
         look_again(self)
-        return _fit(
-            self, checks.key(key), bits, weights, score, params, encoding and encoding.space
-        )
+        space = encoding and encoding.space
+        return _fit(self, checks.key(key), bits, weights, score, params, space)
 
     def sample(self, key: Array, params: Params, count: int) -> Array:
         """Draw int32 `[count, num_bits]`. Consumes `key`."""
@@ -162,14 +161,9 @@ class Model(Pytree, abc.ABC):
     def sample_packed(self, key: Array, params: Params, count: int) -> Packed:
         """As `sample`, giving packed points."""
 
-    @property
-    def starts_uniform(self) -> bool:
-        """Whether `init` gives the uniform distribution, which then draws the first population."""
-        return True
-
     def _draws_first(self, blank: Data) -> bool:
         """Whether the first population is sampled from what `init` gives for `blank`."""
-        return self.starts_uniform
+        return True
 
     def is_collapsed(self, params: Params) -> Array:
         """Whether it is certain that `params` can only ever give one point."""
@@ -215,14 +209,12 @@ def _fit(
     fitted = fit_real(model, key, data)
     if data.real is None:
         return fitted
-    return choose(
-        data.real.any(), fitted, model.init(key, data.blank()) if params is None else params
-    )
+    unchanged = model.init(key, data.blank()) if params is None else params
+    return choose(data.real.any(), fitted, unchanged)
 
 
 @functools.partial(jax.jit, static_argnames="count")
 def _sample(model: Model, key: Array, params: Params, count: int) -> Array:
     points = model.sample_packed(key, params, count)
-    return (
-        params.variables.read(points) if isinstance(params, CategoricalParams) else unpack(points)
-    )
+    read = params.variables.read if isinstance(params, CategoricalParams) else unpack
+    return read(points)

@@ -1,7 +1,6 @@
 """BOA's Bayesian network, with a full table for each variable."""
 
 from dataclasses import KW_ONLY
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +15,7 @@ from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel, families
 from jaxeda.models.tables import empirical_tables
 
 
-class BayesianNetworkParams(Pytree, tag="bayesian-network-params"):
+class BayesianNetworkParams(Pytree, graphs.HasParents, tag="bayesian-network-params"):
     """The `network`, and whether this fit or an earlier one was `capped` by `max_parents`."""
 
     network: Network
@@ -26,10 +25,6 @@ class BayesianNetworkParams(Pytree, tag="bayesian-network-params"):
     def parents(self) -> Array:
         """int32 `[num_bits, max_parents]`: each variable's parents; -1 is padding."""
         return self.network.contexts
-
-    def to_networkx(self) -> Any:
-        """Return a `DiGraph` with an edge from each parent to its child."""
-        return graphs.from_parents(self.parents)
 
 
 class BayesianNetwork(NetworkModel):

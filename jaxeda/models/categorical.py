@@ -19,7 +19,7 @@ from jaxeda.spaces.encoding import ArrayEncoding
 _MOST_IN_TABLE, _DIGIT_BITS = {True: 32, False: 256}, 4  # Of ordered and of unordered values.
 
 
-class CategoricalParams(Pytree, tag="categorical-params"):
+class CategoricalParams(Pytree, graphs.HasParents, tag="categorical-params"):
     """What `fit(encoding=)` gives: a forest, in which each variable is drawn given its parent.
 
     There are V variables of at most C values. One with more than 256 values, or a range of more
@@ -50,10 +50,6 @@ class CategoricalParams(Pytree, tag="categorical-params"):
     def probabilities(self) -> Array:
         """float32 `[V, C]`: the chance of each value of a variable that has no parent."""
         return self.tables[..., 0, :]
-
-    def to_networkx(self) -> Any:
-        """Return a `DiGraph` with an edge from each parent to its child."""
-        return graphs.from_parents(self.parents)
 
     def sample(self, key: Array, count: int) -> Packed:
         """Draw `count` points."""

@@ -1,6 +1,6 @@
 """A Gaussian process over discrete variables, with automatic relevance determination (ARD).
 
-Each variable's value is a unit vector of features, so two points' similarity in it is a dot product.
+Each variable's value is a unit vector of features, so similarity in it is a dot product.
 With s the mean similarity under the ARD weights, the kernel is `m s + (1 - m) exp(r (s - 1))`: an
 additive part, and one with interactions of every order. Axes: `T` rows of data, `F` features.
 """
@@ -83,10 +83,8 @@ class Kernel(Pytree, tag="kernel"):
 
     def between(self, inputs: Array, weighted: Array) -> Array:
         """Return the correlations `[count, T]` of some features with the `weighted` ones."""
-        similarity, additive = (
-            product(inputs, weighted.T),
-            jax.nn.sigmoid(1.5 * self.additivity - 1),
-        )
+        similarity = product(inputs, weighted.T)
+        additive = jax.nn.sigmoid(1.5 * self.additivity - 1)
         rough = jnp.exp(jnp.exp(1.2 * self.roughness) * (similarity - 1))
         return additive * similarity + (1 - additive) * rough
 
@@ -118,12 +116,7 @@ def whitener(matrix: Array) -> Array:
 
 
 def tuned(
-    tuning: Tuning,
-    space: Space,
-    inputs: Array,
-    used: Array,
-    values: Array,
-    steps: Array | int,
+    tuning: Tuning, space: Space, inputs: Array, used: Array, values: Array, steps: Array | int
 ) -> Tuning:
     """Take `steps` of Adam up the kernel's posterior, with the signal's variance profiled out."""
 
@@ -136,12 +129,8 @@ def tuned(
         slope = jax.tree.map(jnp.subtract, slope, tuning.kernel)
         mean = jax.tree.map(lambda m, g: 0.6 * m + 0.4 * g, tuning.mean, slope)
         squares = jax.tree.map(lambda v, g: 0.9 * v + 0.1 * g * g, tuning.squares, slope)
-        kernel = jax.tree.map(
-            lambda x, m, v: jnp.clip(x + _LEARNING_RATE * m * lax.rsqrt(v + 0.1), -3, 3),
-            tuning.kernel,
-            mean,
-            squares,
-        )
+        ascent = jax.tree.map(lambda m, v: _LEARNING_RATE * m * lax.rsqrt(v + 0.1), mean, squares)
+        kernel = jax.tree.map(lambda x, d: jnp.clip(x + d, -3, 3), tuning.kernel, ascent)
         # If the factorisation failed, more noise mends it.
         noisier = tuning.replace(kernel=tuning.kernel.replace(noise=tuning.kernel.noise + 0.5))
         return choose(jnp.isfinite(slope.noise), Tuning(kernel, mean, squares), noisier)

@@ -1,6 +1,5 @@
 """The independence model: one probability for each bit."""
 
-from dataclasses import KW_ONLY
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ from jaxeda.bits import Packed, bernoulli, count_ones, unpack
 from jaxeda.models import categorical
 from jaxeda.models.base import Data, Model
 from jaxeda.models.categorical import CategoricalParams
-from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
+from jaxeda.models.smoothing import Smoothed
 
 
 class IndependentParams(Pytree, tag="independent-params"):
@@ -25,7 +24,7 @@ class IndependentParams(Pytree, tag="independent-params"):
         return graphs.from_parents(self.probabilities[..., None][..., :0])
 
 
-class Independent(Model):
+class Independent(Smoothed, Model):
     """Independent bits, each 1 with chance `(ones + pseudo_counts / 2) / (count + pseudo_counts)`.
 
     Args:
@@ -38,16 +37,7 @@ class Independent(Model):
     [1.0, 0.5]
     """
 
-    _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
-
-    smoothing, chance_of_one, within_margin = property(rates), chance_of_one, within_margin
-
     _takes_categories = True
-
-    def __post_init__(self) -> None:
-        check_rates(self)
 
     def init(self, key: Array, blank: Data) -> Any:
         if blank.space is not None:

@@ -8,11 +8,7 @@ from jax import Array
 
 from jaxeda._core import graphs
 from jaxeda._core.pytree import Pytree
-from jaxeda.bits import (
-    popcount,
-    random_words,
-    unpack_last_axis,
-)
+from jaxeda.bits import popcount, random_words, unpack_last_axis
 from jaxeda.bits.packed import gather
 from jaxeda.bits.ranking import ascending
 from jaxeda.bits.rows import single_rows

@@ -58,9 +58,8 @@ class MarginalProduct(NetworkModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(
-            max_group_size=checks.integer("max_group_size", self.max_group_size, 2, MAX_WIDTH)
-        )
+        size = checks.integer("max_group_size", self.max_group_size, 2, MAX_WIDTH)
+        self._set(max_group_size=size)
 
     def init(self, key: Array, blank: Data) -> MarginalProductParams:
         network = Network.uniform(blank.points.num_bits, self.max_group_size - 1)

@@ -1,6 +1,5 @@
 """What trees, polytrees and junction trees all come down to: each bit given a few earlier ones."""
 
-from dataclasses import KW_ONLY
 from typing import Any
 
 import jax
@@ -14,7 +13,7 @@ from jaxeda.bits import Packed, ancestral
 from jaxeda.models.base import Data, Model
 from jaxeda.models.categorical import CategoricalParams
 from jaxeda.models.independent import Independent
-from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
+from jaxeda.models.smoothing import Smoothed
 from jaxeda.models.tables import project
 
 MAX_PARENTS = 10
@@ -47,17 +46,8 @@ class Network(Pytree, tag="network"):
         )
 
 
-class NetworkModel(Model):
+class NetworkModel(Smoothed, Model):
     """A model whose parameters hold a `network`."""
-
-    _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
-
-    smoothing, chance_of_one, within_margin = property(rates), chance_of_one, within_margin
-
-    def __post_init__(self) -> None:
-        check_rates(self)
 
     def sample_packed(self, key: Array, params: Any, count: int) -> Packed:
         if isinstance(params, CategoricalParams):

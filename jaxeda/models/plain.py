@@ -57,10 +57,6 @@ class PlainModel(Model):
     def log_prob(self, params: Params, bits: Any) -> Array:
         return self.model.log_prob(params, bits)
 
-    @property
-    def starts_uniform(self) -> bool:
-        return False
-
     def _draws_first(self, blank: Data) -> bool:
         return not isinstance(self.model, Model) and self._shapes_after_init(blank) is not None
 
@@ -83,9 +79,8 @@ class PlainModel(Model):
 
     def _own_init(self, model: Any, key: Array, blank: Data) -> Params:
         with own_changes(self.model):
-            return _as_arrays(
-                model.init(key, blank if isinstance(model, Model) else blank.points.num_bits)
-            )
+            shape = blank if isinstance(model, Model) else blank.points.num_bits
+            return _as_arrays(model.init(key, shape))
 
     def _shapes_after(self, blank: Data, previous: Params) -> Params:
         """Return the shapes that a fit would give. It is only traced."""

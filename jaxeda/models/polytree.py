@@ -3,7 +3,7 @@
 import math
 from dataclasses import KW_ONLY
 from itertools import combinations
-from typing import Any, Literal
+from typing import Literal
 
 import jax.numpy as jnp
 from jax import Array
@@ -22,7 +22,7 @@ from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel, families, 
 from jaxeda.models.tables import empirical_tables, uniform_tables
 
 
-class PolytreeParams(Pytree, tag="polytree-params"):
+class PolytreeParams(Pytree, graphs.HasParents, tag="polytree-params"):
     """A polytree over n bits, and its junction tree.
 
     Attributes:
@@ -38,10 +38,6 @@ class PolytreeParams(Pytree, tag="polytree-params"):
     tables: Array
     error: Array
     network: Network
-
-    def to_networkx(self) -> Any:
-        """Return a `DiGraph` with an edge from each parent to its child."""
-        return graphs.from_parents(self.parents)
 
 
 class Polytree(NetworkModel):

@@ -1,37 +1,39 @@
-"""The two rates that keep a model's probabilities away from 0 and 1. See `Independent`.
+"""The two rates that keep a model's probabilities away from 0 and 1."""
 
-An `owner` is a model or an algorithm with the fields `pseudo_counts` and `margin`. Its class takes
-these functions as its methods.
-"""
-
-from typing import Any
+from dataclasses import KW_ONLY
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxeda._core import checks
+from jaxeda._core.pytree import Pytree
 
 
-def check_rates(owner: Any) -> None:
-    """Validate both rates, from inside `__post_init__`."""
-    owner._set(
-        pseudo_counts=checks.rate("pseudo_counts", owner.pseudo_counts),
-        margin=checks.rate("margin", owner.margin, maximum=0.5),
-    )
+class Smoothed(Pytree):
+    """A model or an algorithm with the rates that `Independent` documents."""
 
+    _: KW_ONLY
+    pseudo_counts: float | Array = 0.0
+    margin: float | Array = 0.0
 
-def rates(owner: Any) -> dict[str, Any]:
-    """Return both rates, as keywords for a model."""
-    return {"pseudo_counts": owner.pseudo_counts, "margin": owner.margin}
+    def __post_init__(self) -> None:
+        self._set(
+            pseudo_counts=checks.rate("pseudo_counts", self.pseudo_counts),
+            margin=checks.rate("margin", self.margin, maximum=0.5),
+        )
+        super().__post_init__()
 
+    @property
+    def smoothing(self) -> dict[str, float | Array]:
+        """Both rates, as keywords for a model."""
+        return {"pseudo_counts": self.pseudo_counts, "margin": self.margin}
 
-def chance_of_one(owner: Any, zeros: Array, ones: Array) -> Array:
-    """Return the share of `ones`, kept within the margin; 1/2 where neither was seen."""
-    # A GPU's division is approximate, and a bit that never varies must get exactly 0 or 1.
-    share = jnp.where(ones == zeros, 0.5, jnp.where(zeros == 0, 1, ones / (ones + zeros)))
-    return owner.within_margin(share)
+    def chance_of_one(self, zeros: Array, ones: Array) -> Array:
+        """Return the share of `ones`, kept within the margin; 1/2 where neither was seen."""
+        # A GPU's division is approximate, and a bit that never varies must get exactly 0 or 1.
+        share = jnp.where(ones == zeros, 0.5, jnp.where(zeros == 0, 1, ones / (ones + zeros)))
+        return self.within_margin(share)
 
-
-def within_margin(owner: Any, probabilities: Array) -> Array:
-    """Clip to `[margin, 1 - margin]`."""
-    return jnp.clip(probabilities, jnp.float32(owner.margin), 1 - jnp.float32(owner.margin))
+    def within_margin(self, probabilities: Array) -> Array:
+        """Clip to `[margin, 1 - margin]`."""
+        return jnp.clip(probabilities, jnp.float32(self.margin), 1 - jnp.float32(self.margin))

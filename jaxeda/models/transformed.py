@@ -75,13 +75,8 @@ class Transformed(Model):
         points = apply_maps(params.maps, pack(bits.reshape(-1, bits.shape[-1])))
         return self.inner.log_prob(params.inner, unpack(points)).reshape(bits.shape[:-1])
 
-    @property
-    def starts_uniform(self) -> bool:
-        return as_model(self.inner).starts_uniform
-
     def _draws_first(self, blank: Data) -> bool:
-        inner = as_model(self.inner)
-        return self.starts_uniform or (not inner.starts_uniform and inner._draws_first(blank))
+        return as_model(self.inner)._draws_first(blank)
 
     def is_collapsed(self, params: TransformedParams) -> Array:
         return as_model(self.inner).is_collapsed(params.inner)

@@ -16,7 +16,7 @@ from jaxeda.models.tables import empirical_tables
 from jaxeda.spaces import Space
 
 
-class TreeParams(Pytree, tag="tree-params"):
+class TreeParams(Pytree, graphs.HasParents, tag="tree-params"):
     """A tree, as the `network` that is sampled."""
 
     network: Network
@@ -25,10 +25,6 @@ class TreeParams(Pytree, tag="tree-params"):
     def parents(self) -> Array:
         """int32 `[num_bits, 1]`: each variable's parent, or -1."""
         return self.network.contexts
-
-    def to_networkx(self) -> Any:
-        """Return a `DiGraph` with an edge from each parent to its child."""
-        return graphs.from_parents(self.parents)
 
 
 class Tree(NetworkModel):

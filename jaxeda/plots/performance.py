@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxeda._core import extras
-from jaxeda.loop import Result
+from jaxeda.loop.result import Result
 from jaxeda.plots.axes import or_new, plain
 
 Results = Result | Mapping[str, Result]
@@ -30,15 +30,11 @@ def convergence(results: Results, ax: Any = None, *, band: tuple[float, float] =
         fitness[~np.column_stack([history.feasible, result.feasible])] = worst
         grid = np.unique(spent[spent > 0])
         grid = grid[np.unique(np.linspace(0, len(grid) - 1, min(500, len(grid))).astype(int))]
-        values = [
-            np.append(worst, f)[np.searchsorted(s, grid, "right")]
-            for s, f in zip(spent, fitness, strict=True)
-        ]
+        runs = zip(spent, fitness, strict=True)
+        values = [np.append(worst, f)[np.searchsorted(s, grid, "right")] for s, f in runs]
         low, middle, high = np.quantile(values, [band[0], 0.5, band[1]], 0, method="inverted_cdf")
         (line,) = ax.plot(grid, middle, label=label, drawstyle="steps-post")
-        ax.fill_between(
-            grid, low, high, step="post", color=line.get_color(), alpha=0.2, linewidth=0
-        )
+        ax.fill_between(grid, low, high, step="post", color=line.get_color(), alpha=0.2, lw=0)
     ax.xaxis.set_major_formatter(extras.require("matplotlib.ticker", "A plot").EngFormatter(sep=""))
     return _finish(ax, xlabel="evaluations", ylabel="best fitness")
 
@@ -91,10 +87,8 @@ def _named(results: Results) -> list[tuple[str | None, Result]]:
     named: Mapping[Any, Any] = results if isinstance(results, Mapping) else {None: results}
     if not all(isinstance(result, Result) for result in named.values()):
         raise TypeError("Expected a Result, or a dictionary of them by name.")
-    return [
-        (name if name is None else plain(name), jax.device_get(r).pooled())
-        for name, r in named.items()
-    ]
+    pooled = {name: jax.device_get(result).pooled() for name, result in named.items()}
+    return [(name if name is None else plain(name), result) for name, result in pooled.items()]
 
 
 def _curves(ax: Any, table: Any, x: str, y: str, others: list[str]) -> Any:
@@ -102,10 +96,8 @@ def _curves(ax: Any, table: Any, x: str, y: str, others: list[str]) -> Any:
     names = ["algorithm", *(name for name in others if table[name].nunique() > 1)]
     for values, rows in table.dropna(subset=x).groupby(names, sort=False):
         rows = rows.sort_values(x)
-        label = ", ".join(
-            f"{v} bits" if name == "num_bits" else plain(v)
-            for name, v in zip(names, values, strict=True)
-        )
+        parts = zip(names, values, strict=True)
+        label = ", ".join(f"{v} bits" if name == "num_bits" else plain(v) for name, v in parts)
         (line,) = ax.plot(rows[x], rows[y], "o-", label=label)
         ax.vlines(rows[x], rows[f"{y}_low"], rows[f"{y}_high"], color=line.get_color(), alpha=0.5)
     ticks = sorted(map(int, table[x].dropna().unique()))

@@ -36,6 +36,10 @@ class Problem(Pytree):
             in floats, the default is the rounding of a good point's sum, and follows the target.
         labels: the name of each bit, if the problem came with names; else None.
         encoding: the `Encoding` of its points, or None if they are plain bits.
+        constrained: whether a point can be infeasible.
+        noisy: whether the fitness is random.
+        repairs: whether it may evaluate other points than it is given.
+        calls_python: whether evaluating calls a Python function.
     """
 
     _: KW_ONLY
@@ -46,6 +50,10 @@ class Problem(Pytree):
     tolerance: Array
     labels: Labels | None = static(default=None)
     encoding: Encoding | None = static(default=None)
+    constrained: bool = static(default=False)
+    noisy: bool = static(default=False)
+    repairs: bool = static(default=False)
+    calls_python: bool = static(default=False)
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
         """Evaluate points for one instance. A subclass defines this, or just `score`.
@@ -100,26 +108,6 @@ class Problem(Pytree):
             return Score.nothing(bits.shape[:-1], self.dtype, self.sense, self.constrained)
         key = jax.random.key(0) if key is None else checks.key(key)
         return _evaluate(self.anonymous(), bits, key)
-
-    @property
-    def constrained(self) -> bool:
-        """Whether a point can be infeasible."""
-        return False
-
-    @property
-    def noisy(self) -> bool:
-        """Whether the fitness is random."""
-        return False
-
-    @property
-    def repairs(self) -> bool:
-        """Whether it may evaluate other points than it is given."""
-        return False
-
-    @property
-    def calls_python(self) -> bool:
-        """Whether it has `host_objectives`. Unlike those, this is known while it is traced."""
-        return False
 
     @property
     def host_objectives(self) -> Sequence[HostObjective]:
@@ -217,22 +205,6 @@ class Wrapper(Problem):
         """Build one with the `fields` of the subclass, and the common ones of `inner`."""
         common = {field.name: getattr(inner, field.name) for field in dataclasses.fields(Problem)}
         return cls(inner.anonymous(), *fields, **common)
-
-    @property
-    def constrained(self) -> bool:
-        return self.inner.constrained
-
-    @property
-    def noisy(self) -> bool:
-        return self.inner.noisy
-
-    @property
-    def repairs(self) -> bool:
-        return self.inner.repairs
-
-    @property
-    def calls_python(self) -> bool:
-        return self.inner.calls_python
 
     @property
     def host_objectives(self) -> Sequence[HostObjective]:

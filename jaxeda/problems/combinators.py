@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks
+from jaxeda._core.padding import padded
 from jaxeda.bits import Packed, apply_maps, materialise, undo_maps
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
@@ -38,10 +39,7 @@ class Scrambled(Wrapper, tag="Scrambled"):
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
         most = max(len(problem.maps) for problem in problems)
-        return [
-            problem.replace(maps=jnp.pad(problem.maps, ((0, most - len(problem.maps)), (0, 0))))
-            for problem in super().align(problems)
-        ]
+        return [p.replace(maps=padded(p.maps, most)) for p in super().align(problems)]
 
 
 class Shuffled(Wrapper, tag="Shuffled"):
@@ -125,7 +123,5 @@ def _in_one_order(instances: list[Problem]) -> list[Problem]:
     if len(set(map(frozenset, orders))) > 1 or len(set(orders[0])) < len(orders[0]):
         return instances
     first = next((i for i, problem in enumerate(instances) if problem.labels is None), 0)
-    return [
-        problem if order == orders[first] else problem._in_order(orders[first])
-        for problem, order in zip(instances, orders, strict=True)
-    ]
+    pairs, wanted = zip(instances, orders, strict=True), orders[first]
+    return [problem if order == wanted else problem._in_order(wanted) for problem, order in pairs]

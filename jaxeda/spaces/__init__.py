@@ -6,5 +6,3 @@ from jaxeda.spaces.context import Context
 from jaxeda.spaces.encoding import Encoding
 from jaxeda.spaces.plain_bits import Bits
 from jaxeda.spaces.subset import Subset
-
-__all__ = ["Bits", "Categories", "Context", "Encoding", "Space", "Subset", "product_space"]

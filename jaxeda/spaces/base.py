@@ -152,7 +152,7 @@ class Space(Pytree, abc.ABC):
         return self.write(new), (new != old).any(1)
 
     def permuted(self, sources: Sequence[int]) -> Self:
-        """Return the space whose variable i is this one's `sources[i]`; itself, if all are alike."""
+        """Return the space whose variable i is this one's `sources[i]`; here all are alike."""
         return self
 
     def _stride(self) -> int:

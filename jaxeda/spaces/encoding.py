@@ -122,9 +122,8 @@ class Encoding:
 
     def as_bits(self, name: str, given: Points) -> Any:
         """Return the bits, with no spare code, of an argument that holds points or else bits."""
-        return self.space.bits(
-            self.to_positions(given) if self._are_points(given) else self._read(name, given)
-        )
+        positions = self.to_positions(given) if self._are_points(given) else self._read(name, given)
+        return self.space.bits(positions)
 
     def columns(self, positions: np.ndarray) -> dict[Hashable, list[Any]]:
         """Return a table's columns for a batch: each variable's values, under `column_names`."""
@@ -182,12 +181,7 @@ class Encoding:
 
     def _read(self, name: str, bits: Any) -> Any:
         """Check a user's bits, and return their positions."""
-        bits = jnp.asarray(bits) if checks.has_tracers(bits) else checks.host_bits(name, bits)
-        if bits.shape[-1:] != (self.num_bits,):
-            raise ValueError(
-                f"{name} must have {self.num_bits} bits along its last axis, got shape {bits.shape}."
-            )
-        return self.space.positions(bits.astype(np.int32))
+        return self.space.positions(checks.bits_in_place(name, bits, self.num_bits))
 
 
 class ArrayEncoding(Encoding):

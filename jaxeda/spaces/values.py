@@ -1,4 +1,4 @@
-"""A named variable's values, which may be any Python objects: finding, comparing and saving them."""
+"""A named variable's values, which are any Python objects: finding, comparing and saving them."""
 
 import numbers
 from collections.abc import Hashable, Sequence

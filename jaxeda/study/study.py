@@ -49,7 +49,7 @@ class Study:
     ) -> None:
         if not isinstance(space, Encoding):
             space = Encoding.categorical(checks.integer("space", space), 2)
-        self._encoding, self._space = space, space.space
+        self._encoding, self._space, self._names = space, space.space, list(space.column_names)
         self._sign = 1 if fitness_rules.check_sense(sense) == "max" else -1
         self._seed = checks.integer("seed", seed, minimum=0)
         described = _describe(space, is_saved=path is not None)
@@ -64,9 +64,8 @@ class Study:
         while len(chosen) < count:
             positions, values, statuses = self._read()
             gains, seed = self._sign * values, [self._seed, len(values)]
-            found = suggestions(
-                seed, self._space, positions, gains, statuses == PENDING, count - len(chosen)
-            )
+            is_pending, missing = statuses == PENDING, count - len(chosen)
+            found = suggestions(seed, self._space, positions, gains, is_pending, missing)
             if not len(found):
                 break
             with self._table.transaction():  # Another process may have taken some meanwhile.
@@ -142,24 +141,21 @@ class Study:
 
     def __repr__(self) -> str:
         statuses = self._read()[2]
-        counts = ", ".join(
-            f"{np.sum(statuses == each)} {each}" for each in (MEASURED, FAILED, PENDING)
-        )
+        counts = ", ".join(f"{np.sum(statuses == s)} {s}" for s in (MEASURED, FAILED, PENDING))
         return f"Study of {self._encoding}: {counts}"
 
     def _read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self._table.read(len(self._space.counts))
 
     def _points(self, positions: np.ndarray) -> Points:
-        return self._encoding.from_positions(
-            positions.reshape(-1, len(self._space.counts)).astype(np.int32)
-        )
+        positions = positions.reshape(-1, len(self._space.counts)).astype(np.int32)
+        return self._encoding.from_positions(positions)
 
     def _positions(self, points: Points) -> np.ndarray:
         if hasattr(points, "columns"):
-            if missing := [name for name in self._names() if name not in points]:
+            if missing := [name for name in self._names if name not in points]:
                 raise ValueError(f"The DataFrame has no column {missing[0]!r}.")
-            points = points[self._names()]
+            points = points[self._names]
         if not len(points):
             return np.zeros((0, len(self._space.counts)), np.int32)
         return self._encoding.to_positions(points).reshape(-1, len(self._space.counts))
@@ -182,17 +178,14 @@ class Study:
         return positions[is_told], values[is_told]
 
     def _points_in(self, sheet: dict[str, list[str]]) -> list[Any]:
-        if missing := [name for name in self._names() if sheets.cell(name) not in sheet]:
+        if missing := [name for name in self._names if sheets.cell(name) not in sheet]:
             raise ValueError(f"The file has no column {missing[0]!r}.")
-        kinds = zip(self._names(), self._encoding.variables.values(), strict=True)
+        kinds = zip(self._names, self._encoding.variables.values(), strict=True)
         columns = [sheets.values(name, kind, sheet[sheets.cell(name)]) for name, kind in kinds]
         rows = list(zip(*columns, strict=True))
         if self._encoding.names is None:
             return rows
-        return [dict(zip(self._names(), row, strict=True)) for row in rows]
-
-    def _names(self) -> list[Any]:
-        return list(self._encoding.column_names)
+        return [dict(zip(self._names, row, strict=True)) for row in rows]
 
     def _column(self, name: str) -> str:
         return frames.free_name(name, self._encoding.variables)

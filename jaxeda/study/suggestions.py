@@ -83,9 +83,8 @@ def _window(positions: np.ndarray, gains: np.ndarray, is_pending: np.ndarray) ->
     values, finite = gains[rows], gains[np.isfinite(gains)]
     if len(finite):  # float32 then holds their differences, whatever their offset and units.
         values = values - np.median(finite)
-        values = values / (
-            np.median(np.abs(values[np.isfinite(values) & (values != 0)]).tolist() or [1])
-        )
+        sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+        values = values / np.median(sizes.tolist() or [1])
 
     fitness = np.nan_to_num(values).clip(-1e30, 1e30).astype(np.float32)
     score = Score(padded(fitness, size), padded(values == values, size), None, "max")

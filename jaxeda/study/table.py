@@ -24,10 +24,8 @@ class Table:
     """
 
     def __init__(self, path: Any, settings: dict[str, str]) -> None:
-        self._name, self._lock = (
-            ":memory:" if path is None else os.path.abspath(path),
-            threading.RLock(),
-        )
+        self._name = ":memory:" if path is None else os.path.abspath(path)
+        self._lock = threading.RLock()
         try:
             self._database = sqlite3.connect(
                 self._name, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
@@ -47,9 +45,8 @@ class Table:
     def read(self, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return all positions `[rows, length]`, values and statuses, oldest first."""
         with self._lock:
-            rows = self._database.execute(
-                "SELECT point, value, status FROM measurements ORDER BY id"
-            ).fetchall()
+            select = "SELECT point, value, status FROM measurements ORDER BY id"
+            rows = self._database.execute(select).fetchall()
         points, values, statuses = zip(*rows, strict=True) if rows else ((), (), ())
         positions = np.frombuffer(b"".join(points), "<i4").reshape(-1, length)
         return positions, np.array(values, np.float64), np.array(statuses, str)
@@ -71,11 +68,10 @@ class Table:
 
     def _open(self, settings: dict[str, str]) -> None:
         run = self._database.execute
-        if not run("SELECT 1 FROM sqlite_master").fetchall():
+        tables = "SELECT 1 FROM sqlite_master"
+        if not run(tables).fetchall():
             with self.transaction():
-                if not run(
-                    "SELECT 1 FROM sqlite_master"
-                ).fetchall():  # Another may have been first.
+                if not run(tables).fetchall():  # Another process may have been first.
                     self._create(settings)
         if run("PRAGMA application_id").fetchall() != [(_APPLICATION,)]:
             raise ValueError(

@@ -8,9 +8,10 @@ from jaxeda._core.pytree import static
 from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.algorithms.operators.replacement import Elitist
 from jaxeda.models import BayesianNetwork
+from jaxeda.models.smoothing import Smoothed
 
 
-class BOA(ModelBased):
+class BOA(Smoothed, ModelBased):
     """The Bayesian Optimization Algorithm (Pelikan, Goldberg and Cantú-Paz, 1999).
 
     Each generation grows a network on the best points under the K2 score, and its samples replace
@@ -30,8 +31,6 @@ class BOA(ModelBased):
     """
 
     _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
     max_parents: int = static(default=BayesianNetwork.max_parents)
     penalty: float | Array = BayesianNetwork.penalty
 

@@ -2,15 +2,14 @@
 
 from dataclasses import KW_ONLY
 
-from jax import Array
-
 from jaxeda._core.pytree import static
 from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.algorithms.operators.selection import Tournament
 from jaxeda.models import MarginalProduct
+from jaxeda.models.smoothing import Smoothed
 
 
-class ECGA(ModelBased):
+class ECGA(Smoothed, ModelBased):
     """The extended Compact Genetic Algorithm (Harik, 1999).
 
     Each generation selects by tournaments of 16, partitions the bits by minimum description length,
@@ -29,8 +28,6 @@ class ECGA(ModelBased):
     """
 
     _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
     max_group_size: int = static(default=MarginalProduct.max_group_size)
 
     model = from_fields(MarginalProduct)

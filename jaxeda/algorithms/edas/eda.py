@@ -18,7 +18,6 @@ from jaxeda.bits import Packed, split_key, uniform
 from jaxeda.bits.scored import Scored
 from jaxeda.models.base import Data, Model, Params, fit_real, takes_categories
 from jaxeda.models.plain import as_model
-from jaxeda.models.smoothing import chance_of_one, check_rates, rates, within_margin
 from jaxeda.spaces import Context, Space
 
 
@@ -62,12 +61,7 @@ class ModelBased(Algorithm):
     _default_selection: ClassVar[Selection] = Truncation()
     _default_replacement: ClassVar[Replacement] = Generational()
 
-    # For the subclasses that have `pseudo_counts` and `margin`.
-    smoothing, chance_of_one, within_margin = property(rates), chance_of_one, within_margin
-
     def __post_init__(self) -> None:
-        if {"pseudo_counts", "margin"} <= vars(self).keys():
-            check_rates(self)
         self._set(
             population_size=checks.optional_integer("population_size", self.population_size),
             num_selected=checks.optional_integer("num_selected", self.num_selected),
@@ -86,7 +80,7 @@ class ModelBased(Algorithm):
                 raise TypeError(f"{name} must be one of {examples}, got {part!r}.")
         if self.elitist and self.replacement is not None:
             raise ValueError("elitist=True stands for replacement=Elitist(): give only one.")
-        model: Any = self._model()
+        model: Any = self._model()  # Making it checks its fields, whose tidy values come back.
         shared = {} if "model" in vars(self) else vars(model)
         self._set(**{name: value for name, value in shared.items() if name in vars(self)})
 
@@ -181,7 +175,7 @@ class ModelBased(Algorithm):
         return Data(empty.points, score=empty.score, space=self._categories(context)).blank()
 
     def _categories(self, context: Context) -> Space | None:
-        """Return the space, if the model is to have a table for each variable and not model bits."""
+        """Return the space, if the model is to work on variables and not on their bits."""
         space, takes_them = context.space, takes_categories(self._model())
         return space if takes_them and space.is_product and not space.is_binary else None
 

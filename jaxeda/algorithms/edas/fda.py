@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 
-from jax import Array
-
 from jaxeda._core.pytree import static
 from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Factorized
+from jaxeda.models.smoothing import Smoothed
 
 
-class FDA(ModelBased):
+class FDA(Smoothed, ModelBased):
     """The Factorized Distribution Algorithm (Mühlenbein, Mahnig and Ochoa, 1999). Needs NetworkX.
 
     For an objective that is a sum of terms whose variables are known. Each generation fits the
@@ -31,8 +30,6 @@ class FDA(ModelBased):
 
     subsets: Sequence[Sequence[int]] = static()
     _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
     max_entropy: bool = static(default=Factorized.max_entropy)
     sweeps: int = static(default=Factorized.sweeps)
 

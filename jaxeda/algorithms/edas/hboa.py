@@ -9,9 +9,10 @@ from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.algorithms.operators.replacement import RestrictedTournament
 from jaxeda.algorithms.operators.selection import Tournament
 from jaxeda.models import DecisionTrees
+from jaxeda.models.smoothing import Smoothed
 
 
-class HBOA(ModelBased):
+class HBOA(Smoothed, ModelBased):
     """The hierarchical Bayesian Optimization Algorithm (Pelikan and Goldberg, 2001).
 
     Each generation selects by binary tournaments, grows a decision tree for each variable, and lets
@@ -30,8 +31,6 @@ class HBOA(ModelBased):
     """
 
     _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
     max_parents: int = static(default=DecisionTrees.max_parents)
     max_splits: int = static(default=DecisionTrees.max_splits)
     penalty: float | Array = DecisionTrees.penalty

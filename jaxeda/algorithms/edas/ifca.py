@@ -2,14 +2,13 @@
 
 from dataclasses import KW_ONLY
 
-from jax import Array
-
 from jaxeda._core.pytree import static
 from jaxeda.algorithms.edas.eda import ModelBased
 from jaxeda.models import Independent, Transformed
+from jaxeda.models.smoothing import Smoothed
 
 
-class IFCA(ModelBased):
+class IFCA(Smoothed, ModelBased):
     """The Independence Function Composition Algorithm (Corsano, Cucci, Malagò and Matteucci).
 
     Each generation keeps the best points, greedily composes maps `y[j] ^= y[k]` that lower the sum
@@ -31,8 +30,6 @@ class IFCA(ModelBased):
     """
 
     _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
     max_maps: int | None = static(default=None)
 
     @property

@@ -8,9 +8,10 @@ from jax import Array
 from jaxeda._core.pytree import static
 from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Polytree
+from jaxeda.models.smoothing import Smoothed
 
 
-class PADA2(ModelBased):
+class PADA2(Smoothed, ModelBased):
     """The Polytree Approximation Distribution Algorithm (Ochoa, Höns, Soto and Mühlenbein).
 
     Each generation keeps the best 30%, learns a polytree from the marginals of pairs, gives each
@@ -29,8 +30,6 @@ class PADA2(ModelBased):
     """
 
     _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
     sampler: Literal["mes", "pls"] = static(default=Polytree.sampler)
     max_parents: int = static(default=Polytree.max_parents)
     threshold: float | Array = Polytree.threshold

@@ -6,9 +6,10 @@ from jax import Array
 
 from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Incremental
+from jaxeda.models.smoothing import Smoothed
 
 
-class PBIL(ModelBased):
+class PBIL(Smoothed, ModelBased):
     """Population-Based Incremental Learning (Baluja, 1994).
 
     Each generation moves a vector of probabilities towards its best point, and mutates it.
@@ -26,8 +27,6 @@ class PBIL(ModelBased):
     """
 
     _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
     learning_rate: float | Array = Incremental.learning_rate
     mutation_probability: float | Array = Incremental.mutation_probability
     mutation_shift: float | Array = Incremental.mutation_shift

@@ -1,14 +1,11 @@
 """The Chow-Liu tree in the generic loop."""
 
-from dataclasses import KW_ONLY
-
-from jax import Array
-
 from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Tree
+from jaxeda.models.smoothing import Smoothed
 
 
-class TreeEDA(ModelBased):
+class TreeEDA(Smoothed, ModelBased):
     """The EDA that fits a Chow-Liu tree to the best points of each generation, and samples it.
 
     Args:
@@ -20,10 +17,6 @@ class TreeEDA(ModelBased):
     >>> jaxeda.solve(jaxeda.problems.alternated_bits(20), TreeEDA(), seeds=4).best_fitness.tolist()
     [19, 19, 19, 19]
     """
-
-    _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
 
     model = from_fields(Tree)
     _points_per_bit = 40

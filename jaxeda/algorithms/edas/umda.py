@@ -1,14 +1,11 @@
 """UMDA: the independence model in the generic loop."""
 
-from dataclasses import KW_ONLY
-
-from jax import Array
-
 from jaxeda.algorithms.edas.eda import ModelBased, from_fields
 from jaxeda.models import Independent
+from jaxeda.models.smoothing import Smoothed
 
 
-class UMDA(ModelBased):
+class UMDA(Smoothed, ModelBased):
     """The Univariate Marginal Distribution Algorithm (Mühlenbein and Paaß, 1996).
 
     Each generation keeps the best half, and samples every bit with its frequency among them.
@@ -22,9 +19,5 @@ class UMDA(ModelBased):
     >>> jaxeda.solve(jaxeda.problems.onemax(30), UMDA(), seeds=4).success.tolist()
     [True, True, True, True]
     """
-
-    _: KW_ONLY
-    pseudo_counts: float | Array = 0.0
-    margin: float | Array = 0.0
 
     model = from_fields(Independent)

@@ -15,9 +15,8 @@ MOST_TO_RANK = 2**14
 def covers(first: Score, second: Score) -> Array:
     """Return bool `[a, b]`: whether point a is feasible, and nowhere worse than point b."""
     pairs = zip(first.gains(), second.gains(), strict=True)
-    return functools.reduce(
-        jnp.logical_and, (a[:, None] >= b for a, b in pairs), first.feasible[:, None]
-    )
+    no_worse = (a[:, None] >= b for a, b in pairs)
+    return functools.reduce(jnp.logical_and, no_worse, first.feasible[:, None])
 
 
 def ranking(score: Score) -> list[Array]:

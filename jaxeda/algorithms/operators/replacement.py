@@ -10,8 +10,8 @@ from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import exceeds
 from jaxeda.algorithms.operators.pareto import ranking
 from jaxeda.algorithms.operators.selection import Pool
-from jaxeda.bits import count_ones, materialise, random_words, transpose
-from jaxeda.bits.packed import gather
+from jaxeda.bits import count_ones, materialise, random_words
+from jaxeda.bits.packed import gather, transpose
 from jaxeda.bits.scored import Scored
 
 _ROUNDS = 32

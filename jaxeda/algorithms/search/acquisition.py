@@ -65,49 +65,37 @@ def suggest(
     kernel = tuning.kernel
 
     # The mean comes from the measured rows; the others only reduce the uncertainty.
-    measured, inverse_factor = lax.map(
-        lambda used: whitener(kernel.matrix(space, known, used)),
-        jnp.stack([is_measured, window.used]),
-    )
+    row_sets = jnp.stack([is_measured, window.used])
+    measured, inverse_factor = lax.map(lambda u: whitener(kernel.matrix(space, known, u)), row_sets)
     whitened = product(measured, values)
-    weights = jnp.stack(
-        [
-            product(whitened, measured),
-            product(product(inverse_factor, failures[0]), inverse_factor),
-        ],
-        1,
-    )
+    failure_weights = product(product(inverse_factor, failures[0]), inverse_factor)
+    weights = jnp.stack([product(whitened, measured), failure_weights], 1)
     deviation = jnp.sqrt(jnp.sum(whitened**2) / jnp.maximum(is_measured.sum(), 1) + 1e-12)
     fitted = jnp.where(is_feasible, values - kernel.noise_variance * weights[:, 0], -jnp.inf)
     is_early = is_measured.sum() < RANDOM_POINTS
 
     def predict(believer: _KrigingBeliever, positions: Array) -> tuple[Array, Array, Array]:
         """Return each point's acquisition value, posterior mean and whitened correlations."""
-        near = materialise(
-            kernel.between(features(space, positions), believer.weighted) * believer.used
-        )
+        near = kernel.between(features(space, positions), believer.weighted)
+        near = materialise(near * believer.used)
         mean, failure = product(near[:, :size], weights).T
         whitened = product(near, believer.inverse_factor.T)
         spread = jnp.sqrt(jnp.maximum(1 - jnp.sum(whitened**2, 1), 1e-6))
         acquisition = _log_improvement(mean - believer.incumbent, _OPTIMISM * deviation * spread)
         risk = (failure + failures[1]) / (0.3 + spread)
         acquisition -= jnp.where(failures[0].any(), jax.nn.softplus(3 * risk), 0)
-        acquisition = jnp.where(
-            is_early | jnp.isnan(acquisition), 0, jnp.maximum(acquisition, -1e30)
-        )
+        is_uninformed = is_early | jnp.isnan(acquisition)
+        acquisition = jnp.where(is_uninformed, 0, jnp.maximum(acquisition, -1e30))
         matches = _digest(positions)[:, None] == _digest(believer.positions)
         is_repeat = (matches & believer.used).any(1)
         return jnp.where(is_repeat, -jnp.inf, acquisition), mean, whitened
 
     def choose_next(index: Array, believer: _KrigingBeliever) -> _KrigingBeliever:
         def climb(round: Array, climbers: Array) -> Array:
-            near = _random_neighbours(
-                advance_key(key, 256 * index + round), space, climbers, _MOVES - 1
-            )
+            round_key = advance_key(key, 256 * index + round)
+            near = _random_neighbours(round_key, space, climbers, _MOVES - 1)
             near = materialise(jnp.concatenate([near, climbers[:, None]], 1))
-            acquisition = predict(believer, near.reshape(-1, near.shape[2]))[0].reshape(
-                len(near), -1
-            )
+            acquisition = predict(believer, near.reshape(-1, near.shape[2]))[0].reshape(-1, _MOVES)
             return near[np.arange(len(near)), acquisition.argmax(1)]
 
         random = space.sample_positions(advance_key(key, ~index), _CLIMBERS)
@@ -156,8 +144,8 @@ def _random_neighbours(key: Array, space: Space, positions: Array, count: int) -
 def _targets(window: Window) -> tuple[Array, Array, Array, tuple[Array, Array]]:
     """Return the values to raise, which rows have one, and which of those may be the best.
 
-    Last comes the feasibility model's target, above 0 for failed and infeasible points: centred, and its mean.
-    Until a point is feasible, the values are the violations.
+    Last comes the feasibility model's target, centred, and its mean; it is higher for failed and
+    infeasible points. Until a point is feasible, the values are the violations.
     """
     score, is_done = window.score, window.used & ~window.is_pending
     # Differences from the median fit float32, whatever the offset.
@@ -174,12 +162,8 @@ def _targets(window: Window) -> tuple[Array, Array, Array, tuple[Array, Array]]:
     failures = jnp.where(is_feasible | ~is_feasible.any(), -1, harm)
     mean = jnp.sum(failures, where=is_done) / jnp.maximum(is_done.sum(), 1)
     may_lead = jnp.where(is_feasible.any(), is_feasible, is_measured)
-    return (
-        standardised(values, is_measured),
-        is_measured,
-        may_lead,
-        (is_done * (failures - mean), mean),
-    )
+    centred = is_done * (failures - mean)
+    return standardised(values, is_measured), is_measured, may_lead, (centred, mean)
 
 
 def _log_improvement(gain: Array, deviation: Array) -> Array:
@@ -193,6 +177,5 @@ def _log_improvement(gain: Array, deviation: Array) -> Array:
 def _digest(positions: Array) -> Array:
     """Hash each point `[..., V]` to a word."""
     places = jnp.arange(positions.shape[-1], dtype=jnp.uint32)
-    return scramble_word(positions.astype(jnp.uint32) + scramble_word(places + 1)).sum(
-        -1, jnp.uint32
-    )
+    words = scramble_word(positions.astype(jnp.uint32) + scramble_word(places + 1))
+    return words.sum(-1, jnp.uint32)

@@ -97,24 +97,17 @@ class Annealer(Phased):
 
     def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
         search, landscape = state.memory.search, context.coefficients
-        end = _end(search)
-        quenches = (end >= 1) * jnp.minimum(2, (landscape.sweeps + 1) // 2)
+        couplings, sweeps, end = landscape.couplings, landscape.sweeps, _end(search)
+        quenches = (end >= 1) * jnp.minimum(2, (sweeps + 1) // 2)
 
         def temperature(sweep: Array) -> Array:
-            share = (sweep + 0.5) / (landscape.sweeps - quenches)
+            share = (sweep + 0.5) / (sweeps - quenches)
             done = search.done + (end - search.done) * share
-            return jnp.where(sweep < landscape.sweeps - quenches, _temperature(landscape, done), 0)
+            return jnp.where(sweep < sweeps - quenches, _temperature(landscape, done), 0)
 
-        bits = landscape.couplings.to_layout(unpack(search.replicas).T)
-        bits = anneal(
-            key,
-            landscape.couplings,
-            bits,
-            landscape.sweeps,
-            temperature,
-            stride=landscape.most_sweeps,
-        )
-        return pack(landscape.couplings.from_layout(bits).T), state
+        bits = couplings.to_layout(unpack(search.replicas).T)
+        bits = anneal(key, couplings, bits, sweeps, temperature, stride=landscape.most_sweeps)
+        return pack(couplings.from_layout(bits).T), state
 
     def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
         cursor, search, landscape = state.memory, state.memory.search, context.coefficients
@@ -128,10 +121,8 @@ class Annealer(Phased):
         replicas = when(selects & (end < 1), select, batch.points)
         good, bad = (jnp.float32(batch.score.fitness[order[i]]) for i in (quarter, ~quarter))
         spread = jnp.maximum(jnp.abs(good - bad) / landscape.unit, 1e-30)
-        speedup = jnp.clip(
-            _LOW_HEAT * n**0.5 * _temperature(landscape, end) / spread, 1, _MOST_SPEEDUP
-        )
-        cooled = AnnealerState(replicas, end, search.step, speedup)
+        speedup = _LOW_HEAT * n**0.5 * _temperature(landscape, end) / spread
+        cooled = AnnealerState(replicas, end, search.step, jnp.clip(speedup, 1, _MOST_SPEEDUP))
         slower = jnp.maximum(search.step / 2, 2**-20)
         fresh = AnnealerState(uniform(key, n, size), 0 * end, slower, jnp.float32(1))
         return state.replace(memory=cursor.advanced(size, choose(end >= 1, fresh, cooled)))

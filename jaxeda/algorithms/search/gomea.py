@@ -78,7 +78,7 @@ class GOMEA(Phased):
         num_climbers: the points that rise together, after generations of 1, 2, 4 and so on. More
             are faster for each evaluation, but need more evaluations. By default 8 up to 200 bits,
             then 16, and 32 from 500 bits.
-        num_levels, level_size: the pyramid's capacity. In a full level, the newest replaces the oldest.
+        num_levels, level_size: the pyramid's capacity. A full level drops its oldest member.
         ask_size: in place of `num_climbers`, to fill every batch. So many rise from the first
             generation on, and one that has no donor for a set flips it instead of waiting.
 
@@ -174,9 +174,8 @@ class GOMEA(Phased):
         mask = gather(search.sets, jnp.minimum(cursor.index, len(search.sets) - 1))
         draws = len(climbers.rows) * search.donors.shape[1]
         salt = search.salt + cursor.index.astype(jnp.uint32) * draws
-        trials, has_donor = copy_from_donors(
-            salt, climbers.rows, search.donors, search.num_donors, mask
-        )
+        donors, count = search.donors, search.num_donors
+        trials, has_donor = copy_from_donors(salt, climbers.rows, donors, count, mask)
         tries = has_donor | (cursor.phase != MIXING) | (self.ask_size is not None)
         is_known = (cursor.phase == ARRIVING) & climbers.score.informative
         points = from_rows(trials, context.num_bits)

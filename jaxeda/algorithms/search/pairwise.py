@@ -1,4 +1,4 @@
-"""Testing whether a black box is a Potts model, estimating its tables, and annealing the surrogate."""
+"""Testing whether a black box is a Potts model, estimating its tables, and annealing them."""
 
 import math
 
@@ -85,9 +85,8 @@ class PairwiseSearch(Phased):
         table = jnp.zeros(2 * self._shape, jnp.float32)
         entries = jnp.zeros(min(_LONGEST_PHASE, table.size), jnp.int32)
         fields = positions[0], context.no_scores(), table, table > 0, positions, entries
-        search = PairwiseState(
-            jnp.int32(0), jnp.float32(0), *fields, context.no_scores(len(entries))
-        )
+        scores = context.no_scores(len(entries))
+        search = PairwiseState(jnp.int32(0), jnp.float32(0), *fields, scores)
         return None, Cursor.idle(search, starts)
 
     def prepare(self, key: Array, context: Context, state: _State) -> _State:
@@ -101,12 +100,10 @@ class PairwiseSearch(Phased):
         best = self.space.positions(state.best_bits)
         based = search.replace(stage=stage, base_positions=best, base=state.record.best)
         search = choose(ended == TESTING, based, search)
-        search = search.replace(
-            stage=search.stage + (ended == SAMPLING), spent=search.spent + cursor.size
-        )
-        search = when(
-            (ended == PROBING) | (ended == FILLING), lambda c: _entered(c, cursor.size), search
-        )
+        stage = search.stage + (ended == SAMPLING)
+        search = search.replace(stage=stage, spent=search.spent + cursor.size)
+        has_measured = (ended == PROBING) | (ended == FILLING)
+        search = when(has_measured, lambda search: _entered(search, cursor.size), search)
 
         wanted = jnp.where(phase == PROBING, *self._to_measure(key, search)).ravel()
         entries = marked_indices(wanted)[: len(search.entries)]
@@ -165,18 +162,16 @@ class PairwiseSearch(Phased):
         pairs += pairs.transpose(2, 3, 0, 1)
         # As whole numbers, they add up the same in any order.
         largest = jnp.maximum(jnp.maximum(jnp.abs(pairs).max(), jnp.abs(alone).max()), 1e-30)
-        pairs, alone = (
-            jnp.round(x / largest * (2**22 // max(count, most))) for x in (pairs, alone)
-        )
+        grid = 2**22 // max(count, most)
+        pairs, alone = (jnp.round(x / largest * grid) for x in (pairs, alone))
         # Centred, a table's entries are the local fields that a random neighbour adds.
         centred = pairs - jnp.round(pairs.sum(1, keepdims=True) / most)
         centred -= jnp.round(centred.sum(3, keepdims=True) / most)
         strongest = jnp.maximum(jnp.abs(centred).max(), 1)
         squares = jnp.round((centred / strongest) ** 2 * 512).astype(jnp.int32).sum(dtype=jnp.int32)
         typical_field = strongest * jnp.sqrt(squares / (512 * count * most**2))
-        sweeps = jnp.minimum(
-            32 << jnp.minimum(search.stage, 6), _MOST_PRODUCTS // (chains * pairs.size)
-        )
+        affordable = _MOST_PRODUCTS // (chains * pairs.size)
+        sweeps = jnp.minimum(32 << jnp.minimum(search.stage, 6), affordable)
 
         def temperature(sweep: Array) -> Array:
             cooling = _HOT * (_COLD / _HOT) ** (sweep / sweeps)

@@ -1,4 +1,4 @@
-"""Testing whether a black box is a QUBO, estimating its coefficients, and annealing that surrogate."""
+"""Testing whether a black box is a QUBO, estimating its coefficients, and annealing them."""
 
 from dataclasses import KW_ONLY
 from typing import Any
@@ -53,8 +53,8 @@ _State = State[MarkovNetworkParams, Cursor[QuadraticState]]
 class QuadraticSearch(Phased):
     """Its first generation tests whether the objective is quadratic and, if so, estimates it.
 
-    The coefficients come from flipping each bit and each pair of bits. Each later generation anneals
-    that surrogate, `state.params`, with a schedule twice as long, and evaluates the chains' ends.
+    The coefficients come from flipping each bit and each pair of bits. Each later generation
+    anneals that surrogate, `state.params`, doubling the schedule, and evaluates the chains' ends.
 
     Args:
         num_chains: at least 32. The test takes as many points, and at least 64.
@@ -71,9 +71,8 @@ class QuadraticSearch(Phased):
     ) -> tuple[MarkovNetworkParams, Cursor[QuadraticState]]:
         n, count = context.num_bits, max(64, self.num_chains)
         bits, scores = jnp.zeros((count, n), jnp.int8), context.no_scores(max(count, _flips(n)))
-        search = QuadraticState(
-            jnp.int32(0), bits, jnp.zeros(n, jnp.int32), context.no_scores(), scores
-        )
+        base = jnp.zeros(n, jnp.int32), context.no_scores()
+        search = QuadraticState(jnp.int32(0), bits, *base, scores)
         return MarkovNetworkParams.flat(n), Cursor.idle(search, starts)
 
     def prepare(self, key: Array, context: Context, state: _State) -> _State:

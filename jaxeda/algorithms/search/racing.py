@@ -63,35 +63,28 @@ class Race(Phased):
         cursor, search = state.memory, state.memory.search
         search = choose(cursor.phase == STARTS, self._entered(key, context, state), search)
         # The rounds that are done. With too few evaluations for any, all are skipped.
-        done = jnp.where(
-            cursor.phase > STARTS, cursor.phase - STARTS, 0 if self._round else _ROUNDS
-        )
+        skipped = 0 if self._round else _ROUNDS
+        done = jnp.where(cursor.phase > STARTS, cursor.phase - STARTS, skipped)
         sign = 1 if context.sense == "max" else -1
         has_raced = jnp.arange(CANDIDATES) < (2 * CANDIDATES) >> done
         means = jnp.where(search.counts > 0, sign * search.sums / search.counts, -jnp.inf)
         order = jnp.lexsort((-means, search.is_out, ~has_raced))
         ranked = jax.tree.map(lambda leaf: leaf[order] if leaf.ndim else leaf, search)
         zeros = jnp.zeros_like(search.sums)
-        ranked = choose(
-            done == _ROUNDS, ranked.replace(counts=zeros, sums=zeros, squares=zeros), ranked
-        )
+        afresh = ranked.replace(counts=zeros, sums=zeros, squares=zeros)
+        ranked = choose(done == _ROUNDS, afresh, ranked)
         size = jnp.where(done < _ROUNDS, self._round, self.evaluations - _ROUNDS * self._round)
         following = cursor.enter(STARTS + 1 + done, size, ranked)
-        return state.replace(
-            memory=choose(done > _ROUNDS, cursor.enter(IDLE, 0, search), following)
-        )
+        closed = cursor.enter(IDLE, 0, search)
+        return state.replace(memory=choose(done > _ROUNDS, closed, following))
 
     def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
         runners = _runners(state.memory, self.sizes(context).rows)
         return pack(state.memory.search.bits[runners]), state
 
     def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
-        cursor, search, score, rows = (
-            state.memory,
-            state.memory.search,
-            batch.score,
-            batch.points.size,
-        )
+        cursor, search = state.memory, state.memory.search
+        score, rows = batch.score, batch.points.size
         own = (_runners(cursor, rows) == np.arange(CANDIDATES)[:, None]) & cursor.wanted(rows)
         differences = score.fitness.astype(search.sums.dtype) - search.origin
         values = jnp.where(own & score.valid, differences, 0)
@@ -121,9 +114,8 @@ class Race(Phased):
         bits = [unpack(context.space.legal(key, guesses)), luckiest]
         origin = jnp.nan_to_num(state.best_fitness.astype(search.origin.dtype), posinf=0, neginf=0)
         search = jax.tree.map(jnp.zeros_like, search)  # A resumed run may have raced before.
-        return search.replace(
-            bits=jnp.concatenate(bits if self._round else bits[::-1]), origin=origin
-        )
+        candidates = jnp.concatenate(bits if self._round else bits[::-1])
+        return search.replace(bits=candidates, origin=origin)
 
     @property
     def _round(self) -> int:

@@ -19,7 +19,7 @@ EVALUATING = STARTS + 1
 
 
 class RestartsState(Pytree, tag="attempt"):
-    """The inner `state`, its `offspring`, and the evaluations `spent` over all restarts (float32)."""
+    """The inner `state`, its `offspring`, and the float32 evaluations `spent` in all restarts."""
 
     state: State
     offspring: Scored

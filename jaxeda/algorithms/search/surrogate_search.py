@@ -110,13 +110,9 @@ class SurrogateSearch(Phased):
         is_leader = score.informative & (rivals.beats(score).sum(0) < self._size // 4)
         staleness = jnp.where(window.used, jnp.where(is_leader, 0, 1 + own.ages), 2**31 - 1)
         places = jnp.where(wanted, jnp.argsort(-staleness)[jnp.cumsum(wanted) - 1], self._size)
-        window = window.replace(
-            positions=window.positions.at[places].set(
-                jnp.concatenate([told, suggested]), mode="drop"
-            ),
-            score=score.put(places, new.score),
-            used=window.used.at[places].set(True, mode="drop"),
-        )
+        positions = window.positions.at[places].set(jnp.concatenate([told, suggested]), mode="drop")
+        used = window.used.at[places].set(True, mode="drop")
+        window = window.replace(positions=positions, score=score.put(places, new.score), used=used)
         own = own.replace(window=window, ages=(own.ages + 1).at[places].set(0, mode="drop"))
         return state.replace(memory=state.memory.advanced(batch.points.size, own))
 

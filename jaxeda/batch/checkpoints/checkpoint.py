@@ -14,8 +14,9 @@ import numpy as np
 from jaxeda._core import checks, saved_format
 from jaxeda.batch.checkpoints.settings import describe_job, difference
 from jaxeda.batch.ledger import Ledger, copy_rows
-from jaxeda.loop import Result, migrations
+from jaxeda.loop import migrations
 from jaxeda.loop.plan import Plan
+from jaxeda.loop.result import Result
 from jaxeda.problems.functions.host_objective import HostObjective
 from jaxeda.problems.functions.journal import Journal
 
@@ -24,7 +25,7 @@ from jaxeda.problems.functions.journal import Journal
 def open_checkpoint(
     path: saved_format.Destination, devices: list[Any], seconds: float, tag: str | None
 ) -> Iterator["Checkpoint"]:
-    """Lock a checkpoint for the block, and read it. Each of the `devices`' processes has its own."""
+    """Lock a checkpoint for the block, and read it. Each process of the `devices` has one."""
     import filelock  # Slow to import, and needed only here.
 
     processes, path = [device.process_index for device in devices], os.fspath(path)

@@ -46,11 +46,8 @@ def likely_members(plan: Plan) -> list[int | None]:
 
 def rounds_alike(plan: Plan) -> bool:
     """Whether no result can depend on how floats are added up, or on fused multiplications."""
-    if (
-        plan.history_capacity
-        or isinstance(plan.problem.sense, tuple)
-        or not vars(type(plan.algorithm)).get("_is_exact")
-    ):
+    is_exact = vars(type(plan.algorithm)).get("_is_exact")
+    if plan.history_capacity or isinstance(plan.problem.sense, tuple) or not is_exact:
         return False
     return not any(
         jnp.issubdtype(getattr(result.aval, "dtype", int), jnp.inexact)

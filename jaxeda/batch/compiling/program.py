@@ -19,16 +19,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 from jaxeda._core import cpu_options
-from jaxeda.batch.compiling import drafts
-from jaxeda.batch.compiling.slots import (
-    EACH,
-    KEEP,
-    RUNNING,
-    SHARED,
-    Slice,
-    advance_slots,
-    first_progress,
-)
+from jaxeda.batch.compiling import drafts, slots
+from jaxeda.batch.compiling.slots import EACH, KEEP, RUNNING, SHARED, Slice
 from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Progress
 
@@ -72,7 +64,7 @@ class Program:
         self._plan = jax.device_put(plan, NamedSharding(self._mesh, SHARED))
         self._progress = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((self.size, *x.shape), x.dtype, sharding=self._each),
-            first_progress.eval_shape(self._plan),
+            slots.first_progress.eval_shape(self._plan),
         )
         self._family = _family_of(self._plan, self._mesh, per_device)
         self._compiled: dict[int | None, Any] = {}
@@ -152,16 +144,13 @@ class Program:
         if only not in family.functions:
             is_quick = self._is_quick and only is not None
             on_cpu = self._mesh.devices[0].platform == "cpu"
-            options = (
-                cpu_options.for_program(self._plan.algorithm._calls_lapack, is_quick)
-                if on_cpu
-                else None
-            )
-            function = functools.partial(advance_slots, self._mesh, only)
+            options = cpu_options.for_program(self._plan.algorithm._calls_lapack, is_quick)
+            function = functools.partial(slots.advance_slots, self._mesh, only)
             spent = () if self._plan.resumable else 2  # Only a checkpoint reads the last progress.
-            family.functions[only] = jax.jit(
-                function, donate_argnums=spent, compiler_options=options
+            jitted = jax.jit(
+                function, donate_argnums=spent, compiler_options=options if on_cpu else None
             )
+            family.functions[only] = jitted
         traced = family.functions[only].trace(self._plan, orders, self._progress)
         if only not in family.sizes:
             family.sizes[only] = sum(1 for _ in drafts.equations(traced.jaxpr.jaxpr, set()))

@@ -104,9 +104,8 @@ def _cpu_slots(plan: Plan, num_runs: int, threads: int, run_bytes: int) -> int:
         return max(1, min(_CPU_MOST_SLOTS, num_runs, 16 * _CPU_CHUNK_BYTES // run_bytes))
     if plan.algorithm.is_phased:
         return 1  # Its inner loops differ from run to run, and slots would wait for the longest.
-    most = min(
-        _CPU_CHUNK_BYTES // run_bytes, _CPU_MOST_SLOTS, num_runs // threads // _CPU_RUNS_PER_SLOT
-    )
+    busy = num_runs // threads // _CPU_RUNS_PER_SLOT
+    most = min(_CPU_CHUNK_BYTES // run_bytes, _CPU_MOST_SLOTS, busy)
     return 1 << max(0, most.bit_length() - 1)
 
 
@@ -118,9 +117,8 @@ def _run_bytes(plan: Plan) -> int:
     total = rows * (n // 2 + 24)  # A few packed copies of a batch, and their keys.
     total += sum(each.working_bytes for each in sizes) + problem.working_bytes(rows)
     if problem.batch_shape:
-        total += sum(leaf.nbytes for leaf in jax.tree.leaves((problem, plan.context))) // len(
-            problem
-        )
+        data = jax.tree.leaves((problem, plan.context))
+        total += sum(leaf.nbytes for leaf in data) // len(problem)
     return total + 64 * plan.history_capacity + 8 * n * plan.keep_best
 
 

@@ -11,9 +11,10 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jaxeda._core.lockstep import choose, when
 from jaxeda.algorithms.turns import whose_turn
-from jaxeda.loop import Result, engine
+from jaxeda.loop import engine
 from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Progress
+from jaxeda.loop.result import Result
 
 KEEP, START, RESUME, IDLE = range(4)
 """What a slot is told to do with the progress that it holds."""
@@ -89,10 +90,8 @@ def _slot(
     key, plan, command = jax.random.key(order[0]), plan.instance(order[1]), order[2]
     if not only:
         progress = when((command == START) | (command == IDLE), lambda _: plan.start(key), progress)
-        state, running = (
-            progress.state,
-            jnp.where(command == KEEP, progress.running, command == START),
-        )
+        state = progress.state
+        running = jnp.where(command == KEEP, progress.running, command == START)
         if plan.resumable:
             state = choose(command == RESUME, plan.resumed(state), state)
             running |= (command == RESUME) & plan.goes_on(state)
@@ -106,8 +105,6 @@ def _slot(
     state = progress.state
     has_ended = plan.limits.has_ended(plan.algorithm, plan.search_state(state))
     stage = jnp.where(progress.running, RUNNING, jnp.where(has_ended, ENDED, SPENT))
-    turn, share = (
-        whose_turn(plan.schedule, plan.context, state),
-        plan.budget.share_spent(state.record),
-    )
+    turn = whose_turn(plan.schedule, plan.context, state)
+    share = plan.budget.share_spent(state.record)
     return Slice(progress, _conclude(plan, progress), stage, share, turn, work)

@@ -1,7 +1,7 @@
 """The annealing kernel: sweeps of single-bit updates over many replicas of one quadratic energy.
 
-Setting bit i changes the energy by its local field, `linear[i] + sum_j coupling[i, j] x[j]`. A bit flips
-if that change is below a random threshold, which is the temperature times a number from a table.
+Setting bit i changes the energy by its local field, `linear[i] + sum_j coupling[i, j] x[j]`. A bit
+flips if that change is below a random threshold: the temperature times a number from a table.
 Replicas lie along the minor axis, so each coupling is read once for all of them.
 """
 
@@ -37,7 +37,7 @@ Thresholds = Callable[[Array, int], Array]
 
 
 class Couplings(Pytree, abc.ABC):
-    """An energy, in a form that can be swept. `linear` `[rows]` has the dtype of the local fields."""
+    """An energy that can be swept. `linear` `[rows]` has the dtype of the local fields."""
 
     linear: Array
 
@@ -93,12 +93,8 @@ class Tiled(Couplings):
         _, depth, width = self.weights.shape
 
         def add(bits: Array, step: Array, field: Array) -> Array:
-            for k in range(
-                depth
-            ):  # Unrolled, this is one kernel that writes each local field once.
-                neighbours, weights = (
-                    _row(each, step, k) for each in (self.neighbours, self.weights)
-                )
+            for k in range(depth):  # Unrolled, this is one kernel that writes each field once.
+                neighbours, weights = _row(self.neighbours, step, k), _row(self.weights, step, k)
                 field += _if_set(gather(bits, neighbours), weights[:, None])
             return field
 

@@ -100,7 +100,7 @@ def _unit(energy: Energy) -> float:
 
 
 def _field_type(energy: Energy) -> np.dtype:
-    """Return the narrowest type that holds every local field. Sums may wrap round on the way there."""
+    """Return the narrowest type that holds every local field. Partial sums may wrap round."""
     couplings, linear = energy
     reach = np.max(abs(linear + couplings.sum(1) / 2) + abs(couplings).sum(1) / 2)
     if all(np.all(values == np.round(values)) for values in (couplings.data, linear)):

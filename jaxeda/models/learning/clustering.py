@@ -81,15 +81,11 @@ def cluster(key: Array, distances: Array) -> Array:
         sums, sizes, members, nodes, clusters = carry
         # A key holds a mean distance, noise to break its ties, and whose it is.
         shares = materialise(1 / jnp.maximum(sizes, 1).astype(jnp.float32))
-        means = (
-            sums.astype(jnp.float32)
-            * (shares[:, None] * shares)
-            * (2 ** (30 - spare - shift) / scale)
-        )
+        means = sums.astype(jnp.float32) * (shares[:, None] * shares)
+        means *= 2 ** (30 - spare - shift) / scale
         keys = (((means.astype(jnp.int32) << spare) + noise) << shift) | variables[:, None]
-        keys = jnp.where((sizes[:, None] > 0) & (variables[:, None] != variables), keys, _FAR).min(
-            0
-        )
+        is_pair = (sizes[:, None] > 0) & (variables[:, None] != variables)
+        keys = jnp.where(is_pair, keys, _FAR).min(0)
         nearest = jnp.where((sizes > 0) & (keys < _FAR), keys & (2**shift - 1), variables)
         partner = materialise(jnp.where(gather(nearest, nearest) == variables, nearest, variables))
         grows, goes = partner > variables, partner < variables
@@ -100,19 +96,13 @@ def cluster(key: Array, distances: Array) -> Array:
         merged, size = members | gather(members, partner), sizes + gather(sizes, partner)
         # A cluster is stored in the row of the partner that went, and `nodes` remembers which.
         dropped = jnp.where((grows | goes) & (keys >> (shift + spare) == 0), nodes, n)
-        clusters = jnp.where(
-            (goes & (size < n))[:, None], merged, clusters.at[dropped].set(0, mode="drop")
-        )
+        clusters = clusters.at[dropped].set(0, mode="drop")
+        clusters = jnp.where((goes & (size < n))[:, None], merged, clusters)
         sizes = jnp.where(grows, size, jnp.where(goes, 0, sizes))
         return added(added(sums).T), sizes, merged, jnp.where(grows, partner, nodes), clusters
 
     sums, singles = materialise(jnp.round(distances * scale).astype(jnp.int32)), single_rows(n)
     sums = jnp.minimum(sums, sums.T)  # Rounding must not leave a ring of nearest neighbours.
-    start: tuple[Array, ...] = (
-        sums,
-        jnp.ones(n, jnp.int32),
-        singles,
-        jnp.full(n, n, jnp.int32),
-        jnp.zeros_like(singles),
-    )
+    sizes, nodes = jnp.ones(n, jnp.int32), jnp.full(n, n, jnp.int32)
+    start: tuple[Array, ...] = sums, sizes, singles, nodes, jnp.zeros_like(singles)
     return while_any(lambda carry: carry[1].max() < n, merge, start, stride=4)[-1]

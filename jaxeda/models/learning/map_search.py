@@ -82,9 +82,8 @@ def search_maps(points: Packed, max_maps: int, count: Array) -> tuple[Array, Pac
         (rows, *_), pairs = unrolled_scan(whole_step, start, length=max_maps)
         return pairs, rows.points(size)
 
-    pairs, mapped = lax.platform_dependent(
-        pair_distances(padded), cpu=on_cpu, default=on_accelerator
-    )
+    distances = pair_distances(padded)
+    pairs, mapped = lax.platform_dependent(distances, cpu=on_cpu, default=on_accelerator)
     return jnp.maximum(jnp.stack([pairs >> shift, pairs & last], 1) - 1, 0), mapped[1 : n + 1]
 
 

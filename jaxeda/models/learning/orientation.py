@@ -36,9 +36,8 @@ def orient_colliders(links: Array, costs: Array, max_parents: int) -> Array:
         need = jnp.where(_reverse(chosen) | (heads == tails), 3, 1 - chosen.astype(jnp.int32))
 
         def if_allowed(cost: Array, others_need: Array) -> Array:
-            return jnp.where(
-                (need + others_need > 0) & (need + others_need <= capacity), cost, NEVER
-            )
+            needed = need + others_need
+            return jnp.where((needed > 0) & (needed <= capacity), cost, NEVER)
 
         best = if_allowed(costs, need[:, None]).min(0)
         cheapest = least_at_head(best)

@@ -30,10 +30,7 @@ _MANY_INSTANCES: dict[str, Callable[[Lines, int], Problem]] = {
     "mknap": streams.read_mknap,
 }
 _LAID_OUT = [f"{objective}_{layout}" for objective in OBJECTIVES for layout in LAYOUTS]
-_FAMILIES = {
-    "qubo": ("qbsolv", "orlib_bqp", "biqmac_sparse"),
-    "ising": ("ising_dsmga", "ising_p3"),
-}
+_FAMILIES = {"qubo": ("qbsolv", "orlib_bqp", "biqmac_sparse"), "ising": ("ising_dsmga", "ising_p3")}
 FORMATS = sorted({*_ONE_INSTANCE, *_MANY_INSTANCES, *OBJECTIVES, *_LAID_OUT})
 
 

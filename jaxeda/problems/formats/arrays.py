@@ -67,9 +67,8 @@ def _read_npy(lines: Lines) -> np.ndarray:
     npy, file = np.lib.format, lines.binary()
     is_first = npy.read_magic(file) == (1, 0)
     try:
-        shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(
-            file
-        )
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
     except (tokenize.TokenError, SyntaxError, TypeError):
         raise lines.error("the array's header is damaged") from None
     if dtype.hasobject:

@@ -86,10 +86,8 @@ def _doubt_first_row(
     if skipped:
         recurs = any(end in nodes for end in ends)
         if not first[0]:  # Above an index, unless it is an edge that lacks a node.
-            is_doubtful = sheet.is_number(first[-1]) and first[-1] not in (
-                "0",
-                str(sheet.width - 2),
-            )
+            is_position = first[-1] in ("0", str(sheet.width - 2))
+            is_doubtful = sheet.is_number(first[-1]) and not is_position
         elif sheet.width > 3 or (sheet.width == 3 and any(map(WEIGHT.fullmatch, first))):
             is_doubtful = False
         else:

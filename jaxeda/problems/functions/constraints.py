@@ -25,14 +25,6 @@ class Constrained(Wrapper, tag="Constrained"):
     measure: Traced | None
     repair: Traced | None
 
-    @property
-    def constrained(self) -> bool:
-        return self.measure is not None or self.inner.constrained
-
-    @property
-    def repairs(self) -> bool:
-        return self.repair is not None or self.inner.repairs
-
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
         measure, repair = self.measure, self.repair
         if repair is not None:
@@ -102,7 +94,9 @@ def constrain(
 
     measure = trace("violation", violation, as_violation)
     repaired = trace("repair", repair, as_point)
-    return Constrained.around(problem, args, measure, repaired).without_optimum()
+    wrapped = Constrained.around(problem, args, measure, repaired).without_optimum()
+    constrained, repairs = problem.constrained or bool(measure), problem.repairs or bool(repaired)
+    return wrapped.replace(constrained=constrained, repairs=repairs)
 
 
 def decoded(encoding: Encoding | None, bits: Array) -> Any:

@@ -47,16 +47,12 @@ def _program(jaxpr: Any, seen: dict[int, str]) -> list[Any]:
     """Spell out a jaxpr, with its variables numbered. `seen` has the digests of inner ones."""
     numbers: dict[Any, int] = {}
 
+    def name_of(atom: Any) -> object:
+        is_literal = isinstance(atom, Literal)
+        return _value(atom.val, seen) if is_literal else numbers.setdefault(atom, len(numbers))
+
     def atoms(values: Any) -> list[Any]:
-        return [
-            (
-                _value(atom.val, seen)
-                if isinstance(atom, Literal)
-                else numbers.setdefault(atom, len(numbers)),
-                str(atom.aval),
-            )
-            for atom in values
-        ]
+        return [(name_of(atom), str(atom.aval)) for atom in values]
 
     parts = [atoms([*jaxpr.constvars, *jaxpr.invars])]
     for eqn in jaxpr.eqns:

@@ -158,10 +158,6 @@ class HostObjective:
             for group, x in zip(groups, inputs, strict=True):
                 if not self._is_stopped():
                     keep(group, self.f(x))
-        elif not hasattr(self.executor, "submit"):
-            if not self._is_stopped():
-                for group, value in zip(groups, self.executor.map(self.f, inputs), strict=True):
-                    keep(group, value)
         elif not self._is_stopped():
             tasks = {
                 self.executor.submit(self.f, x): g for g, x in zip(groups, inputs, strict=True)
@@ -178,11 +174,8 @@ class HostObjective:
 
     def _watch_rounding(self, values: list[Any]) -> None:
         """Warn, once, if the dtype cannot tell the best value from another."""
-        if (
-            not fitness_rules.is_float(self.dtype)
-            or self._best != self._best
-            or isinstance(self.sense, tuple)
-        ):
+        has_warned, has_several = self._best != self._best, isinstance(self.sense, tuple)
+        if has_warned or has_several or not fitness_rules.is_float(self.dtype):
             return
         exact = np.array([*values, values[0] if self._best is None else self._best], np.float64)
         if not len(exact := exact[np.isfinite(exact)]):

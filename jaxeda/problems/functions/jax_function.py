@@ -10,7 +10,6 @@ from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Senses
-from jaxeda._core.pytree import static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, materialise
 from jaxeda.bits.scored import Scored
@@ -26,11 +25,6 @@ class JaxFunction(Problem, tag="JaxFunction"):
 
     args: tuple[Any, ...]
     objective: Traced
-    is_noisy: bool = static()
-
-    @property
-    def noisy(self) -> bool:
-        return self.is_noisy
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
         seed = jax.random.bits(key, (2,), np.uint32)
@@ -83,10 +77,8 @@ def from_function(
     check_function("The objective", f)
     args, noisy = check_args(args), checks.switch("noisy", noisy)
     seed = jax.ShapeDtypeStruct((2,), np.uint32)
-    space, shape = (
-        space_fields(num_bits),
-        fitness_rules.value_shape(fitness_rules.check_senses(sense)),
-    )
+    space = space_fields(num_bits)
+    shape = fitness_rules.value_shape(fitness_rules.check_senses(sense))
     point = jax.ShapeDtypeStruct((space["num_bits"],), np.int32)
 
     def fitness(seed: Array, x: Array, args: tuple[Any, ...]) -> Array:
@@ -95,7 +87,9 @@ def from_function(
 
     objective = Traced.of("the objective", fitness, seed, point, args)
     fields = common_fields(num_bits, sense, objective.dtype, optimum, tolerance)
-    problem = constrain(JaxFunction(args, objective, noisy, **fields), violation, repair, args)
+    problem = constrain(
+        JaxFunction(args, objective, noisy=noisy, **fields), violation, repair, args
+    )
     return problem.replace(**fields)
 
 

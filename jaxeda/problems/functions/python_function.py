@@ -41,23 +41,6 @@ class PythonFunction(Problem, tag="PythonFunction"):
 
     handle: Array
     owner: _Owner = static()
-    measures: bool = static()
-    has_repair: bool = static()
-    is_noisy: bool = static()
-
-    calls_python = True
-
-    @property
-    def noisy(self) -> bool:
-        return self.is_noisy
-
-    @property
-    def constrained(self) -> bool:
-        return self.measures
-
-    @property
-    def repairs(self) -> bool:
-        return self.has_repair
 
     @property
     def host_objectives(self) -> Sequence[HostObjective]:
@@ -70,10 +53,8 @@ class PythonFunction(Problem, tag="PythonFunction"):
 
         def call(handles: Any, octets: Any, counted: Any) -> tuple[np.ndarray, ...]:
             bits = np.unpackbits(octets, axis=-1, count=num_bits).astype(np.int32)
-            fitness, violation = (
-                np.zeros(counted.shape + each, dtype),
-                np.zeros(counted.shape, np.float32),
-            )
+            fitness = np.zeros(counted.shape + each, dtype)
+            violation = np.zeros(counted.shape, np.float32)
             known = np.zeros(counted.shape, bool)
             for handle in np.unique(handles):
                 if (own := counted & (handles == handle)[..., None]).any():
@@ -91,7 +72,7 @@ class PythonFunction(Problem, tag="PythonFunction"):
         results += (shape(bits.shape, bits.dtype),) * repairs
         raw, violation, known, *repaired = host_call(call, results, *arguments)
         fitness = lax.bitcast_convert_type(raw, dtype).reshape(size + each)
-        score = Score.of(fitness, self.sense, violation if self.measures else None).only(known)
+        score = Score.of(fitness, self.sense, violation if self.constrained else None).only(known)
         return Scored(pack(repaired[0]) if repairs else points, score)
 
     def working_bytes(self, size: int) -> int:
@@ -142,7 +123,7 @@ def from_python(
     for name, function in ("violation", violation), ("repair", repair):
         if function is not None:
             check_function(name, function)
-    if executor is not None and not hasattr(executor, "map"):
+    if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be one from concurrent.futures, got {executor!r}.")
     _require_cpu()
     fields = common_fields(num_bits, sense, dtype, optimum, tolerance)
@@ -162,9 +143,8 @@ def from_python(
         sense=fields["sense"],
         encoding=fields.get("encoding"),
     )
-    measures, repairs = violation is not None, repair is not None
-    owner = _Owner([objective])
-    return PythonFunction(jnp.int32(handle), owner, measures, repairs, noisy, **fields)
+    fields |= {"constrained": violation is not None, "repairs": repair is not None, "noisy": noisy}
+    return PythonFunction(jnp.int32(handle), _Owner([objective]), calls_python=True, **fields)
 
 
 def _require_cpu() -> None:

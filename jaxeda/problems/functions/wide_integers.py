@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
-import jax.experimental
 import numpy as np
 
 from jaxeda._core import fitness_rules
+from jaxeda._core.jit import x64_mode
 from jaxeda.problems.functions.fingerprints import constants
 
 _MOST_OBJECTS = 20_000
@@ -61,9 +61,8 @@ def _integers(traced: Any, itemsize: int) -> list[np.ndarray]:
 
 
 def _integers_with_x64(function: Callable[..., Any], inputs: Any) -> list[np.ndarray]:
-    home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental  # It moved in JAX 0.8.
     try:
-        with home.enable_x64(True), warnings.catch_warnings(action="ignore"):
+        with x64_mode(True), warnings.catch_warnings(action="ignore"):
             return _integers(jax.make_jaxpr(lambda *inputs: function(*inputs))(*inputs), 8)
     except Exception:  # It need not work with x64, which nobody asked for.
         return []

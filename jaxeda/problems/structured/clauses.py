@@ -25,10 +25,6 @@ class MaxSat(Summed, tag="MaxSat"):
     soft: Clauses
     hard: Clauses
 
-    @property
-    def constrained(self) -> bool:
-        return bool(self.hard)
-
     def score(self, points: Packed) -> Array:
         return _falsified(self.soft, points, self.dtype)
 
@@ -41,7 +37,8 @@ class MaxSat(Summed, tag="MaxSat"):
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
         soft, hard = _align([p.soft for p in problems]), _align([p.hard for p in problems])
-        return [p.replace(soft=s, hard=h) for p, s, h in zip(problems, soft, hard, strict=True)]
+        parts = zip(problems, soft, hard, strict=True)
+        return [p.replace(soft=s, hard=h, constrained=bool(h)) for p, s, h in parts]
 
 
 def maxsat(
@@ -108,6 +105,7 @@ def from_literals(
     problem = MaxSat(
         _by_length(rows, starts[~is_hard], lengths[~is_hard], costs),
         _by_length(rows, starts[is_hard], lengths[is_hard], ones),
+        constrained=bool(is_hard.any()),
         **common_fields(n, "min", costs.dtype, optimum),
     )
     return problem._rounded(Rounding.of_weights(costs, optimum), tolerance)

@@ -38,6 +38,5 @@ def from_dimod(
         return ising(Graph(len(labels), pairs, -quadratic, labels), -linear, **options)
     diagonal = np.flatnonzero(linear)
     pairs = np.concatenate([pairs, np.stack([diagonal, diagonal], 1)])
-    return qubo(
-        Graph(len(labels), pairs, np.append(quadratic, linear[diagonal]), labels), **options
-    )
+    graph = Graph(len(labels), pairs, np.append(quadratic, linear[diagonal]), labels)
+    return qubo(graph, **options)

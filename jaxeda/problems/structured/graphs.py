@@ -41,9 +41,8 @@ def as_graph(
         edges = list(source.edges(data="weight", default=1))
         graph = _labelled(source, [edge[:2] for edge in edges], [edge[2] for edge in edges])
         return with_labels(graph, labels)
-    graph = (
-        _from_dictionary(source, nodes, labels) if is_dictionary(source) else _from_matrix(source)
-    )
+    is_listed = is_dictionary(source)
+    graph = _from_dictionary(source, nodes, labels) if is_listed else _from_matrix(source)
     return with_labels(once_each(graph) if undirected else graph, labels)
 
 

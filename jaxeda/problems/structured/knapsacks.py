@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda._core.pytree import Pytree
+from jaxeda._core.padding import padded
+from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import total_violation
 from jaxeda.bits import Packed
 from jaxeda.bits.counting import sum_bits
@@ -35,12 +36,6 @@ class Entries(Pytree):
         rows, columns = np.argwhere(matrix := np.asarray(matrix)).T.astype(np.int32)
         return cls(*map(jnp.asarray, (rows, columns, matrix[rows, columns])))
 
-    def padded(self, length: int, dtype: Any) -> Self:
-        """Return it with `length` entries, and values in `dtype`."""
-        host = jax.device_get(self)
-        host = host.replace(values=host.values.astype(dtype))
-        return jax.tree.map(lambda leaf: jnp.asarray(np.pad(leaf, (0, length - len(leaf)))), host)
-
     def times(self, bits: Array, num_rows: int) -> Array:
         """Return the product `[num_rows, size]` with `bits` `[n, size]`, a block at a time."""
 
@@ -65,10 +60,7 @@ class Knapsack(Summed, tag="Knapsack"):
     weights: Array | Entries
     capacities: Array
     unit: Array
-
-    @property
-    def constrained(self) -> bool:
-        return True
+    constrained: bool = static(default=True, kw_only=True)
 
     def score(self, points: Packed) -> Array:
         return sum_bits(points, self.profits)
@@ -85,9 +77,8 @@ class Knapsack(Summed, tag="Knapsack"):
 
     def working_bytes(self, size: int) -> int:
         copies = 3 if isinstance(self.weights, Entries) else 1
-        return 64 * size + 4 * copies * (self.capacities.shape[-1] + self.num_bits) * tile_size(
-            size
-        )
+        rows = self.capacities.shape[-1] + self.num_bits
+        return 64 * size + 4 * copies * rows * tile_size(size)
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
@@ -97,17 +88,15 @@ class Knapsack(Summed, tag="Knapsack"):
         if any(isinstance(form, Entries) for form in forms):
             lists = [form if isinstance(form, Entries) else Entries.of(form) for form in forms]
             longest = max(len(entries.values) for entries in lists)
-            forms = [entries.padded(longest, dtype) for entries in lists]
-        all_fast = all(getattr(form, "dtype", None) == np.float32 for form in forms)
-
-        def padded(problem: Self, weights: Array | Entries) -> Self:
-            padding = 0, most - len(problem.capacities)
-            if not isinstance(weights, Entries):
-                weights = jnp.pad(weights if all_fast else weights.astype(dtype), (padding, (0, 0)))
-            capacities = jnp.pad(problem.capacities.astype(dtype), padding)
-            return problem.replace(weights=weights, capacities=capacities)
-
-        return [padded(problem, form) for problem, form in zip(problems, forms, strict=True)]
+            lists = [entries.replace(values=entries.values.astype(dtype)) for entries in lists]
+            forms = jax.tree.map(lambda leaf: padded(leaf, longest), lists)
+        else:
+            all_fast = all(getattr(form, "dtype", None) == np.float32 for form in forms)
+            forms = jax.tree.map(lambda w: padded(w if all_fast else w.astype(dtype), most), forms)
+        return [
+            p.replace(weights=weights, capacities=padded(p.capacities.astype(dtype), most))
+            for p, weights in zip(problems, forms, strict=True)
+        ]
 
 
 def knapsack(

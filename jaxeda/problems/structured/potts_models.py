@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.padding import padded
 from jaxeda.bits import Packed
 from jaxeda.bits.counting import sum_blocks
 from jaxeda.problems.base import Problem, common_fields
@@ -45,12 +46,8 @@ class Potts(Summed, tag="Potts"):
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
-        most = max(len(problem.pairs) for problem in problems)
-
-        def padded(array: Array) -> Array:
-            return jnp.pad(array, [(0, most - len(array))] + [(0, 0)] * (array.ndim - 1))
-
-        return [p.replace(pairs=padded(p.pairs), weights=padded(p.weights)) for p in problems]
+        m = max(len(problem.pairs) for problem in problems)
+        return [p.replace(pairs=padded(p.pairs, m), weights=padded(p.weights, m)) for p in problems]
 
 
 def potts(
@@ -85,20 +82,16 @@ def potts(
         tables = tables[tuple(pairs.T)]
     fields = np.zeros((count, tables.shape[-1]), int) if fields is None else fields
     square = 2 * fields.shape[-1:]
-    if (
-        fields.ndim != 2
-        or len(fields) < count
-        or (len(tables) and (tables.shape[1:], pairs.shape[1]) != (square, 2))
-    ):
+    tables_fit = not len(tables) or (tables.shape[1:], pairs.shape[1]) == (square, 2)
+    if fields.ndim != 2 or len(fields) < count or not tables_fit:
         raise ValueError(
             f"Expected fields [V, C] and a table [C, C] for each pair, got fields "
             f"of shape {fields.shape} and tables of shape {tables.shape[1:]} on {count} variables."
         )
     # A field is the table of a variable with itself.
     own = np.repeat(np.arange(len(fields))[:, None], 2, 1)
-    tables = np.concatenate(
-        [tables.reshape(-1, *square), fields[:, :, None] * np.eye(square[0], dtype=int)]
-    )
+    diagonals = fields[:, :, None] * np.eye(square[0], dtype=int)
+    tables = np.concatenate([tables.reshape(-1, *square), diagonals])
     peaks = summable("Couplings and fields", np.abs(tables).max((1, 2)))
     dtype = peaks.dtype if np.all(tables == np.round(tables)) else jnp.result_type(float)
     rounding = None

@@ -16,24 +16,11 @@ from jaxeda.bits import Packed
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.problems.energy import Energy
-from jaxeda.problems.structured import spins
+from jaxeda.problems.structured import graphs, spins, terms
 from jaxeda.problems.structured.descent import good_sums
-from jaxeda.problems.structured.graphs import (
-    Graph,
-    as_graph,
-    check_square,
-    lists_nodes,
-    with_labels,
-)
+from jaxeda.problems.structured.graphs import Graph, as_graph, lists_nodes, with_labels
 from jaxeda.problems.structured.rounding import Rounding, Summed
-from jaxeda.problems.structured.terms import (
-    Terms,
-    finite,
-    for_products,
-    product,
-    summable,
-    symmetric,
-)
+from jaxeda.problems.structured.terms import Terms, finite, for_products, summable
 
 # The share of a matrix's entries above which a product beats a list: counting is the faster list.
 _DENSE_SHARE = {"unit": 1 / 2, "weighted": 1 / 8}
@@ -57,7 +44,7 @@ class Quadratic(Summed):
             return pairs.total(points, lambda ends: holds(points[ends[:, 0]], points[ends[:, 1]]))
 
         def of_tile(x: Array, _: Array) -> Array:
-            partners = product(pairs, 1 - x if unequal else x, self.dtype)
+            partners = terms.product(pairs, 1 - x if unequal else x, self.dtype)
             return jnp.sum(x.astype(self.dtype) * partners, 0, dtype=self.dtype)
 
         return map_tiles(of_tile, points)
@@ -69,10 +56,10 @@ class Quadratic(Summed):
                 f"Traced coefficients become a dense matrix, of at most {_MAX_TRACED_BITS:,} bits. "
                 "Close over the problem instead of passing it through jit or vmap."
             )
-        pairs, diagonal = symmetric(self.pairs, n + isinstance(self, Ising))
+        pairs, diagonal = terms.symmetric(self.pairs, n + isinstance(self, Ising))
         if isinstance(self, Qubo):
             return Energy(sign * pairs, sign * diagonal)
-        # An edge is cut by x + y - 2 x y. An Ising bond counts double; a matrix has each edge twice.
+        # x + y - 2 x y cuts an edge. An Ising bond counts double; a matrix has each edge twice.
         scale = sign * (1 + isinstance(self, Ising)) / (1 if isinstance(self.pairs, Terms) else 2)
         return Energy(-2 * scale * pairs[:n, :n], scale * pairs.sum(1)[:n])
 
@@ -87,7 +74,7 @@ class Quadratic(Summed):
         if Terms not in forms and len(forms) == 1:
             return problems
         lists = Terms.align([problem._as_terms() for problem in problems])
-        return [p.replace(pairs=terms) for p, terms in zip(problems, lists, strict=True)]
+        return [p.replace(pairs=pairs) for p, pairs in zip(problems, lists, strict=True)]
 
     def with_sense(self, sense: Sense | None) -> Self:
         turned = super().with_sense(sense)
@@ -138,8 +125,8 @@ class Quadratic(Summed):
         half = sparse.csr_array((weights * (rows != columns), (rows, columns)), (side, side))
         return half + half.T
 
-    def _scattered(self, terms: Terms, side: int) -> Array:
-        half = jnp.zeros((side, side), self.dtype).at[*terms.rows.T].add(terms.weights)
+    def _scattered(self, pairs: Terms, side: int) -> Array:
+        half = jnp.zeros((side, side), self.dtype).at[*pairs.rows.T].add(pairs.weights)
         return half if isinstance(self, Qubo) else half + half.T
 
     def _in_order(self, labels: tuple[Hashable, ...]) -> Self:
@@ -314,7 +301,7 @@ def _read(source: Any, undirected: bool, labels: Any, nodes: Any = ()) -> Graph:
     """As `as_graph`. Which entries of a traced matrix are zero is unknown, so all are listed."""
     if not checks.is_traced(source):
         return as_graph(source, undirected, nodes, labels)
-    side = check_square(source)
+    side = graphs.check_square(source)
     if undirected:
         source = jnp.where(source != 0, source, source.T)
     pairs = np.argwhere(np.tri(side).T if undirected else np.ones((side, side)))
@@ -346,9 +333,9 @@ def _pairs(graph: Graph, undirected: bool) -> Terms | Array:
         traced = jnp.zeros((n, n), weights.dtype).at[rows, columns].add(weights)
         return traced + traced.T if undirected else traced
     with jax.ensure_compile_time_eval():  # Under jit too, the host can then read them.
-        terms = Terms.of(graph.pairs, weights)
-        if len(weights) <= n * n * _DENSE_SHARE["unit" if terms.unit else "weighted"]:
-            return terms
+        listed = Terms.of(graph.pairs, weights)
+        if len(weights) <= n * n * _DENSE_SHARE["unit" if listed.unit else "weighted"]:
+            return listed
         matrix = np.zeros((n, n), weights.dtype)
         np.add.at(matrix, (rows, columns), weights)
         if undirected:

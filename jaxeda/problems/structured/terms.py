@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core import checks, fitness_rules
+from jaxeda._core.padding import padded
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import Packed
 from jaxeda.bits.counting import sum_terms
@@ -45,14 +46,9 @@ class Terms(Pytree):
         """Pad to one shape. A term is widened by reading its last row again."""
         length, width = np.max([terms.rows.shape for terms in lists], 0)
         unit = all(terms.unit for terms in lists)
-
-        def padded(terms: Self) -> Self:
-            rows = jnp.pad(terms.rows, ((0, length - len(terms.rows)), (0, 0)))
-            columns = np.minimum(np.arange(width), rows.shape[1] - 1)
-            weights = jnp.pad(terms.weights, (0, length - len(terms.rows)))
-            return cls(rows[:, columns], weights, unit)
-
-        return [padded(terms) for terms in lists]
+        wide = [t.rows[:, np.minimum(np.arange(width), t.rows.shape[1] - 1)] for t in lists]
+        parts = zip(wide, lists, strict=True)
+        return [cls(padded(rows, length), padded(t.weights, length), unit) for rows, t in parts]
 
 
 def for_products(matrix: np.ndarray) -> Array:
