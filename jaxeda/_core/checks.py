@@ -19,12 +19,12 @@ def has_tracers(tree: object) -> bool:
     return any(map(is_traced, jax.tree.leaves(tree)))
 
 
-def may_hold(condition: Any) -> bool:
+def may_hold(condition: object) -> bool:
     """Whether `condition` is true, or is being traced."""
     return is_traced(condition) or bool(condition)
 
 
-def integer(name: str, value: Any, minimum: int = 1, maximum: float = math.inf) -> int:
+def integer(name: str, value: object, minimum: int = 1, maximum: float = math.inf) -> int:
     """Return a size or a limit as a Python int."""
     _require_static(name, value)
     if isinstance(value, jax.Array | np.ndarray) and value.ndim == 0:
@@ -39,7 +39,7 @@ def integer(name: str, value: Any, minimum: int = 1, maximum: float = math.inf) 
 
 
 def optional_integer(
-    name: str, value: Any, minimum: int = 1, maximum: float = math.inf
+    name: str, value: object, minimum: int = 1, maximum: float = math.inf
 ) -> int | None:
     """As `integer`, where None stands for a default."""
     return None if value is None else integer(name, value, minimum, maximum)
@@ -118,7 +118,7 @@ def bits(name: str, value: Any, num_bits: int | None = None) -> jax.Array:
     return jnp.asarray(bits_in_place(name, value, num_bits))
 
 
-def bits_in_place(name: str, value: Any, num_bits: int | None) -> Any:
+def bits_in_place(name: str, value: object, num_bits: int | None) -> Any:
     """As `bits`, giving a NumPy array unless they are traced."""
     array = jnp.asarray(value) if has_tracers(value) else host_bits(name, value)
     if array.ndim == 0 or num_bits not in (None, array.shape[-1]):
@@ -127,7 +127,7 @@ def bits_in_place(name: str, value: Any, num_bits: int | None) -> Any:
     return array.astype(np.int32)
 
 
-def host_bits(name: str, value: Any) -> np.ndarray:
+def host_bits(name: str, value: object) -> np.ndarray:
     """Return zeros and ones of any shape as a NumPy array."""
     array = np.asarray(value)
     if (wrong := (array != 0) & (array != 1)).any():
@@ -135,7 +135,7 @@ def host_bits(name: str, value: Any) -> np.ndarray:
     return array
 
 
-def rows(name: str, value: Any, num_bits: int | None = None) -> jax.Array:
+def rows(name: str, value: object, num_bits: int | None = None) -> jax.Array:
     """As `bits`, for a table `[count, num_bits]` that is not empty."""
     array = bits(name, value, num_bits)
     if array.ndim != 2 or array.size == 0:
@@ -143,7 +143,7 @@ def rows(name: str, value: Any, num_bits: int | None = None) -> jax.Array:
     return array
 
 
-def _require_static(name: str, value: Any) -> None:
+def _require_static(name: str, value: object) -> None:
     if is_traced(value):
         raise TypeError(
             f"{name} shapes the compiled program, so it cannot be traced: pass a Python value, "

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda._core.pytree import Pytree
+from jaxeda._core.pytree import ArrayTree, Pytree
 
 INT32_MAX = 2**31 - 1
 
@@ -48,7 +48,7 @@ class Counter(Pytree, tag="counter"):
         return self.to_int32()
 
 
-def to_ints(tree: Any) -> Any:
+def to_ints(tree: ArrayTree) -> Any:
     """Replace each `Counter` in a pytree by an integer array."""
 
     def is_counter(node: Any) -> bool:

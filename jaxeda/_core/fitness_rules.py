@@ -1,6 +1,7 @@
 """The fitness rules: which values are valid, how they rank, and how host numbers become them."""
 
 import numbers
+from types import ModuleType
 from typing import Any, Literal
 
 import jax
@@ -16,7 +17,7 @@ Senses = Sense | tuple[Sense, ...]
 """One objective's sense, or a tuple for several."""
 
 
-def check_sense(sense: Any) -> Sense:
+def check_sense(sense: object) -> Sense:
     """Return `sense` if it is one."""
     if sense not in ("max", "min"):
         raise ValueError(f"sense must be 'max' or 'min', got {sense!r}.")
@@ -48,7 +49,7 @@ def require_one(sense: Senses, what: str) -> None:
         raise ValueError(f"{what} needs one objective, and there are {len(sense)}.")
 
 
-def check_dtype(dtype: Any) -> np.dtype:
+def check_dtype(dtype: DTypeLike) -> np.dtype:
     """Return the dtype that holds fitness of the given kind; booleans count as int32."""
     if dtype in (int, float):
         dtype = jax.dtypes.canonicalize_dtype(dtype)
@@ -102,7 +103,7 @@ def convert(name: str, values: Any, dtype: np.dtype, sense: Senses) -> tuple[Any
     Floats round to a float dtype. Host numbers are refused where more than that would be lost.
     """
     traced = has_tracers(values)
-    xp: Any = jnp if traced else np
+    xp: ModuleType = jnp if traced else np
     values = jnp.asarray(values) if traced else host_numbers(name, values)
     if isinstance(sense, tuple) and values.size and values.shape[-1:] != (len(sense),):
         raise TypeError(f"{name} must have {len(sense)} objectives, got shape {values.shape}.")

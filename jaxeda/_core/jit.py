@@ -18,11 +18,11 @@ def bounded_jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     @functools.lru_cache(_MOST_KINDS)
-    def jitted(kind: Any) -> Any:  # JAX frees a program with its function.
+    def jitted(kind: object) -> Any:  # JAX frees a program with its function.
         return jax.jit(functools.wraps(function)(lambda *args: function(*args)))
 
     @functools.wraps(function)
-    def call(*args: Any) -> Any:
+    def call(*args: object) -> Any:
         leaves, structure = jax.tree.flatten(args)
         return jitted((structure, tuple(getattr(leaf, "shape", ()) for leaf in leaves)))(*args)
 

@@ -97,7 +97,7 @@ class Pytree:
 class _Opaque:
     """Carries a plain object through `jit`. Any change to what it holds compiles again."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
         digest, self._alive = snapshot(value)
         self._identity = _ORIGINS.get(digest, digest)
@@ -120,7 +120,7 @@ A job's copy of an algorithm so keeps one structure, even if a callback writes t
 """
 
 
-def _wrap(owner: Pytree, value: Any) -> Any:
+def _wrap(owner: Pytree, value: object) -> Any:
     if (known := _REBUILT.get(id(owner))) is not None and known.value is value:
         return known
     return _Opaque(value) if jax.tree_util.all_leaves([value]) else value
@@ -140,7 +140,7 @@ def look_again(record: Any) -> None:
 
 
 @contextlib.contextmanager
-def own_changes(value: Any) -> Iterator[None]:
+def own_changes(value: object) -> Iterator[None]:
     """Around a call of a user's object: what it does to itself, such as caching, is no change."""
     if not jax.tree_util.all_leaves([value]):
         yield

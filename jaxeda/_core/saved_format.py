@@ -76,7 +76,7 @@ _DAMAGE = (
 )
 
 
-def _encode(node: Any, arrays: list[np.ndarray]) -> Any:
+def _encode(node: object, arrays: list[np.ndarray]) -> Any:
     if node is None or (isinstance(node, str | int | float) and not isinstance(node, np.generic)):
         return node
     if isinstance(node, np.ndarray | np.generic | jax.Array):
@@ -95,7 +95,7 @@ def _encode(node: Any, arrays: list[np.ndarray]) -> Any:
     return {"tuple" if isinstance(node, tuple) else "list": [_encode(x, arrays) for x in node]}
 
 
-def _decode(node: Any, archive: zipfile.ZipFile, make: Build) -> Any:
+def _decode(node: object, archive: zipfile.ZipFile, make: Build) -> Any:
     match node:
         case {"array": index, "dtype": dtype}:
             data = io.BytesIO(archive.read(f"{index}.npy"))  # Reading it whole checks its CRC.

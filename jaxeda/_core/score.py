@@ -1,6 +1,7 @@
 """What evaluating gives, and the order in which points rank."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, Self
 
 import jax
@@ -147,7 +148,7 @@ def total_violation(amounts: Any) -> Any:
 
     Returns float32 `[...]`. NaN counts as infinity, and nothing above 0 is rounded to it.
     """
-    xp: Any = jnp if isinstance(amounts, Array) else np
+    xp: ModuleType = jnp if isinstance(amounts, Array) else np
     with np.errstate(over="ignore"):
         excess = xp.maximum(amounts.astype(np.float32), np.finfo(np.float32).tiny)
     excess = xp.where(amounts != amounts, np.float32(np.inf), excess * (amounts > 0))

@@ -18,7 +18,7 @@ _BY_IDENTITY = (jax.Array, types.FunctionType, types.ModuleType, logging.Logger)
 _IMMUTABLE_TYPE = 1 << 8  # In `type.__flags__`: a built-in class, whose attributes cannot be set.
 
 
-def snapshot(root: Any) -> tuple[bytes, list[Any]]:
+def snapshot(root: object) -> tuple[bytes, list[Any]]:
     """Return a digest of `root`, and the objects that must stay alive for it to keep its meaning.
 
     Numbers, text, containers and NumPy arrays count by content, and other objects by identity and
@@ -42,7 +42,7 @@ def snapshot(root: Any) -> tuple[bytes, list[Any]]:
     return digest.digest(), [value for _, value in seen.values()]
 
 
-def _parts(value: Any) -> Iterator[Any]:
+def _parts(value: object) -> Iterator[Any]:
     """Yield what `value` holds."""
     if isinstance(value, _BY_IDENTITY):
         return

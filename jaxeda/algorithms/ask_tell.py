@@ -46,7 +46,7 @@ def _next_wanted_batch(key: Array, algorithm: "Algorithm", state: State) -> tupl
         member: "Algorithm", active: Array, state: State, search: Search
     ) -> tuple[State, Search]:
         member = _with_rows(member, state, empty.points.size)
-        state = _prepared(active & ~state.memory.has_batch, state, key, member)
+        state = _prepare(active & ~state.memory.has_batch, state, key, member)
         points, asked = batches.propose(key, member, context, state)
         skipped = batches.learn(key, member, context, asked, empty.replace(points=points))
         has_batch = active & state.memory.has_batch
@@ -63,7 +63,7 @@ def _next_wanted_batch(key: Array, algorithm: "Algorithm", state: State) -> tupl
 
 
 @run_by_run
-def _prepared(is_due: Array, state: State, key: Array, member: "Algorithm") -> State:
+def _prepare(is_due: Array, state: State, key: Array, member: "Algorithm") -> State:
     """Vmapped runs cannot wait for one another here, so at most batches some run's phase ends."""
     key = advance_key(key, state.record.evaluations.low)
     return batches.prepare(key, member, state.context, state, is_due)

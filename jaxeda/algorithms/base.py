@@ -99,8 +99,7 @@ class Algorithm(Pytree, abc.ABC):
         `rows` never changes: it is `population_size` or `ask_size`. Only the rows marked in the new
         `state.wanted` need evaluating.
         """
-        look_again(self)
-        return ask_tell.ask(checks.key(key), self, check_state(state))
+        return ask_tell.ask(checks.key(key), _as_black_box(self), check_state(state))
 
     def tell(
         self,
@@ -116,8 +115,9 @@ class Algorithm(Pytree, abc.ABC):
         not in `state.wanted` are ignored, and not counted. After `init(constrained=True)`,
         `violation` has a number or a row of them for each point, as in `problems.constrain`.
         """
-        look_again(self)
-        told = ask_tell.check_told(self, check_state(state), bits, fitness, violation)
+        told = ask_tell.check_told(
+            _as_black_box(self), check_state(state), bits, fitness, violation
+        )
         return ask_tell.tell(checks.key(key), self, state, *told)
 
     @abc.abstractmethod
@@ -158,6 +158,16 @@ def check_algorithm(algorithm: object) -> Algorithm:
     for name, value in vars(algorithm).items():
         if shape := getattr(value, "shape", ()):
             raise ValueError(f"{name} has shape {shape}: to sweep a rate, put run under jax.vmap.")
+    look_again(algorithm)
+    return algorithm
+
+
+def _as_black_box(algorithm: Algorithm) -> Algorithm:
+    if type(algorithm).read_coefficients is not Algorithm.read_coefficients:
+        raise TypeError(
+            "This algorithm reads the problem's coefficients, so it needs solve, run or step. "
+            "For ask and tell, use Auto."
+        )
     look_again(algorithm)
     return algorithm
 

@@ -1,4 +1,4 @@
-"""Preparing a problem's coefficients, on the host, for a search that reads them."""
+"""Converting a problem's coefficients, on the host, for a search that reads them."""
 
 import operator
 import weakref
@@ -14,16 +14,16 @@ from jaxeda.algorithms.base import Algorithm
 from jaxeda.problems import Problem
 from jaxeda.problems.energy import Energy
 
-Prepare = Callable[[Sequence[Energy], np.dtype], Sequence[ArrayTree]]
+Convert = Callable[[Sequence[Energy], np.dtype], Sequence[ArrayTree]]
 """Given the instances' energies and the fitness's dtype, gives pytrees of the same shapes."""
 
-_PREPARED: dict[tuple[int, Prepare], ArrayTree] = {}  # By a problem's id, for as long as it lives.
+_CONVERTED: dict[tuple[int, Convert], ArrayTree] = {}  # By a problem's id, for as long as it lives.
 
 
-def prepared(algorithm: Algorithm, problem: Problem, prepare: Prepare) -> ArrayTree:
-    """Return what `prepare` makes of a problem, computed once. A stack's has a leading axis."""
-    if (known := (id(problem), prepare)) in _PREPARED:
-        return _PREPARED[known]
+def from_energies(algorithm: Algorithm, problem: Problem, convert: Convert) -> ArrayTree:
+    """Return what `convert` makes of a problem, computed once. A stack's has a leading axis."""
+    if (known := (id(problem), convert)) in _CONVERTED:
+        return _CONVERTED[known]
     instances = [problem]
     if problem.batch_shape:
         host = jax.device_get(problem)
@@ -33,10 +33,10 @@ def prepared(algorithm: Algorithm, problem: Problem, prepare: Prepare) -> ArrayT
             f"{type(algorithm).__name__} needs the coefficients of a qubo, an ising model or a "
             f"maxcut, without constraints, and {problem!r} has none. Use Auto instead."
         )
-    trees = prepare(energies, problem.dtype)
+    trees = convert(energies, problem.dtype)
     tree = jax.tree.map(lambda *x: np.stack(x), *trees) if problem.batch_shape else trees[0]
     if checks.has_tracers(tree):
         return tree
-    weakref.finalize(problem, _PREPARED.pop, known, None)
+    weakref.finalize(problem, _CONVERTED.pop, known, None)
     with jax.ensure_compile_time_eval():
-        return _PREPARED.setdefault(known, jax.tree.map(jnp.asarray, tree))
+        return _CONVERTED.setdefault(known, jax.tree.map(jnp.asarray, tree))

@@ -75,6 +75,11 @@ class Record(Pytree, tag="record"):
         """Count one more generation if one `is_new`. Its batches follow."""
         return self.replace(generations=self.generations + is_new)
 
+    def with_counts_of(self, other: Self) -> Self:
+        """Keep these points, and take the `other`'s counts of evaluations."""
+        invalid = other.invalid_evaluations
+        return self.replace(evaluations=other.evaluations, invalid_evaluations=invalid)
+
     def with_batch(self, batch: Scored, counted: Array) -> Self:
         """Add the `counted` points of a batch, in their order. That is bool `[size]`, or `[]`."""
         scores = batch.score.only(counted)
@@ -115,7 +120,7 @@ class State(Pytree, Generic[Params, Memory], tag="state"):
 
     Attributes:
         params: what has been learned: the parameters of `algorithm.model`, or a `Linkage`.
-        record: the best point and the counts, which the properties below read.
+        record: the best point and the counts; read them through the properties below.
         memory: whatever else the algorithm keeps.
         rows: how many points `ask` gives.
         space: what a point is.

@@ -1,7 +1,6 @@
 """Sharing a job among the processes of `jax.distributed`. Each gets all the results."""
 
 import warnings
-from typing import Any
 
 import jax
 import numpy as np
@@ -20,7 +19,7 @@ class Hosts:
         count: the processes that take part.
     """
 
-    def __init__(self, devices: list[Any], num_runs: int) -> None:
+    def __init__(self, devices: list[jax.Device], num_runs: int) -> None:
         processes, self._own = [device.process_index for device in devices], jax.process_index()
         if set(processes) not in ({self._own}, set(range(jax.process_count()))):
             raise ValueError(

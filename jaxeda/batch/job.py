@@ -85,7 +85,7 @@ class Job:
     @property
     def evaluations(self) -> int:
         """Those of the runs in the ledger."""
-        return int(self._ledger.results.evaluations.to_int().sum())
+        return int(with_int_counts(self._ledger.results).evaluations.sum())
 
     def run(self, progress: bool = False, callback: Callback | None = None) -> Result:
         """Do every run that is left, with a bar on standard error if `progress`.

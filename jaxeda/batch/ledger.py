@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxeda._core import fitness_rules
 from jaxeda._core.counter import Counter
+from jaxeda._core.pytree import ArrayTree
 from jaxeda.batch.compiling.slots import ENDED, RUNNING, SPENT, Slice
 from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Progress
@@ -24,7 +25,7 @@ class Ledger:
     """
 
     def __init__(self, plan: Plan, shapes: Slice, num_runs: int) -> None:
-        def rows(tree: Any) -> Any:  # Untouched rows of zeros take no memory.
+        def rows(tree: ArrayTree) -> Any:  # Untouched rows of zeros take no memory.
             return jax.tree.map(lambda x: np.zeros((num_runs, *x.shape[1:]), x.dtype), tree)
 
         log = num_runs, plan.history_length
@@ -87,7 +88,7 @@ class Ledger:
         return progress
 
 
-def copy_rows(target: Any, rows: Any, source: Any, source_rows: Any) -> None:
+def copy_rows(target: ArrayTree, rows: Any, source: ArrayTree, source_rows: Any) -> None:
     """Copy rows between pytrees with the same leaves. Histories are cut, or repeat their end."""
     for into, leaf in zip(jax.tree.leaves(target), jax.tree.leaves(source), strict=True):
         values = np.asarray(leaf)[source_rows]

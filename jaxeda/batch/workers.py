@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxeda._core.jit import x64_mode
 from jaxeda.batch.compiling.program import Program
-from jaxeda.batch.compiling.slots import IDLE, KEEP, RESUME, RUNNING, START, Slice
+from jaxeda.batch.compiling.slots import KEEP, RESUME, RUNNING, START, VACATE, Slice
 from jaxeda.batch.ledger import Ledger
 from jaxeda.problems.functions.journal import Supervisor
 
@@ -75,7 +75,7 @@ class Workers:
     def _work(self, worker: int, threads: int) -> None:
         program, ledger = self.program, self._ledger
         runs, until = np.full(program.size, -1), np.zeros(program.size)
-        orders = np.full((program.size, 3), [0, 0, IDLE], np.uint32)
+        orders = np.full((program.size, 3), [0, 0, VACATE], np.uint32)
         progress, chunk, only, pace = program.place(), None, None, _Pace(self._slice_seconds)
         while time.perf_counter() < self.deadline and not self.supervisor.is_stopped:
             with self.lock:
@@ -106,7 +106,7 @@ class Workers:
             done = np.flatnonzero(is_over & (runs >= 0) | expired)
             if not self._commit(worker, runs, done, chunk):
                 return
-            progress, orders[:, 2] = chunk.progress, np.where(expired, IDLE, KEEP)
+            progress, orders[:, 2] = chunk.progress, np.where(expired, VACATE, KEEP)
             if only is not None:
                 program.review((now - started) / threads, self.runs_done() / self._total)
 

@@ -105,7 +105,7 @@ def _feasibility(facts: dict[str, Any]) -> str | None:
     return f"yes, as in {round(facts['feasible_rate'] * runs):,} of {runs:,} runs"
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """Return a Python number with the dtype's digits: 0.9, not 0.8999999761581421."""
     value = np.asarray(value)
     if value.dtype.kind != "f":

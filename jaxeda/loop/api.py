@@ -48,7 +48,7 @@ def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tu
         )
     if held.space != context.space:
         raise ValueError(f"The state is not one of the problem's encoding, {problem.encoding}.")
-    context = held.replace(prepared=context.prepared)
+    context = held.replace(coefficients=context.coefficients)
     return _step(checks.key(key), state, problem.anonymous(), algorithm, context)
 
 

@@ -35,11 +35,15 @@ HasTime = Callable[[Array], Array | bool]
 """Says whether to go on after so much work."""
 
 
+def _always(work: Array) -> bool:
+    return True
+
+
 def advance(
     keys: Keys,
     plan: Plan,
     progress: Progress,
-    has_time: HasTime = lambda work: True,
+    has_time: HasTime = _always,
     is_busy: Callable[[Array], Array] = lambda running: running,
     only: int | None = None,
 ) -> Carry:
@@ -78,7 +82,7 @@ def one_generation(key: Array, plan: Plan, state: State) -> tuple[State, Info]:
         progress, _ = advance(lambda _: key, plan, progress)
     else:  # With no loop, an accelerator never waits for the host.
         carry = progress, jnp.uint32(0)
-        progress, _ = _phase(lambda _: key, plan, plan.algorithm, progress.running, bool, carry)
+        progress, _ = _phase(lambda _: key, plan, plan.algorithm, progress.running, _always, carry)
     assert progress.tally is not None
     return progress.state, progress.tally.info(progress.state)
 
@@ -90,7 +94,7 @@ def _phase(
     (progress, work), state = carry, carry[0].state
     is_idle = state.memory.is_idle if member.is_phased else jnp.bool_(True)
     key, sizes = keys(state.generations - ~is_idle), member.sizes(plan.context)
-    is_logged = active & plan.limits_for(member).is_logged
+    is_logged = active & plan.limits_for(member).is_search
 
     phase_key = advance_key(key, ~state.record.evaluations.low)
     state = batches.prepare(phase_key, member, plan.context, state, active)
@@ -131,12 +135,14 @@ def _batch(
     assess = functools.partial(plan.problem.assess, noise_key, points)
     batch, progress = progress.evaluated(assess, cut, active)
     told = batches.absorb(learn_key, member, context, state, batch, cut.new)
+    if not limits.is_search:
+        told = told.replace(record=before.record.with_counts_of(told.record))
 
     # A batch that is cut short must be proposed again just as it was, which depends on `seen`.
     untold = before.replace(record=told.record.replace(seen=before.record.seen))
     state, tally = choose(active & cut.is_whole, told, untold), progress.tally
     if tally is not None:
-        tally = choose(active & limits.is_logged, tally.after(batch.score, cut.is_whole), tally)
+        tally = choose(active & limits.is_search, tally.after(batch.score, cut.is_whole), tally)
     goes_on = cut.has_more & ~limits.is_reached(state.record) & ~state.record.is_exhausted
     running = jnp.where(active, goes_on, progress.running)
     return progress.replace(state=state, tally=tally, running=running)

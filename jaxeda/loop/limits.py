@@ -1,6 +1,7 @@
 """When a run stops: its budget and its target, as arrays, so that new values compile nothing."""
 
 import math
+from types import ModuleType
 from typing import Any, Self
 
 import jax
@@ -111,7 +112,7 @@ class Target(Pytree):
             return cls(problem.optimum, problem.has_optimum)
         fitness_rules.require_one(problem.sense, "A target")
         traced = checks.is_traced(target)
-        xp: Any = jnp if traced else np
+        xp: ModuleType = jnp if traced else np
         convert: Any = _traced_target if traced else _host_target
         value, enabled = convert(target, problem.dtype, problem.sense)
         if value.shape not in ((), problem.batch_shape):
@@ -122,12 +123,12 @@ class Target(Pytree):
 
 
 class Limits(Pytree):
-    """What ends one member's work, and whether the history takes that work in."""
+    """What ends a member's work. Unless it `is_search`, only its counts enter the record."""
 
     budget: Budget
     target: Target
     tolerance: Array
-    is_logged: bool = static(default=True)
+    is_search: bool = static(default=True)
 
     def is_reached(self, record: Record) -> Array:
         """Whether the best point is feasible, and within the tolerance of the target or beyond."""

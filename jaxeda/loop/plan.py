@@ -220,7 +220,7 @@ class Plan(Pytree):
 def context_for(problem: Problem, algorithm: Algorithm) -> Context:
     """Check both, and return what the algorithm may know of the problem."""
     context = check_problem(problem).context
-    return context.replace(prepared=check_algorithm(algorithm).read_coefficients(problem))
+    return context.replace(coefficients=check_algorithm(algorithm).read_coefficients(problem))
 
 
 def starts_for(initial_bits: Points, problem: Problem, algorithm: Algorithm) -> Array | None:

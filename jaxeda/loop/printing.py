@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxeda._core import fitness_rules
 
 
-def bit_string(bits: Any) -> str:
+def bit_string(bits: ArrayLike) -> str:
     """Write zeros and ones `[num_bits]` as text, the first bit leftmost."""
     return "".join(map(str, np.asarray(bits).tolist()))
 
@@ -20,7 +21,7 @@ def describe(result: Any, statuses: Any) -> tuple[str, dict[str, str]]:
     def numbers(values: Any) -> str:
         return " ".join(np.array2string(np.asarray(values), threshold=8).split())
 
-    def point(bits: Any) -> str:
+    def point(bits: ArrayLike) -> str:
         value = bit_string(bits) if kind == "bits" else result._encoding.decode(bits)
         text = str(value.tolist() if isinstance(value, np.ndarray) else value)
         return text if len(text) <= 200 else text[:200] + "..."

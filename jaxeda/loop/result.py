@@ -4,11 +4,13 @@ import enum
 import html
 import operator
 from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxeda._core import checks, extras, fitness_rules, saved_format
 from jaxeda._core.fitness_rules import Senses
@@ -67,26 +69,26 @@ class Result(Pytree, tag="result"):
         history: with `history=k`, an `Info` whose fields are `[..., k]`.
         state: with `keep_state=True`, the last `State`.
         seed: from `solve`, each run's seed.
-        archive: what `top` and `front` read.
+        archive: the points that were kept; read them with `top` or `front`.
         recommended_bits: with `recommend`, the point to use under noise.
         recommended_fitness, recommended_error: the mean and standard error of evaluations of it
             that played no part in choosing it; NaN if the job stopped before those.
         algorithm: the name of its class. JAX's transformations turn it to None.
     """
 
-    best_bits: Any
-    best_fitness: Any
-    feasible: Any
-    violation: Any
-    success: Any
-    evaluations: Any
-    generations: Any
-    evaluations_to_best: Any
-    generation_of_best: Any
-    invalid_evaluations: Any
-    status: Any
-    has_target: Any
-    capped: Any
+    best_bits: Array
+    best_fitness: Array
+    feasible: Array
+    violation: Array
+    success: Array
+    evaluations: Array
+    generations: Array
+    evaluations_to_best: Array
+    generation_of_best: Array
+    invalid_evaluations: Array
+    status: Array
+    has_target: Array
+    capped: Array
     sense: Senses = static()
     history: Info | None = None
     state: State | None = None
@@ -149,7 +151,7 @@ class Result(Pytree, tag="result"):
         """
         if self.status.ndim == 0:
             return self
-        xp: Any = jnp if isinstance(self.status, jax.Array) else np
+        xp: ModuleType = jnp if isinstance(self.status, jax.Array) else np
         to_best, senses = self.evaluations_to_best, fitness_rules.each_sense(self.sense)
         columns = list(xp.moveaxis(self.best_fitness.reshape(*to_best.shape, -1), -1, 0))
         if self.recommended_fitness is not None:

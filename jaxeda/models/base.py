@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
+from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
@@ -59,7 +61,7 @@ class Data(Pytree):
         return pack(self.real[:, None])
 
     def of_count(
-        self, function: Callable[[np.ndarray], np.ndarray], dtype: Any = np.float32
+        self, function: Callable[[np.ndarray], np.ndarray], dtype: DTypeLike = np.float32
     ) -> Array:
         """Return `function(count)` from a table made in NumPy, so that no compiler rounds it."""
         counts = np.maximum(np.arange(self.points.size + 1), 1)
@@ -102,7 +104,7 @@ class Model(Pytree, abc.ABC):
     def fit(
         self,
         key: Array,
-        bits: Any,
+        bits: ArrayLike,
         weights: Any = None,
         *,
         fitness: Any = None,

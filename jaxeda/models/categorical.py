@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.scipy.special import xlogy
+from numpy.typing import ArrayLike
 
 from jaxeda._core import graphs
 from jaxeda._core.pytree import Pytree
@@ -70,7 +71,7 @@ class CategoricalParams(Pytree, graphs.HasParents, tag="categorical-params"):
         is_split = len(split.counts) > len(self.variables.counts)
         return self.variables.legal(key, points) if is_split else points
 
-    def log_prob(self, points: Any) -> Array:
+    def log_prob(self, points: ArrayLike) -> Array:
         """Return `[...]` for positions `[..., length]`."""
         bits = jnp.asarray(ArrayEncoding(self.variables).encode(points))
         positions, parents = digits(self.variables).positions(bits), self.parents[:, 0]
@@ -100,7 +101,7 @@ def one_hot(data: Any) -> tuple[Array, Array]:
     return marks, marks if weights is None else marks * weights.astype(np.float32)[:, None, None]
 
 
-def chances(space: Space, counts: Array, pseudo_counts: Any) -> Array:
+def chances(space: Space, counts: Array, pseudo_counts: float | Array) -> Array:
     """Turn `counts` `[V, ..., C]` into shares, with `pseudo_counts` spread over a row's values."""
     even = _even(space).reshape(len(counts), *[1] * (counts.ndim - 2), -1)
     counts = counts + jnp.float32(pseudo_counts) * even
@@ -108,7 +109,7 @@ def chances(space: Space, counts: Array, pseudo_counts: Any) -> Array:
     return jnp.where(total > 0, counts / total, even)
 
 
-def within_margin(space: Space, tables: Array, margin: Any) -> Array:
+def within_margin(space: Space, tables: Array, margin: float | Array) -> Array:
     """Keep each of c values' chances at `2 margin / c` or more, taking from the others' excess."""
     floor = 2 * jnp.float32(margin) * _even(space)[:, None]
     excess = jnp.maximum(tables - floor, 0)

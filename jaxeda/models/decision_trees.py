@@ -46,7 +46,7 @@ class _Forest(Pytree):
 
 
 class DecisionTrees(NetworkModel):
-    """A network grown by splitting, again and again, the leaf that most raises the K2 score.
+    """A network grown by repeatedly splitting the leaf that most raises the K2 score.
 
     Args:
         max_parents: the most variables that a tree tests; at most 10.

@@ -4,12 +4,13 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, graphs
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, bernoulli, count_ones, unpack
 from jaxeda.models import categorical
-from jaxeda.models.base import Data, Model
+from jaxeda.models.base import Data, Model, Params
 from jaxeda.models.categorical import CategoricalParams
 from jaxeda.models.smoothing import Smoothed
 
@@ -62,19 +63,19 @@ class Independent(Smoothed, Model):
         prior = jnp.float32(self.pseudo_counts) / 2
         return IndependentParams(self.chance_of_one(zeros + prior, ones + prior))
 
-    def sample_packed(self, key: Array, params: Any, count: int) -> Packed:
+    def sample_packed(self, key: Array, params: Params, count: int) -> Packed:
         if isinstance(params, CategoricalParams):
             return params.sample(key, count)
         return bernoulli(key, params.probabilities, count)
 
-    def log_prob(self, params: Any, bits: Any) -> Array:
+    def log_prob(self, params: Params, bits: ArrayLike) -> Array:
         if isinstance(params, CategoricalParams):
             return params.log_prob(bits)
         p = params.probabilities
         bits = checks.bits("bits", bits, len(p))
         return jnp.where(bits == 1, jnp.log(p), jnp.log1p(-p)).sum(-1)
 
-    def is_collapsed(self, params: Any) -> Array:
+    def is_collapsed(self, params: Params) -> Array:
         if isinstance(params, CategoricalParams):
             return params.is_collapsed
         return jnp.all((params.probabilities == 0) | (params.probabilities == 1), -1)

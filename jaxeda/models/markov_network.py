@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, graphs
 from jaxeda._core.pytree import Pytree, static
@@ -62,7 +63,7 @@ class MarkovNetworkParams(Pytree, tag="markov-network-params"):
         terms = jnp.round(terms * grid)
         return cls(terms[:n], terms[n], jnp.where(typical > 0, 1 / typical, 0), capped)
 
-    def energy(self, bits: Any) -> Array:
+    def energy(self, bits: ArrayLike) -> Array:
         """Return the energy `[...]` of `bits` `[..., n]`. Better points have less."""
         spins = (2 * checks.bits("bits", bits, len(self.fields)) - 1).astype(jnp.float32)
         local_fields = jnp.matmul(spins, self.couplings, precision="highest") / 2 + self.fields
@@ -132,7 +133,7 @@ class MarkovNetwork(Model):
         sweeps = jnp.where(params.unit > 0, self.sweeps, 0)  # A flat energy needs no annealing.
         return cool(key, params, count, sweeps, self.initial_temperature, self.final_temperature)
 
-    def log_prob(self, params: MarkovNetworkParams, bits: Any) -> Array:
+    def log_prob(self, params: MarkovNetworkParams, bits: ArrayLike) -> Array:
         if (n := len(params.fields)) > MAX_EXACT_BITS:
             raise ValueError(
                 f"Normalising {n} bits is out of reach, and the limit is {MAX_EXACT_BITS}: "
@@ -164,8 +165,8 @@ def cool(
     params: MarkovNetworkParams,
     count: int,
     sweeps: Array,
-    hot: Any,
-    cold: Any,
+    hot: float | Array,
+    cold: float | Array,
     quenches: int = 0,
 ) -> Packed:
     """Cool `count` Gibbs chains geometrically from random points; then `quenches` sweeps at 0."""

@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxeda._core import checks
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, ancestral
-from jaxeda.models.base import Data, Model
+from jaxeda.models.base import Data, Model, Params
 from jaxeda.models.categorical import CategoricalParams
 from jaxeda.models.independent import Independent
 from jaxeda.models.smoothing import Smoothed
@@ -49,13 +50,13 @@ class Network(Pytree, tag="network"):
 class NetworkModel(Smoothed, Model):
     """A model whose parameters hold a `network`."""
 
-    def sample_packed(self, key: Array, params: Any, count: int) -> Packed:
+    def sample_packed(self, key: Array, params: Params, count: int) -> Packed:
         if isinstance(params, CategoricalParams):
             return params.sample(key, count)
         network = params.network
         return ancestral(key, network.order, network.contexts, network.probabilities, count)
 
-    def log_prob(self, params: Any, bits: Any) -> Array:
+    def log_prob(self, params: Params, bits: ArrayLike) -> Array:
         if isinstance(params, CategoricalParams):
             return params.log_prob(bits)
         contexts, probabilities = params.network.contexts, params.network.probabilities

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxeda._core.lockstep import when
 from jaxeda._core.pytree import own_changes, user_object
@@ -54,7 +55,7 @@ class PlainModel(Model):
             )
         return pack(jnp.asarray(bits) > 0)
 
-    def log_prob(self, params: Params, bits: Any) -> Array:
+    def log_prob(self, params: Params, bits: ArrayLike) -> Array:
         return self.model.log_prob(params, bits)
 
     def _draws_first(self, blank: Data) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, graphs
 from jaxeda._core.pytree import Pytree, static, user_object
@@ -70,7 +71,7 @@ class Transformed(Model):
     def sample_packed(self, key: Array, params: TransformedParams, count: int) -> Packed:
         return undo_maps(params.maps, as_model(self.inner).sample_packed(key, params.inner, count))
 
-    def log_prob(self, params: TransformedParams, bits: Any) -> Array:
+    def log_prob(self, params: TransformedParams, bits: ArrayLike) -> Array:
         bits = checks.bits("bits", bits)
         points = apply_maps(params.maps, pack(bits.reshape(-1, bits.shape[-1])))
         return self.inner.log_prob(params.inner, unpack(points)).reshape(bits.shape[:-1])

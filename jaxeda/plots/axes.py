@@ -12,6 +12,6 @@ def or_new(ax: Any) -> Any:
     return extras.require("matplotlib.pyplot", "jaxeda.plots").subplots(layout="constrained")[1]
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """Keep Matplotlib from reading a user's text as mathematics."""
     return str(text).replace("$", r"\$")

@@ -285,7 +285,7 @@ def space_fields(space: int | Encoding) -> dict[str, Any]:
     return {"num_bits": checks.integer("num_bits", space)}
 
 
-def check_problem(problem: Any) -> Problem:
+def check_problem(problem: object) -> Problem:
     """Return `problem` if it is one."""
     if not isinstance(problem, Problem):
         hint = " Wrap a function with problems.from_function." if callable(problem) else ""

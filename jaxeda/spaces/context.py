@@ -20,7 +20,7 @@ class Context(Pytree):
         dtype: that of the fitness.
         constrained: whether scores come with a violation.
         is_listed: whether the run marks the points of a small space as it evaluates them.
-        prepared: what `Algorithm.read_coefficients` gave, if anything. These are its only leaves.
+        coefficients: what `Algorithm.read_coefficients` gave, if anything: its only leaves.
     """
 
     space: Space = static()
@@ -28,22 +28,12 @@ class Context(Pytree):
     dtype: np.dtype = static()
     constrained: bool = static(default=False)
     is_listed: bool = static(default=False)
-    prepared: ArrayTree = None
+    coefficients: ArrayTree = None
 
     @property
     def num_bits(self) -> int:
         """The bits of a point."""
         return self.space.num_bits
-
-    @property
-    def coefficients(self) -> ArrayTree:
-        """The problem's coefficients, as the algorithm prepared them."""
-        if self.prepared is None:
-            raise TypeError(
-                "This algorithm reads the problem's coefficients, so it needs solve, run or step. "
-                "For ask and tell, use Auto."
-            )
-        return self.prepared
 
     def no_scores(self, *shape: int) -> Score:
         """Return the scores of empty places, which rank below every point."""

@@ -13,7 +13,7 @@ from jaxeda._core import checks, fitness_rules
 MAX_VALUES = 2**30
 
 
-def checked_values(name: Hashable, kind: Any) -> Sequence[Any]:
+def checked_values(name: Hashable, kind: object) -> Sequence[Any]:
     """Return a variable's values, given `bool`, a range or its categories."""
     if kind is bool:
         return False, True

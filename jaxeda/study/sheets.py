@@ -8,22 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from jaxeda._core.saved_format import Destination
 
-def cell(value: Any) -> str:
+
+def cell(value: object) -> str:
     """Return a value's text. What a spreadsheet would compute gets a leading `'`."""
     if isinstance(value, int | float | np.number):
         return str(value) if value == value else ""
     return re.sub(r"^(?=\s*[=+\-@]|[\t\r'])", "'", str(value))
 
 
-def write(path: Any, columns: dict[Any, list[Any]]) -> None:
+def write(path: Destination, columns: dict[Any, list[Any]]) -> None:
     """Write a header and the rows."""
     with open(path, "w", newline="", encoding="utf-8-sig") as file:
         rows = [list(columns), *zip(*columns.values(), strict=True)]
         csv.writer(file).writerows(map(cell, row) for row in rows)
 
 
-def read(path: Any) -> dict[str, list[str]]:
+def read(path: Destination) -> dict[str, list[str]]:
     """Return the text of each column, by that of its header."""
     with open(path, newline="", encoding="utf-8-sig") as file:
         header, *rows = [row for row in csv.reader(file) if any(row)] or [[]]
@@ -32,7 +34,7 @@ def read(path: Any) -> dict[str, list[str]]:
     return {name: [row[index] for row in rows] for index, name in enumerate(header)}
 
 
-def numbers(name: Any, texts: list[str]) -> list[float]:
+def numbers(name: object, texts: list[str]) -> list[float]:
     """Return a column of measurements, with NaN for an empty cell."""
     try:
         return [float(text.strip() or "nan") for text in texts]
@@ -40,7 +42,7 @@ def numbers(name: Any, texts: list[str]) -> list[float]:
         raise ValueError(f"The column {name!r} must hold numbers: {error}.") from None
 
 
-def values(name: Any, options: Sequence[Any], texts: list[str]) -> list[Any]:
+def values(name: object, options: Sequence[Any], texts: list[str]) -> list[Any]:
     """Undo `cell` for a column of a variable that has these `options`."""
 
     @functools.cache
@@ -57,7 +59,7 @@ def values(name: Any, options: Sequence[Any], texts: list[str]) -> list[Any]:
     return list(map(value, texts))
 
 
-def _is_retyped(option: Any, text: str) -> bool:
+def _is_retyped(option: object, text: str) -> bool:
     """Whether a spreadsheet may have saved it so: as TRUE, as 1 for 1.0, or without the `'`."""
     if isinstance(option, bool):
         return text.lower() == str(option).lower()

@@ -6,9 +6,10 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+
+from jaxeda._core.saved_format import Destination
 
 VERSION = 1
 _APPLICATION = int.from_bytes(b"jxed")
@@ -23,7 +24,7 @@ class Table:
     Opening a file checks that its `settings` are these, and changes nothing in it.
     """
 
-    def __init__(self, path: Any, settings: dict[str, str]) -> None:
+    def __init__(self, path: Destination | None, settings: dict[str, str]) -> None:
         self._name = ":memory:" if path is None else os.path.abspath(path)
         self._lock = threading.RLock()
         try:

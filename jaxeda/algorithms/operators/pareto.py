@@ -83,7 +83,7 @@ def isolation(score: Score, marks: Array) -> Array:
 
 
 def thinned(score: Score, marks: Array, capacity: int) -> Array:
-    """Unmark the most crowded point, again and again, until `capacity` are left."""
+    """Repeatedly unmark the most crowded point, until `capacity` are left."""
 
     def drop(marks: Array) -> Array:
         crowded = jnp.where(marks, isolation(score, marks), jnp.nan)

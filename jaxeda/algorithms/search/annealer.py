@@ -8,7 +8,7 @@ from jaxeda._core.lockstep import choose, when
 from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import Score
 from jaxeda.algorithms.base import Sizes
-from jaxeda.algorithms.coefficients import prepared
+from jaxeda.algorithms.coefficients import from_energies
 from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
 from jaxeda.algorithms.phased import Phased
 from jaxeda.algorithms.state import State
@@ -76,7 +76,7 @@ class Annealer(Phased):
         return Sizes(replicas, 12 * n * replicas, min(max(4 * n, 128), 2048) * replicas)
 
     def read_coefficients(self, problem: Problem) -> Landscape:
-        return prepared(self, problem, landscapes)
+        return from_energies(self, problem, landscapes)
 
     def start(
         self, key: Array, context: Context, starts: Packed | None

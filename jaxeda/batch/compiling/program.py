@@ -57,7 +57,7 @@ class Program:
     """
 
     def __init__(
-        self, plan: Plan, devices: list[Any], per_device: int, may_draft: bool = False
+        self, plan: Plan, devices: list[jax.Device], per_device: int, may_draft: bool = False
     ) -> None:
         self._mesh, self.size = Mesh(np.array(devices), ("devices",)), per_device * len(devices)
         self._each, self._per_device = NamedSharding(self._mesh, EACH), per_device

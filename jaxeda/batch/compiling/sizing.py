@@ -39,7 +39,7 @@ def check_devices(devices: Any) -> list[Any]:
     return devices
 
 
-def count_threads(plan: Plan, devices: list[Any], num_runs: int) -> int:
+def count_threads(plan: Plan, devices: list[jax.Device], num_runs: int) -> int:
     """Return how many chunks advance side by side: one for each core of a single CPU device."""
     if devices[0].platform != "cpu" or len(devices) > 1 or plan.problem.calls_python:
         return 1
@@ -54,7 +54,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def fit_program(
     plan: Plan,
-    devices: list[Any],
+    devices: list[jax.Device],
     num_runs: int,
     chunk_size: int | None,
     is_timed: bool,
@@ -136,7 +136,7 @@ def _require_memory(plan: Plan, needed: int, memory: int, slots: int = 1) -> Non
     )
 
 
-def _free_bytes(plan: Plan, device: Any) -> int:
+def _free_bytes(plan: Plan, device: jax.Device) -> int:
     """Return a device's memory, less what is in use. The plan's arrays count with the program."""
     arrays = (leaf for leaf in jax.tree.leaves(plan) if isinstance(leaf, jax.Array))
     own = sum(array.nbytes for array in arrays if device in array.devices())
@@ -144,7 +144,7 @@ def _free_bytes(plan: Plan, device: Any) -> int:
     return _memory_bytes(device) - max(0, in_use - own)
 
 
-def _memory_bytes(device: Any) -> int:
+def _memory_bytes(device: jax.Device) -> int:
     if device.platform == "cpu" and hasattr(os, "sysconf"):
         return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_container_limits()])
     return (device.memory_stats() or {}).get("bytes_limit", 2**34)

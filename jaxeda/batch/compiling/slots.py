@@ -16,7 +16,7 @@ from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Progress
 from jaxeda.loop.result import Result
 
-KEEP, START, RESUME, IDLE = range(4)
+KEEP, START, RESUME, VACATE = range(4)
 """What a slot is told to do with the progress that it holds."""
 
 RUNNING, SPENT, ENDED = range(3)
@@ -54,7 +54,7 @@ def advance_slots(
     """Follow uint32 `orders` `[slots, 5]`: seed, instance, command, most work and fewest slots.
 
     A device pauses after that work, or once no more than that many of its slots are running. With
-    `only`, it runs just that member of a portfolio. Runs start with member 0.
+    `only`, it runs just that member of a portfolio.
     """
     on_device = functools.partial(_on_device, only)
     if mesh.size > 1:
@@ -88,8 +88,10 @@ def _slot(
     progress: Progress,
 ) -> Slice:
     key, plan, command = jax.random.key(order[0]), plan.instance(order[1]), order[2]
-    if not only:
-        progress = when((command == START) | (command == IDLE), lambda _: plan.start(key), progress)
+    if only in (None, 0):  # Runs start with member 0.
+        progress = when(
+            (command == START) | (command == VACATE), lambda _: plan.start(key), progress
+        )
         state = progress.state
         running = jnp.where(command == KEEP, progress.running, command == START)
         if plan.resumable:

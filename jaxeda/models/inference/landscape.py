@@ -1,6 +1,7 @@
 """Preparing known coefficients for annealing: their layout, their dtype and their temperatures."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import jax.numpy as jnp
@@ -75,7 +76,7 @@ def _temperatures(energy: Energy) -> tuple[Any, Any]:
     It is frozen when its smaller coefficients, as bits or as spins, can no longer be overcome.
     """
     couplings, linear = energy
-    xp: Any = jnp if checks.is_traced(linear) else np
+    xp: ModuleType = jnp if checks.is_traced(linear) else np
     deviations = xp.sqrt((couplings * couplings).sum(1)) / 2
     typical = deviations.sum() / xp.maximum((deviations > 0).sum(), 1)
     typical = xp.where(typical > 0, typical, xp.maximum(abs(linear).max(), 1e-30))

@@ -39,7 +39,7 @@ def constants(jaxpr: Any) -> Iterator[Any]:
             yield from constants(inner)
 
 
-def _is_program(value: Any) -> bool:
+def _is_program(value: object) -> bool:
     return hasattr(value, "eqns")
 
 

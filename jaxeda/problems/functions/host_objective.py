@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from jaxeda._core import checks, fitness_rules
+from jaxeda._core.fitness_rules import Senses
 from jaxeda._core.score import total_violation
 from jaxeda.problems.functions.journal import Journal, Supervisor
 from jaxeda.spaces import Encoding
@@ -32,7 +33,7 @@ class HostObjective:
     executor: futures.Executor | None
     cache: dict[bytes, Any] | None
     dtype: np.dtype
-    sense: Any
+    sense: Senses
     encoding: Encoding | None = None
     supervisor: Supervisor | None = None
     _best: float | None = None  # As it was returned; NaN once rounding has been warned of.

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Senses
@@ -90,7 +91,7 @@ def from_python(
     sense: Senses = "max",
     batched: bool = False,
     optimum: float | None = None,
-    dtype: Any = jnp.float32,
+    dtype: DTypeLike = jnp.float32,
     *,
     tolerance: float = 0,
     violation: Callable[..., Any] | None = None,

@@ -74,14 +74,14 @@ class Traced(Pytree):
         return max((getattr(value, "size", 0) for value in values), default=0)
 
 
-def check_function(name: str, function: Any) -> None:
+def check_function(name: str, function: object) -> None:
     """Refuse what cannot be called."""
     if not callable(function):
         hint = " Give a problem to jaxeda.solve." if hasattr(function, "has_optimum") else ""
         raise TypeError(f"{name} must be a function, got {function!r}.{hint}")
 
 
-def check_args(args: Any) -> tuple[Any, ...]:
+def check_args(args: object) -> tuple[Any, ...]:
     """Copy a function's further arguments to the device, refusing integers that would wrap."""
     if not isinstance(args, tuple):
         raise TypeError(f"args must be a tuple, such as (weights,), got {type(args).__name__}.")
@@ -99,6 +99,6 @@ def check_args(args: Any) -> tuple[Any, ...]:
     return jax.tree.map(on_device, args)
 
 
-def _snapshot(value: Any) -> Array:
+def _snapshot(value: object) -> Array:
     """Return `value` as a JAX array that later writes to a NumPy array cannot change."""
     return value if isinstance(value, Array) else jnp.array(value, copy=True)

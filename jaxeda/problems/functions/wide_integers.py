@@ -68,7 +68,7 @@ def _integers_with_x64(function: Callable[..., Any], inputs: Any) -> list[np.nda
         return []
 
 
-def _reachable_integers(function: Any) -> Iterator[np.ndarray]:
+def _reachable_integers(function: object) -> Iterator[np.ndarray]:
     """Yield the NumPy integers that `function` refers to, the nearest first."""
     waiting, seen = collections.deque([function]), {id(function): function}
     while waiting:
@@ -84,7 +84,7 @@ def _reachable_integers(function: Any) -> Iterator[np.ndarray]:
                 waiting.append(part)
 
 
-def _parts(value: Any) -> list[Any]:
+def _parts(value: object) -> list[Any]:
     """Return what an object holds. Of a module, only what a function names counts."""
     if isinstance(value, types.ModuleType | jax.Array):
         return []
@@ -102,7 +102,7 @@ def _parts(value: Any) -> list[Any]:
     return [*held, *named, *(module.get(name) for module in own for name in names)]
 
 
-def _is_library(value: Any) -> bool:
+def _is_library(value: object) -> bool:
     package = str(value.__module__).partition(".")[0]
     return package in _LIBRARIES or package in sys.stdlib_module_names
 

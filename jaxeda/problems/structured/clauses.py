@@ -81,8 +81,8 @@ def from_literals(
     lengths: np.ndarray,
     weights: Any,
     num_bits: Any,
-    optimum: Any = None,
-    tolerance: Any = None,
+    optimum: float | None = None,
+    tolerance: float | None = None,
 ) -> MaxSat:
     """As `maxsat`, given all `literals` in a row, and how many of them each clause has."""
     largest = int(np.abs(literals).max(initial=1))
@@ -141,7 +141,7 @@ def _by_length(
     return {int(c): group(classes == c) for c in np.unique(classes)}
 
 
-def _falsified(clauses: Clauses, points: Packed, dtype: Any) -> Array:
+def _falsified(clauses: Clauses, points: Packed, dtype: np.dtype) -> Array:
     literals = join_rows(points, ~points.padded(0, 1))
     totals = (terms.total(points, lambda rows: literals[rows].all()) for terms in clauses.values())
     return sum(totals, jnp.zeros(points.size, dtype))

@@ -4,6 +4,7 @@ Penalties are most of the weight of many problems, and a good point pays few of 
 weights then says nothing of the rounding near the optimum.
 """
 
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -25,7 +26,7 @@ def good_sums(matrix: Any, cut: bool) -> tuple[Any, Any, Any]:
         cut: the sum is `x' M (1 - x)` instead, for a symmetric M with an empty diagonal.
     """
     traced = checks.is_traced(matrix)
-    xp: Any = jnp if traced else np
+    xp: ModuleType = jnp if traced else np
     n, sizes, present = matrix.shape[0], abs(matrix), (matrix != 0).astype(matrix.dtype)
     # RandomState's stream is frozen, so a checkpoint finds the same tolerance again.
     coins, phase, stride = np.random.RandomState(0).rand(3, n, 1).astype(matrix.dtype)

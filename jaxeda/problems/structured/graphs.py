@@ -46,22 +46,22 @@ def as_graph(
     return with_labels(once_each(graph) if undirected else graph, labels)
 
 
-def is_dictionary(source: Any) -> bool:
+def is_dictionary(source: object) -> bool:
     """Whether it is a mapping, but not one of SciPy's matrices."""
     return isinstance(source, Mapping) and not hasattr(source, "tocoo")
 
 
-def is_pair(key: Any) -> bool:
+def is_pair(key: object) -> bool:
     """Whether it could name an edge."""
     return isinstance(key, tuple) and len(key) == 2
 
 
-def lists_nodes(labels: Any) -> bool:
+def lists_nodes(labels: object) -> bool:
     """Whether the keyword `labels` gives the nodes themselves."""
     return labels is not None and not isinstance(labels, bool | np.bool_)
 
 
-def with_labels(graph: Graph, labels: Any) -> Graph:
+def with_labels(graph: Graph, labels: object) -> Graph:
     """Put named nodes in the order that `labels` lists, or give its names to a matrix's rows."""
     if not lists_nodes(labels):
         return graph

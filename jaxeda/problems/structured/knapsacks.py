@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpy.typing import ArrayLike
 
 from jaxeda._core.padding import padded
 from jaxeda._core.pytree import Pytree, static
@@ -100,9 +101,9 @@ class Knapsack(Summed, tag="Knapsack"):
 
 
 def knapsack(
-    profits: Any,
+    profits: ArrayLike,
     weights: Any,
-    capacities: Any,
+    capacities: ArrayLike,
     *,
     optimum: float | None = None,
     tolerance: float | None = None,

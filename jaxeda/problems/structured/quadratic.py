@@ -89,11 +89,11 @@ class Quadratic(Summed):
             tolerance=jnp.where(is_default, new.stated, self.tolerance),
         )
 
-    def _with_tolerance(self, tolerance: Any, optimum: Any) -> Self:
+    def _with_tolerance(self, tolerance: float | None, optimum: float | None) -> Self:
         is_exact = not fitness_rules.is_float(self.dtype)
         return self._rounded(None if is_exact else self._measure_rounding(optimum), tolerance)
 
-    def _measure_rounding(self, optimum: Any) -> Rounding:
+    def _measure_rounding(self, optimum: float | None) -> Rounding:
         """Find the rounding of the sums that good points take."""
         scale, constant = self._affine()
         constant = constant if checks.is_traced(constant) else float(constant)
@@ -343,6 +343,6 @@ def _pairs(graph: Graph, undirected: bool) -> Terms | Array:
         return for_products(matrix + matrix.T if undirected else matrix)
 
 
-def _fields(graph: Graph, sense: Sense, dtype: Any, optimum: Any) -> dict[str, Any]:
+def _fields(graph: Graph, sense: Sense, dtype: np.dtype, optimum: float | None) -> dict[str, Any]:
     fitness_rules.check_sense(sense)
     return common_fields(graph.num_nodes, sense, dtype, optimum) | {"labels": graph.labels}

@@ -41,7 +41,7 @@ class Rounding(Pytree):
         return cls(*(_on_device(part, dtype) for part in parts))
 
     @classmethod
-    def of_weights(cls, weights: np.ndarray, optimum: Any) -> Self | None:
+    def of_weights(cls, weights: np.ndarray, optimum: float | None) -> Self | None:
         """Describe sums of any of the `weights` `[m]`. Those of integers are exact: None."""
         if not fitness_rules.is_float(weights.dtype):
             return None
@@ -61,7 +61,7 @@ class Summed(Problem):
         error = rounding.absolute + rounding.relative * abs(target - rounding.constant)
         return jnp.where(tolerance == rounding.stated, error, tolerance)
 
-    def _rounded(self, rounding: Rounding | None, tolerance: Any) -> Self:
+    def _rounded(self, rounding: Rounding | None, tolerance: float | None) -> Self:
         """Return it with a user's `tolerance`, or for None that of its `rounding`."""
         if tolerance is None:
             stated = self.tolerance if rounding is None else rounding.stated
@@ -75,7 +75,7 @@ class Summed(Problem):
         return self.replace(rounding=rounding, tolerance=_on_device(tolerance, self.dtype))
 
 
-def _on_device(value: Any, dtype: Any) -> Array:
+def _on_device(value: Any, dtype: np.dtype) -> Array:
     """Cast on the host where possible, which compiles nothing."""
     if checks.is_traced(value):
         return value.astype(dtype)

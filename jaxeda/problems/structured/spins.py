@@ -3,6 +3,7 @@
 import numbers
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from jaxeda.problems.structured.graphs import Graph, is_dictionary, is_pair
 from jaxeda.problems.structured.terms import finite
 
 
-def refuse_dimod_order(couplings: Any, fields: Any, labels: Any) -> None:
+def refuse_dimod_order(couplings: Any, fields: Any, labels: object) -> None:
     """Refuse `ising(h, J)`. Spins may be named by pairs, as on a grid, so keys alone do not say."""
     if is_dictionary(couplings):
         swapped = fields is not None and not all(map(is_pair, couplings))
@@ -88,7 +89,7 @@ def with_fields(graph: Graph, fields: Any) -> Graph:
     n = graph.num_nodes
     if fields is None:
         return graph._replace(num_nodes=n + 1)
-    xp: Any = jnp if checks.is_traced(fields) or checks.is_traced(graph.weights) else np
+    xp: ModuleType = jnp if checks.is_traced(fields) or checks.is_traced(graph.weights) else np
     fields = fields.astype(int) if fields.dtype.kind in "biu" else fields
     bonds = np.stack([np.arange(n), np.full(n, n)], 1)
     return Graph(n + 1, np.concatenate([graph.pairs, bonds]), xp.append(graph.weights, -fields))

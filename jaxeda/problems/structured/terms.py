@@ -57,7 +57,7 @@ def for_products(matrix: np.ndarray) -> Array:
     return jnp.asarray(matrix.astype(np.float32) if exact else matrix)
 
 
-def product(matrix: Array, bits: Array, dtype: Any) -> Array:
+def product(matrix: Array, bits: Array, dtype: np.dtype) -> Array:
     """Return `matrix` `[m, n]` times `bits` `[n, size]` in `dtype`, exactly for whole numbers."""
     if fitness_rules.is_float(matrix.dtype) or len(bits) > _MOST_BYTES_SUMMED:
         return _at_once(matrix, bits).astype(dtype)
