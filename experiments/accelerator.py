@@ -63,7 +63,7 @@ class Case(NamedTuple):
         )
 
     def rate(self, runs: int, device: object = None) -> float:
-        self.solve(runs, device, self.algorithm.batch_size(self.problem.num_bits))
+        self.solve(runs, device, self.algorithm.sizes(self.problem.context).rows)
         spent, seconds = [], []
         while len(seconds) < 3 and sum(seconds) < 5:
             seconds.append(timed(lambda: spent.append(self.solve(runs, device).evaluations.sum())))

@@ -22,7 +22,6 @@ from experiments.auto import load
 from experiments.common import timed, use_one_core
 from experiments.report import Report
 from jaxeda import problems
-from jaxeda.problems.structured.energy import energy_of
 
 # The seconds that each contender gets for each setting, and the peers' numbers of sweeps.
 SMALL, MEDIUM = (0.25, (10, 30, 100, 300, 1000)), (2.5, (300, 1000, 3000, 10_000))
@@ -41,7 +40,7 @@ PEERS = "dwave-samplers", "OpenJij"
 
 def peer_reads(name: str, problem: problems.Problem):
     """Return a function of reads and sweeps that gives the points and the seconds."""
-    couplings, linear = energy_of(problem)
+    couplings, linear = problem.coefficients()
     pairs = sparse.triu(couplings).tocoo()
     bqm = dimod.BQM.from_numpy_vectors(linear, (pairs.row, pairs.col, pairs.data), 0, "BINARY")
     if name == "OpenJij":
@@ -69,7 +68,7 @@ def peer_time(name: str, file: str, instance: int) -> tuple[float, int]:
     A setting without a success is credited with one, and has 0 for its sweeps.
     """
     (problem, best), (seconds, choices) = load(file, instance), TO_SOLVE[file, instance]
-    reads, (couplings, linear), times = peer_reads(name, problem), energy_of(problem), []
+    reads, (couplings, linear), times = peer_reads(name, problem), problem.coefficients(), []
     zero = float(problem.evaluate(np.zeros(problem.num_bits, int)))
     goal = (best - zero) * (1 if problem.sense == "min" else -1)
     each = (reads(9, choices[0])[1] - reads(1, choices[0])[1]) / 8 / choices[0]

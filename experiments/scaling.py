@@ -29,7 +29,7 @@ def cost(name: str, n: int, size: int, seeds: int) -> tuple[float, int]:
     """Return the seconds after compilation, and the compiled program's bytes."""
     options = {"max_evaluations": GENERATIONS * size, "target": math.inf}
     plan = Plan.of(problems.alternated_bits(n), every_algorithm(n, size)[name], **options)
-    jobs = [Job(plan, seeds, chunk_size=1, max_seconds=math.inf) for _ in range(2)]
+    jobs = [Job(plan, seeds, chunk_size=1, max_seconds=math.inf).compile() for _ in range(2)]
     return min(timed(job.run) for job in jobs), jobs[0].program.device_bytes
 
 

@@ -20,7 +20,6 @@ from jaxeda.batch.compiling import sizing
 from jaxeda.batch.compiling.program import Program
 from jaxeda.bits import pack
 from jaxeda.loop.plan import Plan
-from jaxeda.models.inference.landscape import landscape_of
 from jaxeda.problems.structured.terms import product
 
 Q = np.random.RandomState(0).normal(size=(6, 6)).astype(np.float32)
@@ -97,7 +96,7 @@ def test_an_accelerator_sweeps_in_loops_of_known_length_to_the_cpus_result(monke
         np.triu(rng.rand(150, 150) < share * chances, 1) * rng.randint(-3, 4, (150, 150))
         for share in (1, 0.5)
     ]
-    stack = landscape_of(problems.stack(list(map(problems.qubo, weights)))).couplings
+    stack = jaxeda.Annealer().read_coefficients(problems.stack(map(problems.qubo, weights))).couplings
     assert stack.is_deep and stack.starts[1, -1] < stack.starts[0, -1]
     rows = jnp.asarray(-rng.randint(0, 2, (len(stack.linear[0]), 8)), np.int8)
 

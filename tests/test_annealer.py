@@ -1,6 +1,5 @@
 """The annealing kernel against enumeration, and `Annealer` on every form of coefficients."""
 
-import shutil
 import unittest
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import pytest
-from jaxeda.problems.structured.energy import energy_of
 from scipy import sparse, stats
 
 import jaxeda
@@ -21,8 +19,8 @@ from jaxeda._core.score import Score
 from jaxeda.algorithms.search import annealer
 from jaxeda.batch.defaults import pick
 from jaxeda.integrations import DimodSampler
+from jaxeda.loop import migrations
 from jaxeda.models.inference import annealing, colouring
-from jaxeda.models.inference.landscape import landscape_of
 from tests import reference
 
 ANNEALER = jaxeda.Annealer()
@@ -55,7 +53,7 @@ KINDS = {
 def test_the_energy_is_the_fitness(kind):
     problem, x = KINDS[kind](), reference.all_points(8)
     fitness = np.asarray(problem.evaluate(x)) * (1 if problem.sense == "min" else -1)
-    for couplings, linear in energy_of(problem), jax.jit(energy_of)(problem):
+    for couplings, linear in problem.coefficients(), jax.jit(type(problem).coefficients)(problem):
         energies = np.sum(x * (couplings @ x.T).T, 1) / 2 + x @ linear
         np.testing.assert_allclose(energies, fitness - fitness[0], atol=1e-4)
 
@@ -86,7 +84,8 @@ def test_no_tile_holds_an_edge_and_all_edges_are_listed():
 def test_samples_at_one_temperature_are_boltzmanns(key, matrix, temperature, rule, is_traced):
     """A chi-squared test, with one false alarm in a thousand."""
     problem, x = problems.qubo(matrix), reference.all_points(6)
-    land = (jax.jit(landscape_of) if is_traced else landscape_of)(problem)
+    read = ANNEALER.read_coefficients
+    land = (jax.jit(read) if is_traced else read)(problem)
     form = land.couplings
 
     def sample(key):
@@ -163,11 +162,11 @@ def test_any_budget_starting_points_labels_and_checkpoints(tmp_path):
     assert [saved.best_point["n", i] for i in range(40)] == saved.best_bits.tolist()
 
 
-def test_the_default_pick(tmp_path):
+def test_the_default_pick():
     qubo = KINDS["dense qubo"]()
-    assert pick(qubo, checkpoint=tmp_path / "new") == pick(KINDS["shuffled"]()) == (ANNEALER, None)
-    old = shutil.copy(Path(__file__).with_name("saved") / "version-1" / "auto.jaxeda", tmp_path)
-    assert pick(qubo, keep_state=True) == pick(qubo, checkpoint=old) == (jaxeda.Auto(), None)
+    assert pick(qubo) == pick(KINDS["shuffled"]()) == (ANNEALER, None)
+    old = migrations.read(Path(__file__).with_name("saved") / "version-1" / "auto.jaxeda")["job"]
+    assert pick(qubo, keep_state=True) == pick(qubo, saved=old["settings"]) == (jaxeda.Auto(), None)
     assert pick(problems.shuffle(problems.spin_glass(3))) == (jaxeda.Auto(), None)
 
 

@@ -15,6 +15,8 @@ from jaxeda.algorithms.archive import Archive
 from jaxeda.algorithms.operators import pareto
 from jaxeda.batch.defaults import pick
 from jaxeda.bits.scored import Scored
+from jaxeda.loop.limits import population_size
+from jaxeda.spaces import Bits, Context
 from tests import reference
 
 TABLE = np.random.default_rng(0).permutation(2**10)
@@ -99,7 +101,8 @@ def test_a_recommendation_is_unbiased_and_its_error_is_calibrated(key):
     misses = (result.recommended_fitness - truth) / result.recommended_error
     reference.assert_standard_normal(misses.mean() * np.sqrt(800))
     reference.assert_standard_normal((misses.var() - 1.02) / np.sqrt(2 / 800))  # Student's, of 104.
-    assert truth.mean() > result.best_bits.sum(1).mean() + 1 and result.evaluations.max() == 700
+    luckiest = jaxeda.solve(noisy_onemax(), algorithm, seeds=800, max_evaluations=500).best_bits
+    assert truth.mean() > luckiest.sum(1).mean() + 1 and result.evaluations.max() == 700
     assert str(result).splitlines()[1].split()[0] == "recommended"
     alone = jaxeda.run(key, noisy_onemax(), algorithm, **options)
     chex.assert_trees_all_close(
@@ -115,10 +118,12 @@ def test_a_noisy_problem_gets_a_recommendation_by_default():
 @pytest.mark.parametrize("recommend", [1, 1000, 1500, 1599])
 def test_the_noisy_default_fits_what_recommend_leaves(recommend):
     algorithm, kept = pick(noisy_onemax(), max_evaluations=1600, recommend=recommend)
-    assert kept == recommend and 14 * (algorithm.generation_size(30) or 0) <= 1600 - recommend
+    size = population_size(algorithm, noisy_onemax().context) or 0
+    assert kept == recommend and 14 * size <= 1600 - recommend
 
 
-def test_a_race_survives_an_error_and_is_run_again_for_a_larger_budget(tmp_path):
+def test_a_race_survives_an_error_and_a_larger_budget_counts_every_call(tmp_path):
+    """One call fails. 310 only measures the winner further; 450 searches, and races again."""
     calls = []
 
     def f(x):
@@ -135,9 +140,37 @@ def test_a_race_survives_an_error_and_is_run_again_for_a_larger_budget(tmp_path)
 
     with pytest.raises(KeyError):
         solve(300)
-    for budget, total in (300, 301), (300, 301), (310, 411):
+    for budget in 300, 300, 310, 450:
         result = solve(budget)
-        assert (len(calls), result.evaluations, result.recommended_fitness) == (total, budget, 12)
+        assert len(calls) - 1 == result.evaluations == budget and result.recommended_fitness == 12
+    assert np.all(calls[301:311]) and not np.all(calls[311:351]) and np.all(calls[-52:])
+
+
+@pytest.mark.parametrize(
+    "limit, first, second", [("max_evaluations", 96, 176), ("max_generations", 3, 5)]
+)
+def test_a_noisy_history_is_of_the_search_and_goes_on_after_a_race(limit, first, second, tmp_path):
+    """Three generations of 16 and a race of 48; then two more generations, and another race."""
+    rng, values = np.random.default_rng(0), []
+
+    def f(x):
+        values.append(np.float32(x.sum() + rng.normal()))
+        return values[-1]
+
+    problem = problems.from_python(f, 30, noisy=True)
+    algorithm = jaxeda.UMDA(population_size=16, margin=0.1)
+    options = {"recommend": 48, "history": 5, "checkpoint": tmp_path / "job", "checkpoint_tag": "1"}
+    for budget, generations, ends in (first, 3, [16, 32, 48, 48, 48]), (second, 5, [16, 32, 48, 112, 128]):
+        result = jaxeda.solve(problem, algorithm, **options, **{limit: budget}).best_run()
+        history = result.history
+        assert result.generations == generations and history.evaluations.tolist() == ends
+        assert result.evaluations == len(values) == ends[-1] + 48
+        assert history.best_fitness.tolist() == [max(values[:end]) for end in ends]
+        means = [np.mean(values[end - 16 : end]) for end in ends]
+        np.testing.assert_allclose(history.mean_fitness, means, rtol=1e-5)
+        fresh = np.float64(values[-24:])
+        assert result.recommended_fitness == pytest.approx(fresh.mean(), 1e-5)
+        assert result.recommended_error == pytest.approx(fresh.std(ddof=1) / 24**0.5, 1e-3)
 
 
 def test_ranking_is_by_fronts_with_their_ends_first():
@@ -158,7 +191,7 @@ def test_ranking_is_by_fronts_with_their_ends_first():
 def test_a_full_front_thins_evenly_and_keeps_its_ends():
     x = np.random.default_rng(0).permutation(np.linspace(0, 1, 400) ** 2)
     batch = Scored(bits.pack(EVERYONE[:400]), Score.of(jnp.stack([x, x], 1), ("max", "min")))
-    archive = Archive.empty(10, Score.nothing((21,), np.float32, ("max", "min"), False))
+    archive = Archive(Context(Bits(10), ("max", "min"), np.dtype(np.float32)).empty_batch(21))
     kept = np.sort(jax.jit(Archive.with_batch)(archive, batch).members.score.fitness)
     assert (kept[0], kept[-1]) == (0, 1) and 0.02 < np.diff(kept).min() < np.diff(kept).max() < 0.1
 

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import time
+import zipfile
 from pathlib import Path
 
 import chex
@@ -140,8 +141,26 @@ def test_a_full_disk_destroys_nothing(path, monkeypatch):
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match=r"No space left.*earlier file is unchanged"):
         solve(path, max_generations=9)
-    assert list(path.parent.iterdir()) == [path]
+    assert {each.name for each in path.parent.iterdir()} <= {"job", ".job.lock"}
     chex.assert_trees_all_equal(jaxeda.load(path), before)
+
+
+def test_a_missing_folder_is_refused_before_any_work(path):
+    calls = []
+    problem = problems.from_python(lambda x: calls.append(x) or 0, 20)
+    with pytest.raises(FileNotFoundError, match=r"folder does not exist.*results"):
+        solve(path / "results", problem, checkpoint_tag="v1")
+    assert not calls and not path.exists()
+
+
+def test_a_checkpoint_is_read_once(path, monkeypatch):
+    """The default algorithm is that of the saved job, so picking it needs the file too."""
+    read, names, problem = zipfile.ZipFile.read, [], problems.qubo(np.diag(WEIGHTS))
+    options = {"algorithm": None, "max_generations": None}
+    solve(path, problem, max_evaluations=5, **options)
+    monkeypatch.setattr(zipfile.ZipFile, "read", lambda *args: names.append(args[1]) or read(*args))
+    assert (solve(path, problem, max_evaluations=9, **options).evaluations == 9).all()
+    assert "header.json" in names and len(names) == len(set(names))
 
 
 def test_a_newer_format_and_a_saved_result_are_not_overwritten(path, monkeypatch):
@@ -151,7 +170,7 @@ def test_a_newer_format_and_a_saved_result_are_not_overwritten(path, monkeypatch
     with pytest.raises(ValueError, match="holds a saved result"):
         solve(path)
     monkeypatch.setattr(saved_format, "VERSION", 0)
-    with pytest.raises(ValueError, match="format version 2: it needs a newer jaxeda"):
+    with pytest.raises(ValueError, match="format version 3: it needs a newer jaxeda"):
         solve(path)
 
 

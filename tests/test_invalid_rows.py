@@ -129,7 +129,7 @@ def test_a_missing_measurement_makes_up_no_coupling():
     values[[2, 9]] = np.nan
     scores, base = Score.of(jnp.float32(values), "max"), Score.of(jnp.float32(0), "max")
     energy = jax.jit(quadratic.coefficients)(
-        quadratic.Survey(None, None, np.zeros(N, np.int32), base, scores)
+        quadratic.QuadraticState(None, None, np.zeros(N, np.int32), base, scores)
     )
     assert np.abs(energy.couplings).max() < 1e-5 * np.abs(energy.fields).max()
 

@@ -59,7 +59,7 @@ def test_finished_runs_give_their_slots_away(monkeypatch, compilations):
 
 def test_chunks_fit_the_compiled_program_into_memory(monkeypatch):
     def job(seeds, **options):
-        return Job(Plan.of(problems.onemax(64), UMDA), seeds, **options)
+        return Job(Plan.of(problems.onemax(64), UMDA), seeds, **options).compile()
 
     roomy = job(100_000).program
     assert roomy.device_bytes == job(200_000).program.device_bytes
@@ -73,10 +73,21 @@ def test_chunks_fit_the_compiled_program_into_memory(monkeypatch):
         job(100_000, chunk_size=roomy.size)
 
 
+def test_a_job_compiles_only_when_asked_and_only_once(compilations):
+    plan = Plan.of(problems.onemax(37), UMDA, max_generations=2)
+    compilations.clear()
+    job = Job(plan, 3, max_seconds=np.inf)
+    assert not compilations
+    job.compile()
+    assert compilations
+    compilations.clear()
+    assert job.run().evaluations.tolist() == [80] * 3 and not compilations
+
+
 def test_linear_algebra_keeps_to_one_thread():
     """Two threads of batched LAPACK calls deadlock on two cores."""
     problem = problems.from_function(lambda x: jax.numpy.linalg.det(1.0 * x.reshape(5, 5)), 25)
-    assert Job(Plan.of(problem, UMDA), 64).threads == 1
+    assert Job(Plan.of(problem, UMDA), 64).compile().threads == 1
 
 
 def test_a_time_limit_has_its_own_status():

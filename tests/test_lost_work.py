@@ -152,7 +152,8 @@ def test_sigterm_is_passed_on_to_the_callers_handler_after_saving(path):
 def test_a_second_job_in_this_process_is_refused(path):
     with pytest.raises(ValueError, match="Another job is using"):
         solve(path, Objective(1, lambda: solve(path, Objective())))
-    assert list(path.parent.iterdir()) == [path]
+    assert {each.name for each in path.parent.iterdir()} <= {path.name, f".{path.name}.lock"}
+    assert (solve(path, Objective()).status == Status.BUDGET).all()
 
 
 def test_max_seconds_cuts_a_long_batch_of_calls():

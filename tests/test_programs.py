@@ -24,7 +24,7 @@ QUADRATIC = problems.from_function(lambda x: x @ WEIGHTS @ x, 14)
 
 
 def job(problem=QUADRATIC, **options):
-    return Job(Plan.of(problem, jaxeda.Auto(), keep_state=True, **options), 3)
+    return Job(Plan.of(problem, jaxeda.Auto(), keep_state=True, **options), 3).compile()
 
 
 def test_drafts_give_way_to_the_optimised_program_with_the_same_results():

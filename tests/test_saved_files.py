@@ -61,8 +61,8 @@ def test_saved_jobs_open_and_resume(path, tmp_path):
     resumed = jobs.solve(name, path, stop + jobs.SIZE)
     assert (resumed.evaluations == stop + jobs.SIZE).all()
     for run, (old, new) in enumerate(zip(gains(saved), gains(resumed), strict=True)):
-        if resumed.evaluations_to_best[run] > stop - options.get("recommend", 0):
-            assert new > old or (problem.noisy and new == old)
+        if resumed.evaluations_to_best[run] > stop:
+            assert new > old
         else:
             assert new == old and (resumed.best_bits[run] == saved.best_bits[run]).all()
     if saved.archive is not None:
@@ -74,6 +74,19 @@ def test_saved_jobs_open_and_resume(path, tmp_path):
             np.testing.assert_array_equal(*means)
     with pytest.raises(ValueError, match="belongs to another job: seeds was"):
         jobs.solve(name, path, stop + jobs.SIZE, seeds=3)
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(SAVED.glob("version-*/races/*.jaxeda")),
+    ids=lambda path: f"{path.parts[-3]}-{path.stem}",
+)
+def test_an_interrupted_race_is_finished_and_no_call_is_repeated(path, tmp_path):
+    paid = jobs.RACES[path.stem]
+    assert jaxeda.load(path).evaluations == paid
+    result, calls = jobs.race(shutil.copy(path, tmp_path))
+    assert result.evaluations == paid + len(calls) == 200 and np.all(calls[-10:])
+    assert result.recommended_bits.all() and result.recommended_fitness == jobs.WEIGHTS.sum()
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("study-*.db")), ids=lambda path: path.stem)
@@ -97,7 +110,8 @@ def test_a_state_of_version_1_goes_on_with_step(key):
     saved = jaxeda.load(SAVED / "version-1" / "gomea.jaxeda").best_run().state
     state, _ = jaxeda.step(key, saved, problem, algorithm)
     assert state.generations == saved.generations + 1 and state.evaluations > saved.evaluations
-    assert (state.memory.search.pyramid.added >= saved.memory.search.added).all()
+    before, after = (each.memory.search.pyramid.added for each in (saved, state))
+    assert before.any() and (after >= before).all()
     old = jaxeda.load(SAVED / "version-1" / "umda.jaxeda").state
     new = jaxeda.UMDA().init(key, jobs.N, old.record.best.sense)
     assert jax.tree.structure(old) == jax.tree.structure(new)

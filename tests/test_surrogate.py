@@ -10,14 +10,13 @@ from scipy import stats
 
 import jaxeda
 from jaxeda import Encoding, problems
-from jaxeda._core import saved_format
 from jaxeda.algorithms.search import acquisition
 from jaxeda.batch.checkpoints.settings import describe_job
 from jaxeda.batch.defaults import pick
 from jaxeda.loop.plan import Plan
 from jaxeda.models import gaussian_process as gp
 
-SPACE = Encoding(a=list("xyz"), b=bool, c=range(5), d=list(range(100)), e=range(10**6))._layout
+SPACE = Encoding(a=list("xyz"), b=bool, c=range(5), d=list(range(100)), e=range(10**6)).space
 SEARCH = jaxeda.SurrogateSearch(window=48)
 
 
@@ -30,7 +29,7 @@ def test_the_kernel_is_its_formula():
     alike = (x[:, None] == x).astype(float)
     alike[..., 2] = 1 - abs(x[:, None, 2] - x[:, 2]) / 4
     alike[..., 3] = (digits[:, None] == digits).mean(2)
-    s = np.average(alike, 2, np.exp(gp._RELEVANCE * np.arange(5) / 5))
+    s = np.average(alike, 2, np.exp(gp._ARD_DEVIATION * np.arange(5) / 5))
     m, r = 1 / (1 + np.exp(1.3)), np.exp(1.2 * 0.3)
     expected = m * s + (1 - m) * np.exp(r * (s - 1)) + kernel.noise_variance * np.eye(40)
     found = kernel.matrix(SPACE, gp.features(SPACE, jnp.asarray(x)), np.ones(40, bool))
@@ -38,14 +37,14 @@ def test_the_kernel_is_its_formula():
 
 
 def test_tuning_finds_the_relevant_variables_and_the_noise():
-    rng, variables = np.random.default_rng(0), Encoding.categorical(8, 3)._layout
+    rng, space = np.random.default_rng(0), Encoding.categorical(8, 3).space
     x, used = rng.integers(3, size=(150, 8)), np.ones(150, bool)
     tune = jax.jit(
         lambda y: (
             gp.tuned(
-                gp.Tuning.prior(variables),
-                variables,
-                gp.features(variables, x),
+                gp.Tuning.prior(space),
+                space,
+                gp.features(space, x),
                 used,
                 gp.standardised(y, used),
                 60,
@@ -53,7 +52,7 @@ def test_tuning_finds_the_relevant_variables_and_the_noise():
         )
     )
     clean, noisy = (tune(x[:, 0] * x[:, 1] + noise * rng.normal(size=150)) for noise in (0, 1))
-    assert min(noisy.relevance[:2]) > max(noisy.relevance[2:])
+    assert min(noisy.ard_weights[:2]) > max(noisy.ard_weights[2:])
     assert noisy.noise_variance > 30 * clean.noise_variance
 
 
@@ -117,7 +116,7 @@ def test_batches_constraints_subsets_many_starting_points_and_vmap():
     result = jaxeda.solve(
         problem, algorithm, seeds=3, chunk_size=3, initial_bits=starts, max_evaluations=125
     )
-    everyone = problem.variables.listing()
+    everyone = problem.space.listing()
     values = np.sort((everyone @ gains)[everyone @ costs <= 2])
     assert result.feasible.all() and (result.best_fitness >= values[-3] - 1e-5).all()
     assert (result.generations == 8).all()
@@ -130,13 +129,12 @@ def test_the_default_pick():
         assert pick(problem, max_evaluations=9, **options) == (jaxeda.Auto(), None)
 
 
-def test_the_default_pick_fills_an_executor_and_resumes_at_that_width(tmp_path):
+def test_the_default_pick_fills_an_executor_and_resumes_at_that_width():
     with ThreadPoolExecutor(16) as pool:
         problem = problems.from_python(sum, 20, executor=pool)
         assert [pick(problem, max_evaluations=k)[0].ask_size for k in (9, 80, 500)] == [None, 8, 16]
-        job = describe_job(Plan.of(problem, jaxeda.SurrogateSearch(ask_size=8)), [0], False, "1")
-        saved_format.write(tmp_path / "job", {"job": job})
-        assert pick(problem, max_evaluations=500, checkpoint=tmp_path / "job")[0].ask_size == 8
+        job = describe_job(Plan.of(problem, jaxeda.SurrogateSearch(ask_size=8)), [0], "1")
+        assert pick(problem, max_evaluations=500, saved=job["settings"])[0].ask_size == 8
 
 
 def test_a_large_offset_costs_nothing_and_a_repair_brings_few_repeats():

@@ -16,7 +16,6 @@ from scipy.special import entr
 import jaxeda
 from experiments import categories
 from jaxeda import Encoding, Status, bits, models, problems
-from jaxeda.algorithms.search import moves
 from tests import reference
 
 MIXED = Encoding.categorical(4, [3, 5, 2, 6])
@@ -47,6 +46,33 @@ def test_the_layout_is_gray_code_and_batches_go_both_ways():
     )
     wide = Encoding(k=range(10**9))
     assert wide.decode(wide.encode({"k": 987_654_321})) == {"k": 987_654_321}
+
+
+def test_encodings_are_equal_only_if_their_points_are_interchangeable():
+    def encodings():
+        return [
+            Encoding(a=[0, 1], b=range(3)),
+            Encoding(b=range(3), a=[0, 1]),
+            Encoding(c=[0, 1], b=range(3)),
+            Encoding(a=[1, 0], b=range(3)),
+            Encoding(a=[0.0, 1.0], b=range(3)),
+            Encoding(a=bool, b=range(3)),
+            Encoding(a=[0, 1], b=[0, 1, 2]),
+            Encoding(a=[0, 1], b=range(1, 4)),
+            Encoding(a=[None, {"k": [np.arange(2)]}]),
+            Encoding(a=[None, {"k": [np.arange(3)]}]),
+            Encoding({0: [0, 1], 1: [0, 1, 2]}),
+            Encoding.categorical(2, [2, 3]),
+            Encoding.categorical(2, [3, 2]),
+            Encoding.categorical(4, 2),
+            Encoding.subset(4, 2),
+            Encoding.subset(4, 3),
+        ]
+
+    first, again = encodings(), encodings()
+    assert [[a == b for a in first] for b in again] == np.eye(len(first), dtype=bool).tolist()
+    places = {encoding: place for place, encoding in enumerate(first)}
+    assert [places[encoding] for encoding in again] == [*range(len(first))]
 
 
 @pytest.mark.parametrize(
@@ -146,14 +172,14 @@ def test_samples_follow_log_prob_and_invalid_rows_have_no_weight(key, model):
             [x for x in reference.all_points(5).tolist() if sum(x) == 2 and x[1] + x[4] == 1],
         ),
         (Encoding(k=range(20)), {"k": 9}, [{"k": k} for k in (0, 1, 5, 7, 8, 10, 11, 13, 17, 19)]),
+        (Encoding.categorical(3, 2), [1, 0, 1], [[0, 0, 1], [1, 1, 1], [1, 0, 0]]),
     ],
-    ids=["categories", "swaps", "steps"],
+    ids=["categories", "swaps", "steps", "flips"],
 )
-def test_a_sweep_of_moves_comes_to_each_neighbour_once(encoding, point, expected):
-    layout, here = encoding._layout, bits.pack(encoding.encode([point]))
-    near, differs = jax.vmap(lambda i: moves.moved(layout, here, 3, i))(
-        jnp.arange(moves.count_moves(layout))
-    )
+def test_a_sweep_of_moves_comes_to_each_neighbour_once(key, encoding, point, expected):
+    space, here = encoding.space, bits.pack(encoding.encode([point]))
+    sweep = space.sweep(key)
+    near, differs = jax.vmap(lambda i: space.neighbours(here, sweep, i))(jnp.arange(space.num_moves))
     found = np.asarray(jax.vmap(bits.unpack)(near))[np.asarray(differs)]
     assert sorted(found.tolist()) == sorted(encoding.encode(expected).tolist())
 
@@ -186,13 +212,13 @@ def test_a_small_space_is_used_up_and_results_give_its_points(tmp_path):
     for each in result, jaxeda.load(tmp_path / "result"):
         assert repr(each.best_point) == repr([start | {"depth": 5}])
         assert each.to_dataframe().depth.tolist() == [5]
-    assert not problems.from_python(f, NAMED, noisy=True).variables.is_listed
+    assert not problems.from_python(f, NAMED, noisy=True).context.is_listed
 
 
 def test_a_listed_subset_is_numbered_one_to_one():
-    layout, numbers = Encoding.subset(9, 4)._layout, jnp.arange(126)
-    points = layout.at_index(numbers)
-    assert (bits.unpack(points).sum(1) == 4).all() and (layout.index(points) == numbers).all()
+    space = Encoding.subset(9, 4).space
+    points = space.listing()
+    assert (points.sum(1) == 4).all() and space.index(bits.pack(points)).tolist() == [*range(126)]
 
 
 @pytest.mark.parametrize("algorithm", [jaxeda.GOMEA(), jaxeda.PBIL(margin=0.1)], ids=type)
@@ -222,7 +248,7 @@ def test_potts_and_colouring_are_their_sums_shuffled_too():
     shuffled = problems.shuffle(
         problems.from_function(lambda x: x @ jnp.array([1, 10, 100, 1000]), MIXED)
     )
-    order = [shuffled.variables.counts.index(count) for count in (3, 5, 2, 6)]
+    order = [shuffled.space.counts.index(count) for count in (3, 5, 2, 6)]
     assert shuffled.evaluate(np.array([2, 4, 1, 5])[np.argsort(order)]) == 5142
 
 

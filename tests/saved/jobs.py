@@ -3,6 +3,7 @@
 `python -m tests.saved.jobs` writes the samples of today's formats, unless they are there.
 """
 
+import contextlib
 from pathlib import Path
 
 import jax
@@ -76,6 +77,8 @@ JOBS = {
     "objectives": ("two", jaxeda.UMDA(**WHOLE), 72, {"target": None}),
     "recommend": ("noisy", jaxeda.UMDA(**WHOLE), 120, {"recommend": 48}),
 }
+# The calls after which `race` was interrupted.
+RACES = {"before": 50, "during": 190}
 TOLD = [
     ({"salt": 3, "flour": "rye", "warm": True}, 6.5),
     ({"salt": 39, "flour": None, "warm": False}, 7.0),
@@ -92,6 +95,26 @@ def solve(name, path, evaluations=None, **changes):
     )
 
 
+def race(path, most_calls=np.inf):
+    """Search for 100 calls and race for 100, unless the objective fails after `most_calls`.
+
+    Returns the result so far and the calls. The noise is zero, so the answer is certain.
+    """
+    calls = []
+
+    def objective(x):
+        if len(calls) == most_calls:
+            raise KeyError
+        calls.append(x)
+        return float(x @ WEIGHTS)
+
+    problem = problems.from_python(objective, N, noisy=True)
+    options = {"max_evaluations": 200, "recommend": 100, "checkpoint": path} | TAGGED
+    with contextlib.suppress(KeyError):  # Short slices keep the saved state close to the error.
+        jaxeda.solve(problem, jaxeda.HillClimber(), checkpoint_seconds=1e-6, **options)
+    return jaxeda.load(path), calls
+
+
 def write_study(path):
     """Leave a repeat, a failure, and two pending points."""
     study = jaxeda.Study(RECIPE, path=path)
@@ -101,9 +124,14 @@ def write_study(path):
 
 if __name__ == "__main__":
     folder = Path(__file__).with_name(f"version-{saved_format.VERSION}")
-    folder.mkdir(exist_ok=True)
+    (folder / "races").mkdir(parents=True, exist_ok=True)
     for name in JOBS:
         if not (path := folder / f"{name}.jaxeda").exists():
             solve(name, path)
+    for name, calls in RACES.items():
+        if not (path := folder / "races" / f"{name}.jaxeda").exists():
+            race(path, calls)
+    for lock in folder.rglob(".*.lock"):
+        lock.unlink()
     if not (path := Path(__file__).with_name(f"study-{table.VERSION}.db")).exists():
         write_study(path)
