@@ -96,7 +96,9 @@ def test_an_accelerator_sweeps_in_loops_of_known_length_to_the_cpus_result(monke
         np.triu(rng.rand(150, 150) < share * chances, 1) * rng.randint(-3, 4, (150, 150))
         for share in (1, 0.5)
     ]
-    stack = jaxeda.Annealer().read_coefficients(problems.stack(map(problems.qubo, weights))).couplings
+    stack = (
+        jaxeda.Annealer().read_coefficients(problems.stack(map(problems.qubo, weights))).couplings
+    )
     assert stack.is_deep and stack.starts[1, -1] < stack.starts[0, -1]
     rows = jnp.asarray(-rng.randint(0, 2, (len(stack.linear[0]), 8)), np.int8)
 

@@ -160,7 +160,10 @@ def test_a_noisy_history_is_of_the_search_and_goes_on_after_a_race(limit, first,
     problem = problems.from_python(f, 30, noisy=True)
     algorithm = jaxeda.UMDA(population_size=16, margin=0.1)
     options = {"recommend": 48, "history": 5, "checkpoint": tmp_path / "job", "checkpoint_tag": "1"}
-    for budget, generations, ends in (first, 3, [16, 32, 48, 48, 48]), (second, 5, [16, 32, 48, 112, 128]):
+    for budget, generations, ends in (
+        (first, 3, [16, 32, 48, 48, 48]),
+        (second, 5, [16, 32, 48, 112, 128]),
+    ):
         result = jaxeda.solve(problem, algorithm, **options, **{limit: budget}).best_run()
         history = result.history
         assert result.generations == generations and history.evaluations.tolist() == ends

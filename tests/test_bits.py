@@ -110,7 +110,13 @@ def test_moving_individuals(size, n):
     @jax.jit
     def moves(x, other):
         a, b = bits.pack(x), bits.pack(other)
-        moved = a, packed.transpose(a), bits.take(a, few), bits.take(a, many), packed.concatenate(a, b)
+        moved = (
+            a,
+            packed.transpose(a),
+            bits.take(a, few),
+            bits.take(a, many),
+            packed.concatenate(a, b),
+        )
         overlaid = packed.overlay(a, b, True), packed.overlay(a, b, False)
         return moved + overlaid, bits.unpack(a), packed.take_one(a, jnp.int32(size - 1))
 

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import entr, gammaln
 
-from jaxeda import bits as packed
-from jaxeda import models
+from jaxeda import bits as packed, models
 from jaxeda.models import marginal_product
 from jaxeda.models.learning import edge_search
 from tests import reference

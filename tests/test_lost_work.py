@@ -1,5 +1,6 @@
 """No value that a Python objective has returned is paid for twice, however a job ends."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -154,6 +155,16 @@ def test_a_second_job_in_this_process_is_refused(path):
         solve(path, Objective(1, lambda: solve(path, Objective())))
     assert {each.name for each in path.parent.iterdir()} <= {path.name, f".{path.name}.lock"}
     assert (solve(path, Objective()).status == Status.BUDGET).all()
+
+
+def test_a_drive_without_locks_gives_a_warning_and_a_checkpoint(path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    with pytest.warns(RuntimeWarning, match=r"cannot be locked \(No locks available\)"):
+        result = solve(path, Objective())
+    np.testing.assert_array_equal(jaxeda.load(path).best_bits, result.best_bits)
 
 
 def test_max_seconds_cuts_a_long_batch_of_calls():

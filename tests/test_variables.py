@@ -179,7 +179,9 @@ def test_samples_follow_log_prob_and_invalid_rows_have_no_weight(key, model):
 def test_a_sweep_of_moves_comes_to_each_neighbour_once(key, encoding, point, expected):
     space, here = encoding.space, bits.pack(encoding.encode([point]))
     sweep = space.sweep(key)
-    near, differs = jax.vmap(lambda i: space.neighbours(here, sweep, i))(jnp.arange(space.num_moves))
+    near, differs = jax.vmap(lambda i: space.neighbours(here, sweep, i))(
+        jnp.arange(space.num_moves)
+    )
     found = np.asarray(jax.vmap(bits.unpack)(near))[np.asarray(differs)]
     assert sorted(found.tolist()) == sorted(encoding.encode(expected).tolist())
 

@@ -56,7 +56,7 @@ class SearchThenRace(Portfolio):
 
 
 class RacingPlan(Plan):
-    """A plan whose `reserved` evaluations go to a race. Both share the run's record."""
+    """A plan whose `reserved` evaluations go to a race, which adds only to the run's counts."""
 
     @property
     def schedule(self) -> SearchThenRace:
@@ -66,10 +66,8 @@ class RacingPlan(Plan):
         """The race ends by itself, after exactly the reserved evaluations, and has no target."""
         if not isinstance(member, racing.Race):
             return self.limits
-        endless = Budget(np.int32(0), Counter.of(ENDLESS))
-        return Limits(
-            endless, self.target.replace(enabled=np.False_), self.problem.tolerance, False
-        )
+        endless, never = Budget(np.int32(0), Counter.of(ENDLESS)), np.False_
+        return Limits(endless, self.target.replace(enabled=never), self.problem.tolerance, False)
 
     def progress_from(self, state: State) -> Progress:
         """Under noise, a batch that was cut short is evaluated afresh if the budget grows."""

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import math
 import os
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -34,13 +35,15 @@ def open_checkpoint(
     target = Path(path).resolve()
     if not target.parent.is_dir():  # The lock would create it, as on a drive that is not mounted.
         raise FileNotFoundError(errno.ENOENT, "The checkpoint's folder does not exist", path)
-    try:
-        lock = filelock.FileLock(target.with_name(f".{target.name}.lock")).acquire(timeout=0)
-    except filelock.Timeout:
-        raise ValueError(
-            f"Another job is using {path}: wait for it, or use another path."
-        ) from None
-    with lock:
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(filelock.FileLock(target.with_name(f".{target.name}.lock"), 0))
+        except filelock.Timeout:
+            message = f"Another job is using {path}: wait for it, or use another path."
+            raise ValueError(message) from None
+        except OSError as error:  # Some network drives have no locks.
+            message = f"{path} cannot be locked ({error.strerror}): run only one job on it."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         yield Checkpoint(path, processes, seconds, tag)
 
 
@@ -88,9 +91,8 @@ class Checkpoint:
         ledger.stages[:], ledger.held[:] = saved["stages"], saved["held"]
         copy_rows(ledger.results, np.s_[:], saved["results"], np.s_[:])
         copy_rows(ledger.states, ledger.held, migrations.held_runs(saved, plan), np.s_[:])
-        for (objective, journal), (paid, cached) in zip(
-            self.journals.items(), saved.get("values", ()), strict=False
-        ):
+        kept = saved.get("values", ())
+        for (objective, journal), (paid, cached) in zip(self.journals.items(), kept, strict=False):
             journal.restore(_entries(*paid))
             if objective.cache is not None:
                 objective.cache.update(_entries(*cached))
@@ -101,19 +103,12 @@ class Checkpoint:
         """Return a copy of what `write` saves. `jaxeda.load` gives the `result`."""
         arrays = {"results": ledger.results, "stages": ledger.stages, "held": ledger.held}
         states = jax.tree.map(lambda rows: rows[ledger.held], ledger.states)
-        return jax.tree.map(np.array, arrays) | {
-            "result": result._map(np.array)._to_save(),
-            "states": states,
-            "values": [
-                (
-                    each.to_arrays(journal.entries()),
-                    each.to_arrays(list((each.cache or {}).copy().items())),
-                )
-                for each, journal in self.journals.items()
-            ],
-            "job": self._job,
-            "limits": self._limits,
-        }
+        values = [
+            (each.to_arrays(log.entries()), each.to_arrays(list((each.cache or {}).copy().items())))
+            for each, log in self.journals.items()
+        ]
+        rest = {"states": states, "values": values, "job": self._job, "limits": self._limits}
+        return jax.tree.map(np.array, arrays) | rest | {"result": result._map(np.array)._to_save()}
 
     def write(self, snapshot: dict[str, Any]) -> None:
         """Replace the file."""

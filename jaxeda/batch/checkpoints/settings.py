@@ -123,9 +123,8 @@ def _probe(problem: Problem) -> np.ndarray:
         points = np.array([space.random_point(rng) for _ in range(32)])
     points = np.broadcast_to(points, (*problem.batch_shape, *points.shape))
     values, violation = problem.evaluate(points, jax.random.key(0)), problem.violation(points)
-    return np.array(
-        [*np.moveaxis(np.reshape(values, (*violation.shape, -1)), -1, 0), violation], float
-    )
+    objectives = np.moveaxis(np.reshape(values, (*violation.shape, -1)), -1, 0)
+    return np.array([*objectives, violation], float)
 
 
 def _describe(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:
@@ -139,11 +138,8 @@ def _describe(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]
     elif isinstance(value, np.ndarray | np.generic | jax.Array):
         array = np.ascontiguousarray(value)
         digest = hashlib.sha256(array.tobytes()).hexdigest()[:16]
-        text = (
-            str(np.asarray(value).tolist())
-            if array.size <= 8
-            else f"{list(array.shape)} values with digest {digest}"
-        )
+        summary = f"{list(array.shape)} values with digest {digest}"
+        text = str(np.asarray(value).tolist()) if array.size <= 8 else summary
     elif value is None or isinstance(value, str | int | float | bytes | range):
         text = repr(value)
     elif hasattr(value, "fingerprint"):
