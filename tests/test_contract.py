@@ -12,12 +12,14 @@ from jax import export
 
 import jaxeda
 from jaxeda import Status, problems
+from jaxeda.batch.compiling import program
 from tests import reference
 
 N, SIZE, SEEDS, GENERATIONS = 10, 64, 8, 200
 POINTS = reference.all_points(N)
 ONES = POINTS.sum(1).astype(np.float32)
 RUGGED = np.random.default_rng(0).integers(0, 1000, 2**N)
+FRUSTRATED = ((POINTS @ np.random.default_rng(0).integers(-50, 50, (N, N))) * POINTS).sum(1)
 
 GENERATIONAL = {
     "umda": jaxeda.UMDA(margin=0.05),
@@ -37,16 +39,30 @@ ALGORITHMS = {name: a.replace(population_size=SIZE) for name, a in GENERATIONAL.
     "gomea": jaxeda.GOMEA(),
     "hill-climber": jaxeda.HillClimber(),
     "auto": jaxeda.Auto(),
+    "surrogate": jaxeda.SurrogateSearch(window=32),
+    "annealer": jaxeda.Annealer(ask_size=4),
 }
+BLACK_BOX = [name for name in ALGORITHMS if name != "annealer"]
 
 
-def lookup(table, sense="max", optimum=None):
+def black_box(table, sense="max", optimum=None):
     """Any function of ten bits, as data."""
 
     def f(x, table):
         return table[x @ (1 << np.arange(N)[::-1])]
 
     return problems.from_function(f, N, sense, (np.asarray(table, np.float32),), optimum)
+
+
+def quadratic(table, sense="max", optimum=None):
+    """The QUBO with those values, which its points of at most two ones determine."""
+    values = np.asarray(table, np.int64) - int(table[0])
+    masks = 1 << np.arange(N)[::-1]
+    linear = values[masks]
+    pairs = np.triu(values[masks[:, None] | masks] - linear - linear[:, None], 1)
+    matrix = pairs + np.diag(linear)
+    np.testing.assert_array_equal(((POINTS @ matrix) * POINTS).sum(1), values)
+    return problems.qubo(matrix, sense, optimum=optimum, offset=int(table[0]))
 
 
 def rates_of(algorithm):
@@ -69,7 +85,7 @@ def algorithm(request):
 
 
 def only(*names):
-    """For plumbing that compiles a program of its own: one algorithm of each kind will do."""
+    """For a promise that not all make, or for plumbing, where one of each kind will do."""
     return pytest.mark.parametrize("algorithm", names, indirect=True, scope="module")
 
 
@@ -77,14 +93,30 @@ def only(*names):
 def solve(algorithm):
     def solve(problem, algorithm=algorithm, seeds=SEEDS, **options):
         options = {"max_generations": GENERATIONS, "history": 40, "keep_state": True} | options
-        return jaxeda.solve(
-            problem, algorithm, seeds=seeds, chunk_size=SEEDS, max_seconds=np.inf, **options
-        )
+        return jaxeda.solve(problem, algorithm, seeds=seeds, **options)
 
     return solve
 
 
-def test_values_keep_the_users_sign(solve):
+@pytest.fixture
+def lookup(algorithm):
+    """Makes a problem from a table of values, in the form that the algorithm reads."""
+    return quadratic if isinstance(algorithm, jaxeda.Annealer) else black_box
+
+
+@pytest.fixture
+def rugged(algorithm):
+    """A table with many local optima."""
+    return FRUSTRATED if isinstance(algorithm, jaxeda.Annealer) else RUGGED
+
+
+def test_every_public_algorithm_is_here():
+    public = {kind for kind in vars(jaxeda).values() if isinstance(kind, type)}
+    algorithms = {kind for kind in public if issubclass(kind, jaxeda.Algorithm)}
+    assert algorithms - set(map(type, ALGORITHMS.values())) == {jaxeda.Algorithm, jaxeda.EDA}
+
+
+def test_values_keep_the_users_sign(solve, lookup):
     result = solve(lookup(5 + ONES, "min"), target=5)
     assert not result.best_bits.any() and (result.best_fitness == 5).all()
     assert result.success.all() and (result.status == Status.TARGET).all()
@@ -95,15 +127,17 @@ def test_values_keep_the_users_sign(solve):
     ).all()
 
 
-def test_nan_ranks_last_and_is_counted(solve, algorithm):
+@only(*BLACK_BOX)
+def test_nan_ranks_last_and_is_counted(solve, algorithm, lookup):
     result = solve(lookup(np.where(POINTS[:, 0], np.nan, -ONES), "min"))
     assert (result.best_bits == [0] + [1] * (N - 1)).all()
     share = result.invalid_evaluations.sum() / result.evaluations.sum()
     assert 0 < share < (0.51 if isinstance(algorithm, jaxeda.RandomSearch | jaxeda.DEUM) else 0.4)
 
 
-def test_ranks_are_all_that_matters(solve, algorithm):
-    """DEUM models the values, and so allows only a linear map. Auto finds these not quadratic."""
+@only(*BLACK_BOX)
+def test_ranks_are_all_that_matters(solve, algorithm, lookup):
+    """A model of the values allows only a linear map. Auto finds these not quadratic."""
     values = np.random.default_rng(1).permutation(2**N) / 2**N + ONES
     models_values = isinstance(algorithm, jaxeda.DEUM)
     if models_values:
@@ -114,21 +148,20 @@ def test_ranks_are_all_that_matters(solve, algorithm):
     np.testing.assert_array_equal(plain.evaluations_to_best, mapped.evaluations_to_best)
 
 
-def test_runs_stop_at_the_target_and_then_stop_changing(solve, algorithm):
+def test_runs_stop_at_the_target_and_then_stop_changing(solve, algorithm, lookup):
     result = solve(lookup(ONES, "min", optimum=0), max_generations=10**9)
     assert result.success.all() and len(set(result.evaluations)) > 1
     np.testing.assert_array_equal(result.generations, result.generation_of_best + 1)
-    assert (
-        result.evaluations - result.evaluations_to_best < (algorithm.generation_size(N) or 8)
-    ).all()
+    batch = 8 if algorithm.is_phased else SIZE
+    assert (result.evaluations - result.evaluations_to_best < batch).all()
     for run, last in enumerate(result.generations):
         assert (result.history.evaluations[run, last - 1 :] == result.evaluations[run]).all()
-    if algorithm.generation_size(N):
+    if not algorithm.is_phased:
         np.testing.assert_array_equal(result.evaluations, SIZE * result.generations)
 
 
-def test_the_budget_is_never_exceeded(solve, algorithm):
-    problem, whole = lookup(ONES, "min", optimum=0), algorithm.generation_size(N)
+def test_the_budget_is_never_exceeded(solve, algorithm, lookup):
+    problem, whole = lookup(ONES, "min", optimum=0), not algorithm.is_phased
     result = solve(problem, max_evaluations=3 * SIZE + 9, target=np.inf)
     assert (result.evaluations == 3 * SIZE + (0 if whole else 9)).all()
     assert (result.status == Status.BUDGET).all() and not (result.success | result.has_target).any()
@@ -142,19 +175,22 @@ def test_the_budget_is_never_exceeded(solve, algorithm):
         assert (solve(problem, max_evaluations=5, target=-1).evaluations == 5).all()
 
 
-def test_one_short_of_the_optimum_is_no_success(solve):
+def test_one_short_of_the_optimum_is_no_success(solve, lookup):
     result = solve(lookup(1_000_021 + ONES, "min", optimum=1_000_020))
     assert (result.best_fitness == 1_000_021).all() and not result.success.any()
 
 
-def test_constant_fitness(solve):
+def test_constant_fitness(solve, lookup):
     result = solve(lookup(0 * ONES, "min"), max_generations=20)
     assert (result.evaluations_to_best == 1).all() and (result.best_fitness == 0).all()
     chex.assert_tree_all_finite(result.state.params)
 
 
-def test_new_rates_limits_and_data_compile_nothing(solve, algorithm, compilations):
-    solve(lookup(ONES, "min"), max_generations=1)
+def test_new_rates_limits_and_data_compile_nothing(
+    solve, algorithm, compilations, lookup, monkeypatch
+):
+    monkeypatch.setattr(program, "_PAYBACK", np.inf)  # Time alone must not replace the drafts.
+    solve(lookup(ONES + 2, "min"), max_generations=25)
     compilations.clear()
     at = 1 if isinstance(algorithm, jaxeda.DEUM) else -1  # Having converged, it starts afresh.
     means = [
@@ -166,20 +202,20 @@ def test_new_rates_limits_and_data_compile_nothing(solve, algorithm, compilation
     assert (np.diff(means) > 0).all() and not compilations
 
 
-def test_a_seed_is_the_same_run_in_any_batch(solve):
-    problem, seeds = lookup(RUGGED, "min"), [7, 2**32 - 1, 0, 3, 4, 5, 6, 1, 2, 9, 0]
+def test_a_seed_is_the_same_run_in_any_batch(solve, lookup, rugged):
+    problem, seeds = lookup(rugged, "min"), [7, 2**32 - 1, 0, 3, 4, 5, 6, 1, 2, 9, 0]
     batch = solve(problem, seeds=seeds, max_generations=30).replace(seed=None)
     np.testing.assert_array_equal(
-        RUGGED[reference.point_index(batch.best_bits)], batch.best_fitness
+        rugged[reference.point_index(batch.best_bits)], batch.best_fitness
     )
     assert len(set(batch.evaluations_to_best)) > 5
     third, last = (jax.tree.map(lambda x, i=index: x[i], batch) for index in (2, 10))
     chex.assert_trees_all_equal(third, last)
 
 
-@only("ifca", "natural-gradient", "gomea", "hill-climber")
-def test_a_seed_is_the_same_run_under_vmap_and_step_by_step(solve, algorithm):
-    problem = lookup(RUGGED, "min")
+@only("ifca", "natural-gradient", "gomea", "hill-climber", "annealer")
+def test_a_seed_is_the_same_run_under_vmap_and_step_by_step(solve, algorithm, lookup, rugged):
+    problem = lookup(rugged, "min")
     last = jax.tree.map(lambda x: x[0], solve(problem, max_generations=30).replace(seed=None))
 
     def run(rate):
@@ -202,8 +238,8 @@ def test_a_seed_is_the_same_run_under_vmap_and_step_by_step(solve, algorithm):
     chex.assert_trees_all_equal_shapes_and_dtypes(fresh, state)
 
 
-def test_results_with_their_states_can_be_saved(solve, tmp_path):
-    result = solve(lookup(RUGGED, "min"), max_generations=3)
+def test_results_with_their_states_can_be_saved(solve, tmp_path, lookup, rugged):
+    result = solve(lookup(rugged, "min"), max_generations=3)
     result.save(tmp_path / "result")
     loaded = jaxeda.load(tmp_path / "result")
     assert jax.tree.structure(loaded) == jax.tree.structure(result)
@@ -223,7 +259,7 @@ def test_traps_with_starting_points_constraints_and_instances_that_fail(algorith
 
     stack = problems.stack([build(0, 20), build(np.nan, 20), build(-np.inf, 20), build(0, 6)])
     starts = np.array([[1, 0] * 10, [1] * 20, [0, 1] * 10])
-    if algorithm.generation_size(20):
+    if not algorithm.is_phased:
         algorithm = algorithm.replace(population_size=333)
     with pytest.warns(RuntimeWarning, match="16 of 32 runs found no valid point"):
         result = jaxeda.solve(stack, algorithm, seeds=8, initial_bits=starts, max_evaluations=3000)
@@ -243,24 +279,24 @@ def test_traps_with_starting_points_constraints_and_instances_that_fail(algorith
 def test_one_bit_and_a_population_of_two(algorithm):
     if isinstance(algorithm, jaxeda.FDA):
         algorithm = algorithm.replace(subsets=[[0]])
-    if algorithm.generation_size(1):
+    if not algorithm.is_phased:
         algorithm = algorithm.replace(population_size=2)
-    result = jaxeda.solve(
-        problems.onemax(1), algorithm, seeds=16, keep_state=True, max_generations=999
-    )
+    is_annealer = isinstance(algorithm, jaxeda.Annealer)
+    problem = problems.qubo([[1]], "max", optimum=1) if is_annealer else problems.onemax(1)
+    result = jaxeda.solve(problem, algorithm, seeds=16, keep_state=True, max_generations=999)
     assert result.success.all() and result.best_bits.all()
     chex.assert_tree_all_finite(result.state.params)
 
 
 @pytest.mark.parametrize(
     "algorithm",
-    [*ALGORITHMS.values(), jaxeda.Annealer(), jaxeda.SurrogateSearch()],
+    ALGORITHMS.values(),
     ids=lambda algorithm: type(algorithm).__name__,
 )
 def test_lowers_for_accelerators_without_callbacks(algorithm):
     is_annealer = isinstance(algorithm, jaxeda.Annealer)
-    problem = problems.spin_glass(4) if is_annealer else lookup(ONES)
-    if algorithm.generation_size(N):
+    problem = problems.spin_glass(4) if is_annealer else black_box(ONES)
+    if not algorithm.is_phased:
         algorithm = algorithm.replace(population_size=2000)
     batch = jax.vmap(lambda key: jaxeda.run(key, problem, algorithm, history=True))
     keys = jax.random.split(jax.random.key(0), 4)
