@@ -147,7 +147,7 @@ def price_of_keeping() -> float:
 
 def main() -> None:
     use_one_core()
-    report = Report("answers", "More than one answer")
+    report = Report("answers", "Top-k, noisy and multi-objective search")
 
     def rows(measure, names):
         return [

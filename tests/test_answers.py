@@ -1,4 +1,4 @@
-"""More than one answer: the best k, a recommendation under noise, and Pareto fronts."""
+"""The best k, a recommendation under noise, and Pareto fronts."""
 
 import json
 

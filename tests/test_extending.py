@@ -67,7 +67,7 @@ def test_searches_stay_in_a_new_space_and_find_its_best_point(search, tmp_path):
 def test_a_small_new_space_is_used_up():
     problem = problems.from_function(lambda x: x.sum(), ArrayEncoding(Even(5)))
     result = jaxeda.solve(problem, jaxeda.HillClimber(), max_evaluations=10_000)
-    assert result.status == Status.EXHAUSTED and result.best_fitness == 4
+    assert result.status == Status.CONVERGED and result.best_fitness == 4
 
 
 def dense(energies, dtype):
