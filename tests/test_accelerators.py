@@ -103,13 +103,13 @@ def test_an_accelerator_sweeps_in_loops_of_known_length_to_the_cpus_result(monke
     rows = jnp.asarray(-rng.randint(0, 2, (len(stack.linear[0]), 8)), np.int8)
 
     def sweep(own):
-        return own.from_rows(own.sweep(rows, lambda start, count: start % 3))
+        return own.from_layout(own.sweep(rows, lambda start, count: start % 3))
 
     expected = jax.vmap(sweep)(stack)
     monkeypatch.setattr(lax, "platform_dependent", lambda *args, cpu, default: default(*args))
     assert "while" not in str(jax.make_jaxpr(jax.vmap(sweep))(stack))
     np.testing.assert_array_equal(jax.vmap(sweep)(stack), expected)
-    assert (expected != jax.vmap(lambda own: own.from_rows(rows))(stack)).any()
+    assert (expected != jax.vmap(lambda own: own.from_layout(rows))(stack)).any()
 
 
 def test_heavy_dense_problems_multiply_bytes_on_accelerators(monkeypatch):

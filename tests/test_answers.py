@@ -178,7 +178,8 @@ def test_a_noisy_history_is_of_the_search_and_goes_on_after_a_race(limit, first,
         history = result.history
         assert result.generations == generations and history.evaluations.tolist() == ends
         assert result.evaluations == len(values) == ends[-1] + 48
-        assert history.best_fitness.tolist() == [max(values[:end]) for end in ends]
+        searched = [max(values[:48][:end] + values[96:end]) for end in ends]
+        assert history.best_fitness.tolist() == searched
         means = [np.mean(values[end - 16 : end]) for end in ends]
         np.testing.assert_allclose(history.mean_fitness, means, rtol=1e-5)
         fresh = np.float64(values[-24:])

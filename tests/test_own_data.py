@@ -193,9 +193,9 @@ def test_an_encoding_decodes_inside_jax():
         ("Encoding(n=5)", "must be bool, a range or a list"),
         ("Encoding(n=[])", "at least 1"),
         ("Encoding(n=range(3)).encode({'n': 3})", "must be one of"),
-        ("Encoding(n=range(3)).decode([1])", "one point of 2 bits"),
+        ("Encoding(n=range(3)).decode([1])", "must have 2 bits"),
     ],
 )
 def test_mistakes(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        eval(call, vars(problems).copy())
+        eval(call, vars(problems) | {"Encoding": jaxeda.Encoding})

@@ -113,7 +113,7 @@ def test_a_state_of_version_1_goes_on_with_step(key):
     before, after = (each.memory.search.pyramid.added for each in (saved, state))
     assert before.any() and (after >= before).all()
     old = jaxeda.load(SAVED / "version-1" / "umda.jaxeda").state
-    new = jaxeda.UMDA().init(key, jobs.N, old.record.best.sense)
+    new = jaxeda.UMDA(population_size=24).init(key, jobs.N, old.record.best.sense)
     assert jax.tree.structure(old) == jax.tree.structure(new)
 
 

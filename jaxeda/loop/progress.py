@@ -13,6 +13,7 @@ from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import Score
 from jaxeda.algorithms import Info, State
 from jaxeda.algorithms.state import mean_dtype
+from jaxeda.bits import materialise
 from jaxeda.bits.counting import running_count
 from jaxeda.bits.scored import Scored
 
@@ -38,7 +39,8 @@ class Tally(Pytree, tag="tally"):
         total = self.total + jnp.sum(score.fitness.astype(self.total.dtype), where=score.valid)
         count = self.count + score.valid.sum(dtype=jnp.int32)
         kept = jnp.where(is_whole, total, self.total), jnp.where(is_whole, count, self.count)
-        return Tally(*kept, total / count.astype(total.dtype))
+        # XLA turns division by a constant into a product, which rounds differently.
+        return Tally(*kept, total / materialise(count).astype(total.dtype))
 
     def info(self, state: State) -> Info:
         """Describe the generation that it tallies, which led to `state`."""
