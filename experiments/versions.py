@@ -28,9 +28,23 @@ FIRST = {
     "a Python objective of 20 bits, 200 evaluations, `Auto()`": PYTHON.format("jaxeda.Auto()"),
     "the same, with the default algorithm": PYTHON.format(None),
 }
+FIRST |= {  # With `max_seconds`, a job starts on the optimised program: these are its compilation.
+    f"`{algorithm}` on `{problem}`, one generation": (
+        f"jaxeda.solve(problems.{problem}, jaxeda.{algorithm}(), seeds=8, max_generations=1, "
+        "max_seconds=math.inf)"
+    )
+    for algorithm, problem in [
+        ("IFCA", "alternated_bits(100)"),
+        ("PADA2", "alternated_bits(63)"),
+        ("Auto", "trap(100)"),
+        ("Annealer", "spin_glass(30)"),
+    ]
+}
 THROUGHPUT = {  # The problem, the algorithm, the seeds and each run's evaluations, if limited.
     "I-FCA, 100 bits": ("alternated_bits(100)", "IFCA(population_size=25_119)", 64, 200_952),
     "I-FCA, 25 bits": ("alternated_bits(25)", "IFCA(population_size=625)", 4096, 3125),
+    "PADA2, 63 bits": ("alternated_bits(63)", "PADA2(population_size=1500)", 16, 15_000),
+    "`Annealer`, `spin_glass(30)`": ("spin_glass(30)", "Annealer()", 4, 12_800),
     "`GOMEA`, `trap(20)`": ("trap(20)", "GOMEA()", 16, 20_000),
     "`GOMEA`, `trap(100)`": ("trap(100)", "GOMEA()", 16, 15_000),
     "`GOMEA`, `trap(500)`": ("trap(500)", "GOMEA()", 2, 150_000),
@@ -72,6 +86,15 @@ def rate(server: subprocess.Popen) -> float:
     return float(server.stdout.readline())
 
 
+def rates(checkouts: tuple[Path, Path], job: tuple) -> list[list[float]]:
+    """Time a job in new processes, since the same code can differ from one to the next."""
+    servers = [start(each, SERVER.format(*job)) for each in checkouts]
+    pairs = [[rate(server) for server in servers] for _ in range(1 + ROUNDS)]
+    for server in servers:
+        server.communicate()
+    return pairs[1:]  # The first call compiles.
+
+
 def print_pairs(name: str, pairs: list[list[float]], unit: str, scale: float = 1) -> None:
     medians = (f"{statistics.median(each) / scale:.3g} {unit}" for each in zip(*pairs, strict=True))
     print_row(name, *medians, f"{statistics.median(now / old for old, now in pairs):.2f}")
@@ -85,11 +108,8 @@ def main(other: str, *parts: str) -> None:
         pairs = [[first_answer(each, call) for each in checkouts] for _ in range(ROUNDS)]
         print_pairs(name, pairs, "s")
     for name, job in THROUGHPUT.items() if "first" not in parts else ():
-        servers = [start(each, SERVER.format(*job)) for each in checkouts]
-        pairs = [[rate(server) for server in servers] for _ in range(1 + 3 * ROUNDS)]
-        print_pairs(name, pairs[1:], *(("M/s", 1e6) if job[-1] else ("runs/s",)))
-        for server in servers:
-            server.communicate()
+        pairs = [pair for _ in range(ROUNDS) for pair in rates(checkouts, job)]
+        print_pairs(name, pairs, *(("M/s", 1e6) if job[-1] else ("runs/s",)))
 
 
 if __name__ == "__main__":
