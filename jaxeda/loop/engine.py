@@ -130,8 +130,8 @@ def _batch(
     propose_key, noise_key, learn_key = _batch_keys(key, member, progress)
 
     points, state = batches.propose(propose_key, member, context, before)
-    wanted = active & batches.wanted(member, state, points.size)
-    cut = progress.cut(wanted, limits.budget.remaining(before.record))
+    wanted = batches.wanted(member, state, points.size)
+    cut = progress.cut(wanted, limits.budget.remaining(before.record), active)
     assess = functools.partial(plan.problem.assess, noise_key, points)
     batch, progress = progress.evaluated(assess, cut, active)
     told = batches.absorb(learn_key, member, context, state, batch, cut.new)
@@ -139,7 +139,8 @@ def _batch(
         told = told.replace(record=before.record.with_counts_of(told.record))
 
     # A batch that is cut short must be proposed again just as it was, which depends on `seen`.
-    untold = before.replace(record=told.record.replace(seen=before.record.seen))
+    record = told.record.replace(seen=before.record.seen)
+    untold = before.replace(record=record) if member.is_phased else before
     state, tally = choose(active & cut.is_whole, told, untold), progress.tally
     if tally is not None:
         tally = choose(active & limits.is_search, tally.after(batch.score, cut.is_whole), tally)

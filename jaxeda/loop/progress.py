@@ -52,7 +52,7 @@ class Cut(NamedTuple):
     """The wanted rows of a batch that the budget covers.
 
     Attributes:
-        allowed: bool `[rows]`, or `[]` for all or none.
+        allowed: bool `[rows]`, or `[]` for all.
         new: those of them that the record does not hold yet.
         is_whole: whether the budget covers all the wanted rows.
         has_more: whether any budget is left after them.
@@ -85,10 +85,11 @@ class Progress(Pytree, tag="progress"):
     recorded: Array | None = None
     paid: dict[int, Scored] | None = None
 
-    def cut(self, wanted: Array, left: Array) -> Cut:
-        """Cut the `wanted` rows of the next batch to the evaluations that are `left`."""
+    def cut(self, wanted: Array, left: Array, active: Array) -> Cut:
+        """Cut the `wanted` rows of an `active` run's batch to the evaluations that are `left`."""
         if wanted.ndim == 0:  # A generation of one batch only begins if the budget covers it.
-            return Cut(wanted, wanted, jnp.bool_(True), jnp.bool_(True))
+            return Cut(*[jnp.bool_(True)] * 4)
+        wanted &= active
         places = running_count(wanted) - (0 if self.recorded is None else self.recorded)
         allowed = wanted & (places <= left)
         new = allowed if self.recorded is None else allowed & (places > 0)
@@ -103,7 +104,7 @@ class Progress(Pytree, tag="progress"):
             recorded = jnp.where(cut.is_whole, 0, cut.allowed.sum(dtype=jnp.int32))
             progress = self.replace(recorded=jnp.where(active, recorded, self.recorded))
         if self.paid is None:
-            return assess(cut.allowed).only(cut.allowed), progress
+            return assess(active & cut.allowed).only(cut.allowed), progress
         earlier = self.paid[len(cut.new)]
         batch = assess(cut.new).where(cut.new, earlier)
         paid = self.paid | {len(cut.new): when(active & ~cut.is_whole, lambda _: batch, earlier)}

@@ -12,7 +12,7 @@ from jaxeda.algorithms.coefficients import from_energies
 from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
 from jaxeda.algorithms.phased import Phased
 from jaxeda.algorithms.state import State
-from jaxeda.bits import Packed, pack, take, uniform, unpack
+from jaxeda.bits import Packed, materialise, pack, take, uniform, unpack
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
 from jaxeda.models.inference.annealing import anneal
@@ -140,7 +140,7 @@ def _best_first(score: Score) -> Array:
     """As `Score.best_first`. For a few replicas, comparing all pairs is faster than a sort."""
     if len(score.valid) > _MOST_IN_PAIRS:
         return score.best_first()
-    places = jnp.arange(len(score.valid), dtype=jnp.int32)
+    places, score = jnp.arange(len(score.valid), dtype=jnp.int32), materialise(score)
     column = jax.tree.map(lambda leaf: leaf[:, None], score)
     is_ahead = column.beats(score) | (~score.beats(column) & (places[:, None] < places))
     return jnp.zeros_like(places).at[is_ahead.sum(0)].set(places)
