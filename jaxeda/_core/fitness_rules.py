@@ -102,9 +102,8 @@ def convert(name: str, values: Any, dtype: np.dtype, sense: Senses) -> tuple[Any
 
     Floats round to a float dtype. Host numbers are refused where more than that would be lost.
     """
-    traced = has_tracers(values)
+    traced, values = has_tracers(values), as_numbers(name, values)
     xp: ModuleType = jnp if traced else np
-    values = jnp.asarray(values) if traced else host_numbers(name, values)
     if isinstance(sense, tuple) and values.size and values.shape[-1:] != (len(sense),):
         raise TypeError(f"{name} must have {len(sense)} objectives, got shape {values.shape}.")
     valid = (values == values) & (values != worst(np.float32, sense))
@@ -112,6 +111,11 @@ def convert(name: str, values: Any, dtype: np.dtype, sense: Senses) -> tuple[Any
     if not is_float(dtype):
         values = xp.where(valid, values, xp.zeros_like(values))
     return values.astype(dtype) if traced else _cast(name, values, dtype), valid
+
+
+def as_numbers(name: str, values: Any) -> Any:
+    """As `host_numbers`, giving a JAX array if they are traced."""
+    return jnp.asarray(values) if has_tracers(values) else host_numbers(name, values)
 
 
 def host_numbers(name: str, values: Any) -> np.ndarray:

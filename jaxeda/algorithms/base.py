@@ -115,9 +115,8 @@ class Algorithm(Pytree, abc.ABC):
         not in `state.wanted` are ignored, and not counted. After `init(constrained=True)`,
         `violation` has a number or a row of them for each point, as in `problems.constrain`.
         """
-        told = ask_tell.check_told(
-            _as_black_box(self), check_state(state), bits, fitness, violation
-        )
+        algorithm, state = _as_black_box(self), check_state(state)
+        told = ask_tell.check_told(algorithm, state, bits, fitness, violation)
         return ask_tell.tell(checks.key(key), self, state, *told)
 
     @abc.abstractmethod

@@ -98,9 +98,8 @@ class OptunaSampler(optuna.samplers.BaseSampler):  # type: ignore[name-defined]
             )
             if trial.number != own.number and all(fits):
                 row = [_position(kind, values[name]) for name, kind in space.items()]
-                if all(
-                    0 <= at < _count(kind) for at, kind in zip(row, space.values(), strict=True)
-                ):
+                pairs = zip(row, space.values(), strict=True)
+                if all(0 <= at < _count(kind) for at, kind in pairs):
                     positions.append(row)
                     gain = sign * trial.value if trial.state == _STATE.COMPLETE else np.nan
                     gains.append(gain if gain > -np.inf else np.nan)

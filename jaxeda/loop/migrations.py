@@ -156,7 +156,6 @@ def _phased_state(state: State[Any, _SearchMemory], climbers: int | None) -> Sta
         own = ifca["state"].replace(rows=others[0].search.state.rows)
         members.append(MemberState(None, filled(others[0], state=own, spent=ifca["spent"])))
     if annealing := old["annealing"]:
-        members.append(
-            MemberState(annealing["energy"], filled(others[1], stage=annealing["stage"]))
-        )
+        cursor = filled(others[1], stage=annealing["stage"])
+        members.append(MemberState(annealing["energy"], cursor))
     return state.replace(memory=PortfolioState(tuple(members)), rows=shapes.rows)

@@ -90,9 +90,8 @@ class Problem(Pytree):
     def violation(self, bits: Points) -> Array:
         """As `evaluate`, giving how far each point is from feasible, in float32: 0 if it is."""
         score = self._score_bits(bits, None)
-        return (
-            jnp.zeros(score.valid.shape, np.float32) if score.violation is None else score.violation
-        )
+        zeros = jnp.zeros(score.valid.shape, np.float32)
+        return zeros if score.violation is None else score.violation
 
     def _score_bits(self, bits: Points, key: Array | None) -> Score:
         bits = bits if self.encoding is None else self.encoding.as_bits("bits", bits)

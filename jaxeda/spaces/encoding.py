@@ -203,13 +203,12 @@ class ArrayEncoding(Encoding):
 
     def to_positions(self, points: Points) -> Any:
         counts, points = np.array(self.space.counts), self._without_labels(points)
-        is_traced = checks.has_tracers(points)
-        points = jnp.asarray(points) if is_traced else fitness_rules.host_numbers("Points", points)
+        points = fitness_rules.as_numbers("Points", points)
         if points.shape[-1:] != counts.shape:
             raise ValueError(
                 f"{self} has points of length {len(counts)}, got shape {points.shape}."
             )
-        if not is_traced:
+        if not checks.is_traced(points):
             if (wrong := (points < 0) | (points >= counts) | (points != points // 1)).any():
                 raise ValueError(
                     f"{self} has no value {points[wrong][0]}, at {np.argwhere(wrong)[0].tolist()}."

@@ -143,13 +143,12 @@ class Program:
         family, orders = self._family, np.zeros((self.size, 5), np.uint32)
         if only not in family.functions:
             is_quick = self._is_quick and only is not None
-            on_cpu = self._mesh.devices[0].platform == "cpu"
-            options = cpu_options.for_program(self._plan.algorithm._calls_lapack, is_quick)
+            options = None
+            if self._mesh.devices[0].platform == "cpu":
+                options = cpu_options.for_program(self._plan.algorithm._calls_lapack, is_quick)
             function = functools.partial(slots.advance_slots, self._mesh, only)
             spent = () if self._plan.resumable else 2  # Only a checkpoint reads the last progress.
-            jitted = jax.jit(
-                function, donate_argnums=spent, compiler_options=options if on_cpu else None
-            )
+            jitted = jax.jit(function, donate_argnums=spent, compiler_options=options)
             family.functions[only] = jitted
         traced = family.functions[only].trace(self._plan, orders, self._progress)
         if only not in family.sizes:

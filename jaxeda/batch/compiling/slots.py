@@ -89,9 +89,8 @@ def _slot(
 ) -> Slice:
     key, plan, command = jax.random.key(order[0]), plan.instance(order[1]), order[2]
     if only in (None, 0):  # Runs start with member 0.
-        progress = when(
-            (command == START) | (command == VACATE), lambda _: plan.start(key), progress
-        )
+        is_replaced = (command == START) | (command == VACATE)
+        progress = when(is_replaced, lambda _: plan.start(key), progress)
         state = progress.state
         running = jnp.where(command == KEEP, progress.running, command == START)
         if plan.resumable:

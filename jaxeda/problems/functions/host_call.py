@@ -27,9 +27,8 @@ def host_call(
 
     def receive(*pieces: Array) -> Any:
         whole = np.concatenate([np.asarray(piece) for piece in pieces])
-        return function(
-            *(np.ndarray(*kind, whole, start) for kind, start in zip(kinds, starts, strict=False))
-        )
+        parts = zip(kinds, starts, strict=False)
+        return function(*(np.ndarray(*kind, whole, start) for kind, start in parts))
 
     @jax.custom_batching.custom_vmap
     def call(*arguments: Array) -> Any:

@@ -87,10 +87,8 @@ def from_function(
 
     objective = Traced.of("the objective", fitness, seed, point, args)
     fields = common_fields(num_bits, sense, objective.dtype, optimum, tolerance)
-    problem = constrain(
-        JaxFunction(args, objective, noisy=noisy, **fields), violation, repair, args
-    )
-    return problem.replace(**fields)
+    problem = JaxFunction(args, objective, noisy=noisy, **fields)
+    return constrain(problem, violation, repair, args).replace(**fields)
 
 
 def _key_from(seed: Array) -> Array:
