@@ -5,7 +5,6 @@ import weakref
 from collections.abc import Callable, Sequence
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxeda._core import checks
@@ -39,4 +38,4 @@ def from_energies(algorithm: Algorithm, problem: Problem, convert: Convert) -> A
         return tree
     weakref.finalize(problem, _CONVERTED.pop, known, None)
     with jax.ensure_compile_time_eval():
-        return _CONVERTED.setdefault(known, jax.tree.map(jnp.asarray, tree))
+        return _CONVERTED.setdefault(known, jax.device_put(tree))

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense, Senses
@@ -271,10 +272,17 @@ def common_fields(
     return {
         **space_fields(num_bits),
         "sense": sense,
-        "optimum": jnp.asarray(value),
-        "has_optimum": jnp.asarray(known & (optimum is not None)),
-        "tolerance": jnp.asarray(tolerance, dtype),
+        "optimum": on_device(value, dtype),
+        "has_optimum": on_device(known & (optimum is not None), bool),
+        "tolerance": on_device(tolerance, dtype),
     }
+
+
+def on_device(value: Any, dtype: DTypeLike) -> Array:
+    """Cast on the host where possible, which compiles nothing."""
+    if checks.is_traced(value):
+        return value.astype(dtype)
+    return jax.device_put(np.asarray(value, dtype))
 
 
 def space_fields(space: int | Encoding) -> dict[str, Any]:

@@ -3,14 +3,13 @@
 import dataclasses
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.pytree import Pytree
-from jaxeda.problems.base import Problem
+from jaxeda.problems.base import Problem, on_device
 
 
 class Rounding(Pytree):
@@ -38,7 +37,7 @@ class Rounding(Pytree):
         # each make a random walk.
         absolute, relative = eps * (cancelled + 1.5 * abs(constant)), eps * (1 + count**0.25)
         parts = absolute, relative, constant, absolute + relative * abs(value - constant)
-        return cls(*(_on_device(part, dtype) for part in parts))
+        return cls(*(on_device(part, dtype) for part in parts))
 
     @classmethod
     def of_weights(cls, weights: np.ndarray, optimum: float | None) -> Self | None:
@@ -71,12 +70,5 @@ class Summed(Problem):
         if rounding is None:  # Whether the weights are whole is up to the data, so it is no error.
             tolerance = fitness_rules.convert("tolerance", tolerance // 1, self.dtype, "max")[0]
         else:
-            rounding = rounding.replace(stated=_on_device(-1, self.dtype))
-        return self.replace(rounding=rounding, tolerance=_on_device(tolerance, self.dtype))
-
-
-def _on_device(value: Any, dtype: np.dtype) -> Array:
-    """Cast on the host where possible, which compiles nothing."""
-    if checks.is_traced(value):
-        return value.astype(dtype)
-    return jax.device_put(np.asarray(value, dtype))
+            rounding = rounding.replace(stated=on_device(-1, self.dtype))
+        return self.replace(rounding=rounding, tolerance=on_device(tolerance, self.dtype))
