@@ -101,8 +101,7 @@ def test_a_recommendation_is_unbiased_and_its_error_is_calibrated(key):
     misses = (result.recommended_fitness - truth) / result.recommended_error
     reference.assert_standard_normal(misses.mean() * np.sqrt(800))
     reference.assert_standard_normal((misses.var() - 1.02) / np.sqrt(2 / 800))  # Student's, of 104.
-    luckiest = jaxeda.solve(noisy_onemax(), algorithm, seeds=800, max_evaluations=500).best_bits
-    assert truth.mean() > luckiest.sum(1).mean() + 1 and result.evaluations.max() == 700
+    assert truth.mean() > result.best_bits.sum(1).mean() + 1 and result.evaluations.max() == 700
     assert str(result).splitlines()[1].split()[0] == "recommended"
     alone = jaxeda.run(key, noisy_onemax(), algorithm, **options)
     chex.assert_trees_all_close(

@@ -210,12 +210,15 @@ def test_new_rates_limits_and_data_compile_nothing(
 
 def test_a_seed_is_the_same_run_in_any_batch(solve, lookup, rugged):
     problem, seeds = lookup(rugged, "min"), [7, 2**32 - 1, 0, 3, 4, 5, 6, 1, 2, 9, 0]
-    batch = solve(problem, seeds=seeds, max_generations=30).replace(seed=None)
+    vmapped = {"chunk_size": SEEDS, "max_seconds": np.inf}  # By default, so few run one by one.
+    batch = solve(problem, seeds=seeds, max_generations=30, **vmapped).replace(seed=None)
     np.testing.assert_array_equal(
         rugged[reference.point_index(batch.best_bits)], batch.best_fitness
     )
-    means = map(tuple, batch.history.mean_fitness)
-    assert len(set(zip(batch.evaluations_to_best, means, strict=True))) > 5
+    if lookup is quadratic:  # Every first annealing ends at the optimum.
+        assert len(np.unique(batch.history.mean_fitness, axis=0)) > 5
+    else:
+        assert len(set(batch.evaluations_to_best)) > 5
     third, last = (jax.tree.map(lambda x, i=index: x[i], batch) for index in (2, 10))
     chex.assert_trees_all_equal(third, last)
 

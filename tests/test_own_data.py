@@ -193,7 +193,7 @@ def test_an_encoding_decodes_inside_jax():
         ("Encoding(n=5)", "must be bool, a range or a list"),
         ("Encoding(n=[])", "at least 1"),
         ("Encoding(n=range(3)).encode({'n': 3})", "must be one of"),
-        ("Encoding(n=range(3)).decode([1])", "must have 2 bits"),
+        ("Encoding(n=range(3)).decode([1])", "must have 2 bits along its last axis"),
     ],
 )
 def test_mistakes(call, message):

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxeda._core.checks import has_tracers
+from jaxeda._core.checks import has_tracers, is_traced
 
 Sense = Literal["max", "min"]
 Senses = Sense | tuple[Sense, ...]
@@ -102,7 +102,7 @@ def convert(name: str, values: Any, dtype: np.dtype, sense: Senses) -> tuple[Any
 
     Floats round to a float dtype. Host numbers are refused where more than that would be lost.
     """
-    traced, values = has_tracers(values), as_numbers(name, values)
+    traced = is_traced(values := real_numbers(name, values))
     xp: ModuleType = jnp if traced else np
     if isinstance(sense, tuple) and values.size and values.shape[-1:] != (len(sense),):
         raise TypeError(f"{name} must have {len(sense)} objectives, got shape {values.shape}.")
@@ -113,7 +113,7 @@ def convert(name: str, values: Any, dtype: np.dtype, sense: Senses) -> tuple[Any
     return values.astype(dtype) if traced else _cast(name, values, dtype), valid
 
 
-def as_numbers(name: str, values: Any) -> Any:
+def real_numbers(name: str, values: Any) -> Any:
     """As `host_numbers`, giving a JAX array if they are traced."""
     return jnp.asarray(values) if has_tracers(values) else host_numbers(name, values)
 

@@ -91,7 +91,7 @@ def check_told(
         raise ValueError("tell takes a violation exactly when init had constrained=True.")
     if violation is None:
         return points, values, valid, None
-    amounts = fitness_rules.as_numbers("violation", violation)
+    amounts = fitness_rules.real_numbers("violation", violation)
     if amounts.shape[:1] != (size,):
         raise ValueError(f"Expected {size} violations, got shape {amounts.shape}.")
     return points, values, valid, total_violation(amounts.reshape(size, -1))

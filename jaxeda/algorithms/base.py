@@ -99,7 +99,8 @@ class Algorithm(Pytree, abc.ABC):
         `rows` never changes: it is `population_size` or `ask_size`. Only the rows marked in the new
         `state.wanted` need evaluating.
         """
-        return ask_tell.ask(checks.key(key), _as_black_box(self), check_state(state))
+        _check_black_box(self)
+        return ask_tell.ask(checks.key(key), self, check_state(state))
 
     def tell(
         self,
@@ -115,8 +116,8 @@ class Algorithm(Pytree, abc.ABC):
         not in `state.wanted` are ignored, and not counted. After `init(constrained=True)`,
         `violation` has a number or a row of them for each point, as in `problems.constrain`.
         """
-        algorithm, state = _as_black_box(self), check_state(state)
-        told = ask_tell.check_told(algorithm, state, bits, fitness, violation)
+        _check_black_box(self)
+        told = ask_tell.check_told(self, check_state(state), bits, fitness, violation)
         return ask_tell.tell(checks.key(key), self, state, *told)
 
     @abc.abstractmethod
@@ -161,14 +162,13 @@ def check_algorithm(algorithm: object) -> Algorithm:
     return algorithm
 
 
-def _as_black_box(algorithm: Algorithm) -> Algorithm:
+def _check_black_box(algorithm: Algorithm) -> None:
     if type(algorithm).read_coefficients is not Algorithm.read_coefficients:
         raise TypeError(
             "This algorithm reads the problem's coefficients, so it needs solve, run or step. "
             "For ask and tell, use Auto."
         )
     look_again(algorithm)
-    return algorithm
 
 
 def check_state(state: object) -> State:

@@ -91,8 +91,9 @@ class Problem(Pytree):
     def violation(self, bits: Points) -> Array:
         """As `evaluate`, giving how far each point is from feasible, in float32: 0 if it is."""
         score = self._score_bits(bits, None)
-        zeros = jnp.zeros(score.valid.shape, np.float32)
-        return zeros if score.violation is None else score.violation
+        if score.violation is None:
+            return jnp.zeros(score.valid.shape, np.float32)
+        return score.violation
 
     def _score_bits(self, bits: Points, key: Array | None) -> Score:
         bits = bits if self.encoding is None else self.encoding.as_bits("bits", bits)

@@ -203,7 +203,7 @@ class ArrayEncoding(Encoding):
 
     def to_positions(self, points: Points) -> Any:
         counts, points = np.array(self.space.counts), self._without_labels(points)
-        points = fitness_rules.as_numbers("Points", points)
+        points = fitness_rules.real_numbers("Points", points)
         if points.shape[-1:] != counts.shape:
             raise ValueError(
                 f"{self} has points of length {len(counts)}, got shape {points.shape}."

@@ -140,7 +140,8 @@ def _best_first(score: Score) -> Array:
     """As `Score.best_first`. For a few replicas, comparing all pairs is faster than a sort."""
     if len(score.valid) > _MOST_IN_PAIRS:
         return score.best_first()
-    places, score = jnp.arange(len(score.valid), dtype=jnp.int32), materialise(score)
+    score = materialise(score)  # Or XLA would work out each score's mask again for every pair.
+    places = jnp.arange(len(score.valid), dtype=jnp.int32)
     column = jax.tree.map(lambda leaf: leaf[:, None], score)
     is_ahead = column.beats(score) | (~score.beats(column) & (places[:, None] < places))
     return jnp.zeros_like(places).at[is_ahead.sum(0)].set(places)
