@@ -8,8 +8,12 @@ import jax
 import pytest
 
 from jaxeda._core import cpu_options
+from jaxeda.batch.compiling import ways
 
 os.environ["MPLBACKEND"] = "agg"
+jax.config.update("jax_traceback_in_locations_limit", 0)
+jax.config.update("jax_cpu_enable_async_dispatch", False)  # The other cores have their own tests.
+ways._MOST_SPARE = 64  # Unoptimised, spare rows are slow.
 gc.set_threshold(100_000)  # Tracing makes millions of objects that live long.
 
 
@@ -52,6 +56,14 @@ def optimisation(request):
     """Most tests spend their time compiling, so only those marked `optimised` pay for fast code."""
     wanted = request.node.get_closest_marker("optimised") is not None
     jax.config.update("jax_disable_most_optimizations", not wanted)
+
+
+@pytest.fixture(autouse=True)
+def platforms(request):
+    """Only tests marked `all_platforms` spend time on tracing an accelerator's branches too."""
+    is_wanted = request.node.get_closest_marker("all_platforms") is not None
+    with jax.default_device(None if is_wanted else jax.devices()[0]):
+        yield
 
 
 @pytest.fixture

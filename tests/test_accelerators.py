@@ -17,10 +17,13 @@ import jaxeda
 from jaxeda import Status, problems
 from jaxeda.batch import job
 from jaxeda.batch.compiling import sizing
-from jaxeda.batch.compiling.program import Program
+from jaxeda.batch.compiling.compiler import Compiler
+from jaxeda.batch.compiling.fused import Fused
 from jaxeda.bits import pack
 from jaxeda.loop.plan import Plan
 from jaxeda.problems.structured.terms import product
+
+pytestmark = pytest.mark.all_platforms
 
 Q = np.random.RandomState(0).normal(size=(6, 6)).astype(np.float32)
 TRAP, UMDA = problems.trap(20), jaxeda.UMDA(population_size=40, margin=0.02)
@@ -127,13 +130,14 @@ def test_heavy_dense_problems_multiply_bytes_on_accelerators(monkeypatch):
 @pytest.fixture
 def four_slots(monkeypatch):
     """Size jobs as for an accelerator: one chunk, of many slots."""
+    monkeypatch.setattr(job, "choose_stepping", lambda plan, *_: None)
     monkeypatch.setattr(sizing, "_cpu_slots", lambda *_: 4)
     monkeypatch.setattr(sizing, "count_threads", lambda *_: 1)
 
 
 def failing(monkeypatch, method, fails, error=FULL):
-    """Have a method of `Program` raise when it `fails(slots, calls)`. Returns each call's slots."""
-    sizes, original = [], getattr(Program, method)
+    """Have a method of `Fused` raise when it `fails(slots, calls)`. Returns each call's slots."""
+    sizes, original = [], getattr(Fused, method)
 
     def mock(self, *args):
         returned = original(self, *args)  # A slice that fails has used up its inputs.
@@ -142,7 +146,7 @@ def failing(monkeypatch, method, fails, error=FULL):
             raise error
         return returned
 
-    monkeypatch.setattr(Program, method, mock)
+    monkeypatch.setattr(Fused, method, mock)
     return sizes
 
 
@@ -175,8 +179,8 @@ def test_a_chunk_is_freed_before_the_next_and_at_the_end(four_slots, monkeypatch
         return chunk
 
     gc.collect()
-    counts, original, before = [], Program.__call__, (held(4), held(2))
-    monkeypatch.setattr(Program, "__call__", advance)
+    counts, original, before = [], Fused.__call__, (held(4), held(2))
+    monkeypatch.setattr(Fused, "__call__", advance)
     jaxeda.solve(TRAP, UMDA, **JOB)
     assert counts[1][1] > before[0] and counts[2] == (2, before[0])
     assert (held(4), held(2)) == before
@@ -204,7 +208,7 @@ def test_errors_that_no_smaller_chunk_mends_are_raised(
     assert sizes == tried
 
 
-def test_a_python_objective_is_not_called_again_for_want_of_memory(four_slots):
+def test_a_python_objective_is_not_called_again_for_want_of_memory():
     def objective(x):
         calls.append(x)
         raise FULL
@@ -225,12 +229,14 @@ class Gpu:
 def test_memory_in_use_is_not_counted_on(monkeypatch):
     def slots(*in_use):
         devices = [Gpu(used) for used in in_use]
-        return sizing.fit_program(Plan.of(TRAP, UMDA), devices, 10**6, None, False)[0].size
+        return sizing.fit_program(Plan.of(TRAP, UMDA), devices, 10**6, None, None)[0].size
 
-    def program(plan, devices, slots, may_draft):
-        return types.SimpleNamespace(size=slots, device_bytes=slots * 2**20, runs_alone=False)
+    def program(plan, devices, slots):
+        return types.SimpleNamespace(
+            size=slots, device_bytes=slots * 2**20, compiler=Compiler(None)
+        )
 
-    monkeypatch.setattr(sizing, "Program", program)
+    monkeypatch.setattr(sizing, "Fused", program)
     assert slots(0, 7 * 2**30) == slots(7 * 2**30, 0) < 2**10 < slots(0, 0) < 2**13
     with pytest.raises(ValueError, match=r"One run needs .* 0\.0 are available"):
         slots(2**33)
@@ -262,10 +268,12 @@ def test_hosts_connect_first_and_keep_their_runs_if_the_gather_fails(kind, four_
     assert (result.evaluations[1::2] == 0).all() and (result.status[1::2] == Status.TIME).all()
 
 
-def test_a_python_objective_asks_for_the_cpu_back_end(monkeypatch):
+def test_only_a_callback_asks_for_the_cpu_back_end(monkeypatch):
     def local_devices(backend):
         raise RuntimeError(f"Unknown backend {backend}. Available backends are ['cuda']")
 
     monkeypatch.setattr(jax, "local_devices", local_devices)
+    problem = problems.from_python(sum, 5)
+    assert jaxeda.solve(problem, UMDA).best_fitness == 5
     with pytest.raises(RuntimeError, match="JAX_PLATFORMS=cuda,cpu"):
-        problems.from_python(sum, 4)
+        jaxeda.run(jax.random.key(0), problem, UMDA)

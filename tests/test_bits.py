@@ -11,7 +11,7 @@ import pytest
 
 from jaxeda import bits
 from jaxeda.bits import counting, packed, ranking, tiles, xor_maps
-from jaxeda.bits.fusion import bundled
+from jaxeda.bits.bundles import Layout
 from jaxeda.bits.ranking import ascending, largest
 from tests import reference
 
@@ -183,12 +183,12 @@ def test_each_back_ends_split_holds_the_largest(split, dtype, size, request):
     pools = edges, edges[:1], edges[-1:], edges[:2], rng.integers(0, top, size, dtype)
     if dtype == np.uint64:
         request.getfixturevalue("x64")
+    jitted = jax.jit(lambda keys, count: bits.unpack_last_axis(split(keys, count)))
     for count in 1, size // 3, size:
-        jitted = jax.jit(lambda keys, count=count: bits.unpack_last_axis(split(keys, count)))
         for first, last in itertools.product(pools, repeat=2):
             keys = [rng.choice(first, size), rng.random(size) < 0.5, rng.choice(last, size)]
             order = np.lexsort([~key for key in keys[::-1]])
-            found = np.nonzero(jitted(keys))[1][:count]
+            found = np.asarray(jitted(keys, count)).nonzero()[1][:count]
             assert sorted(found) == sorted(order[:count])
 
 
@@ -230,10 +230,14 @@ def test_ascending_is_a_stable_argsort(size):
 def test_a_bundle_holds_scalars_in_one_array_and_gives_back_their_bits():
     scalars = [np.True_, np.False_, np.int32(-7), np.uint32(2**32 - 1), np.float32(-0.0)]
     tree = {"scalars": scalars, "nan": np.float32("nan"), "others": (np.int8(3), np.ones(2, bool))}
-    bundle, unbundled = bundled(tree)
-    assert len(jax.tree.leaves(bundle)) == 3
-    for old, new in zip(*map(jax.tree.leaves, (tree, unbundled(bundle))), strict=True):
-        assert (old.dtype, old.tobytes()) == (new.dtype, np.asarray(new).tobytes())
+    for most, arrays in (0, 3), (2, 2):
+        layout = Layout(tree, most)
+        bundle, rows = layout.pack(tree), jax.tree.map(lambda x: np.array([x]), tree)
+        assert len(jax.tree.leaves(bundle)) == arrays
+        assert layout.pack_rows(rows, 1).small.tobytes() == np.asarray(bundle.small).tobytes()
+        for unpacked in layout.unpack(bundle), layout.unpack(layout.pack_rows(rows, 1)):
+            for old, new in zip(*map(jax.tree.leaves, (tree, unpacked)), strict=True):
+                assert (old.dtype, old.tobytes()) == (new.dtype, np.asarray(new).tobytes())
 
 
 def test_vmapped_searches_for_a_cut_end_when_most_keys_are_zero():

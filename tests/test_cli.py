@@ -36,7 +36,7 @@ def test_a_file_in_a_fresh_process(tmp_path):
     command = [sys.executable, "-m", "jaxeda", "solve", path, "--format", "maxcut", "--json"]
     facts = json.loads(subprocess.check_output([*command, "--max-evaluations", "1100"]))
     assert (facts["best_fitness"], facts["evaluations"], facts["success_rate"]) == (8, 1100, None)
-    assert list(Path(os.environ["XDG_CACHE_HOME"], "jaxeda").glob("*advance*"))
+    assert list(Path(os.environ["XDG_CACHE_HOME"], "jaxeda").glob("*step_slots*"))
 
 
 def test_benchmark_arguments_and_sense():

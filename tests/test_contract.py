@@ -12,7 +12,6 @@ from jax import export
 
 import jaxeda
 from jaxeda import Status, problems
-from jaxeda.batch.compiling import program
 from tests import reference
 
 N, SIZE, SEEDS, GENERATIONS = 10, 64, 8, 200
@@ -192,10 +191,7 @@ def test_constant_fitness(solve, lookup):
     chex.assert_tree_all_finite(result.state.params)
 
 
-def test_new_rates_limits_and_data_compile_nothing(
-    solve, algorithm, compilations, lookup, monkeypatch
-):
-    monkeypatch.setattr(program, "_PAYBACK", np.inf)  # Time alone must not replace the drafts.
+def test_new_rates_limits_and_data_compile_nothing(solve, algorithm, compilations, lookup):
     solve(lookup(ONES + 2, "min"), max_generations=25)
     compilations.clear()
     at = 1 if isinstance(algorithm, jaxeda.DEUM) else -1  # Having converged, it starts afresh.
@@ -303,6 +299,7 @@ def test_one_bit_and_a_population_of_two(algorithm):
     ALGORITHMS.values(),
     ids=lambda algorithm: type(algorithm).__name__,
 )
+@pytest.mark.all_platforms
 def test_lowers_for_accelerators_without_callbacks(algorithm):
     is_annealer = isinstance(algorithm, jaxeda.Annealer)
     problem = problems.spin_glass(4) if is_annealer else black_box(ONES)

@@ -15,14 +15,14 @@ import pytest
 import jaxeda
 from jaxeda import Status, problems
 from jaxeda.batch import watch
-from jaxeda.batch.compiling import sizing, slots
-from jaxeda.batch.compiling.program import Program
+from jaxeda.batch.compiling import program, sizing
+from jaxeda.batch.compiling.fused import Fused
 from jaxeda.batch.job import Job
 from jaxeda.loop.plan import Plan
 
 UMDA = jaxeda.UMDA(population_size=40, margin=0.02)
 PRELUDE = """
-import sys, chex, jax, jaxeda
+import contextlib, sys, chex, jax, jaxeda
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_num_cpu_devices", {})
@@ -41,15 +41,15 @@ def start(code, *args):
 
 def test_finished_runs_give_their_slots_away(monkeypatch, compilations):
     """One run in ten takes 20 times longer. Count the generations that slots were held for."""
-    targets, held, advance = np.where(np.arange(500) % 10, 0, 99), [], Program.__call__
+    targets, held, advance = np.where(np.arange(500) % 10, 0, 99), [], Fused.__call__
 
-    def counting(self, only, orders, progress, *limits):
-        before = np.where(orders[:, 2] == slots.KEEP, progress.state.generations, 0)
-        chunk = advance(self, only, orders, progress, *limits)
+    def counting(self, orders, progress, *limits):
+        before = np.where(orders[:, 2] == program.KEEP, progress.state.generations, 0)
+        chunk = advance(self, orders, progress, *limits)
         held.append(self.size * np.max(np.asarray(chunk.progress.state.generations) - before))
         return chunk
 
-    monkeypatch.setattr(Program, "__call__", counting)
+    monkeypatch.setattr(Fused, "__call__", counting)
     stack = problems.stack([problems.onemax(8)] * 500)
     compilations.clear()
     result = jaxeda.solve(stack, UMDA, target=targets, max_generations=20)
@@ -114,8 +114,8 @@ def test_time_can_be_the_budget_and_is_shared():
 
 
 def test_a_long_generation_is_warned_of(monkeypatch):
-    advance = Program.__call__
-    monkeypatch.setattr(Program, "__call__", lambda *args: time.sleep(0.5) or advance(*args))
+    advance = Fused.__call__
+    monkeypatch.setattr(Fused, "__call__", lambda *args: time.sleep(0.5) or advance(*args))
     monkeypatch.setattr(watch, "_GRACE_SECONDS", 0)
     with pytest.warns(RuntimeWarning, match="a generation is not cut short"):
         jaxeda.solve(problems.onemax(64), UMDA, max_seconds=0.2)
@@ -183,10 +183,11 @@ def results():
     ifca, pada2 = jaxeda.IFCA(population_size=1100, max_maps=57), jaxeda.PADA2(population_size=70)
     for algorithm in ifca, pada2, jaxeda.GOMEA():
         options = {"seeds": 2, "chunk_size": 2, "max_generations": 3, "keep_state": True}
-        yield jaxeda.solve(problem, algorithm, **options)
+        yield jaxeda.solve(problem, algorithm, max_seconds=float("inf"), **options)
 
 expected = list(results())
 jax.clear_caches()
+jax.default_device = contextlib.nullcontext
 jax.lax.platform_dependent = lambda *args, cpu, default: default(*args)
 chex.assert_trees_all_equal(list(results()), expected)
 """

@@ -212,6 +212,7 @@ def test_fda_solves_a_multiply_connected_problem(max_entropy):
     [Polytree(sampler="pls", max_parents=5), jaxeda.models.Transformed(Polytree(tour=True))],
     ids=["wide pls", "transformed tour"],
 )
+@pytest.mark.all_platforms
 def test_other_paths_lower_for_accelerators(key, model):
     run = jax.vmap(lambda key: jaxeda.run(key, problems.trap(10), jaxeda.EDA(model)).best_bits)
     module = export.export(jax.jit(run), platforms=["cuda", "tpu"])(jax.random.split(key))

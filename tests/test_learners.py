@@ -9,6 +9,7 @@ from scipy.special import entr, gammaln
 
 from jaxeda import bits as packed, models
 from jaxeda.models import marginal_product
+from jaxeda.models.base import Data
 from jaxeda.models.learning import edge_search
 from tests import reference
 
@@ -114,7 +115,7 @@ def test_description_lengths():
         planted(1, 500),
         np.array([[0, 4, 7, -1, -1], [9, -1, -1, -1, -1], [1, 2, 3, 5, 6]]),
     )
-    lengths = marginal_product.description_lengths(packed.pack(bits), groups) / 256
+    lengths = marginal_product.description_lengths(Data(packed.pack(bits)), groups) / 256
     tables = [reference.frequencies(bits, group[group >= 0]) for group in groups]
     exact = [500 * entr(t).sum() / np.log(2) + (t.size - 1) * np.log2(501) for t in tables]
     np.testing.assert_allclose(lengths, exact, atol=0.1)

@@ -1,6 +1,7 @@
 """Users' own functions, in JAX and in Python."""
 
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,6 @@ import pytest
 
 import jaxeda
 from jaxeda import problems
-from jaxeda.batch.compiling.drafts import equations
 
 SMALL = {"algorithm": jaxeda.UMDA(population_size=100), "max_generations": 30}
 
@@ -236,7 +236,9 @@ def test_a_large_batch_reaches_python_whole_but_in_pieces_below_100_kib():
     mapped = jax.jit(jax.vmap(jax.vmap(problem.evaluate)))
     np.testing.assert_array_equal(mapped(bits), bits @ weights)
     assert calls == [(np.int32, (3 * 5 * 130, 1001))]
-    operations = equations(mapped.trace(bits).jaxpr.jaxpr, set())
-    (callback,) = [each for each in operations if each.primitive.name == "pure_callback"]
-    sizes = [x.aval.size * x.aval.dtype.itemsize for x in callback.invars]
+    (callback,) = re.findall(
+        r"custom_call @\w*callback.*: \((.*?)\) ->", mapped.lower(bits).as_text()
+    )
+    sizes = [int(size) for size in re.findall(r"tensor<(\d+)xui8>", callback)]
+    assert len(sizes) == callback.count("tensor")
     assert max(sizes) < 100 * 1024 < sum(sizes) / 2

@@ -111,10 +111,10 @@ def test_a_comparison_is_one_tidy_table(result):
 
 
 def test_bisection_finds_the_edge(monkeypatch, result):
-    def solve(problem, algorithm, seeds):
+    def solve(problem, algorithm, largest, seeds):
         return result.replace(success=np.arange(100) < algorithm.population_size / 7)
 
-    monkeypatch.setattr(comparisons, "solve", solve)
+    monkeypatch.setattr(comparisons, "_solve", solve)
     size, _, tried = jaxeda.bisect_population(GLASSES, UMDA, success_rate=0.5, precision=0.01)
     assert 344 <= size <= 347 and tried[size] >= 0.5 > tried[256] and len(tried) < 14
     with pytest.raises(ValueError, match="Even a population of 70 succeeds in only 10%"):

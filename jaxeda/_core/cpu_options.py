@@ -11,13 +11,16 @@ LEAN = {
     "xla_backend_optimization_level": 1,
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
     "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 2,
+    "xla_llvm_disable_expensive_passes": True,
 }
 QUICK = LEAN | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
+_BY_EFFORT = QUICK, LEAN, _WIDE
 
 
-def for_program(calls_lapack: bool, is_quick: bool = False) -> dict[str, Any]:
-    """Return a program's options. Optimising gains little if its time goes into LAPACK."""
-    return known(**(LEAN if calls_lapack else QUICK if is_quick else _WIDE))
+def for_effort(effort: int) -> dict[str, Any]:
+    """Return the options for no optimisation (0), some (1) or all (2), unless JAX is told none."""
+    return known(**_BY_EFFORT[0 if jax.config.read("jax_disable_most_optimizations") else effort])
 
 
 @functools.cache

@@ -1,12 +1,14 @@
-"""A `jit` that does not keep every program that it has ever compiled, and a scope for x64."""
+"""A `jit` that does not keep every program, code for each platform, and a scope for x64."""
 
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.experimental
+
+Result = TypeVar("Result")
 
 _MOST_KINDS = 16
 
@@ -27,6 +29,17 @@ def bounded_jit(function: Callable[..., Any]) -> Callable[..., Any]:
         return jitted((structure, tuple(getattr(leaf, "shape", ()) for leaf in leaves)))(*args)
 
     return call
+
+
+def by_platform(*args: Any, cpu: Callable[..., Result], default: Callable[..., Result]) -> Result:
+    """As `lax.platform_dependent`. Under `jax.default_device` of a CPU, it traces only that branch.
+
+    Both branches must give the same, so the choice can only affect speed.
+    """
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    if getattr(device, "platform", None) == "cpu":
+        return cpu(*args)
+    return jax.lax.platform_dependent(*args, cpu=cpu, default=default)
 
 
 def x64_mode(is_on: bool) -> AbstractContextManager[None]:

@@ -4,6 +4,7 @@ Under `vmap`, `cond` runs both branches, and `while_loop` copies its whole state
 hold the runs that have ended. Neither happens if all runs share one condition.
 """
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxeda._core.jit import by_platform
 from jaxeda._core.pytree import ArrayTree
 
 Carry = TypeVar("Carry")
@@ -48,7 +50,7 @@ def while_any(
     """
 
     def trips(carry: Carry) -> Carry:
-        count = lax.platform_dependent(cpu=lambda: 1, default=lambda: stride)
+        count = by_platform(cpu=lambda: 1, default=lambda: stride)
         return lax.fori_loop(0, count, lambda _, carry: body(carry), carry)
 
     return lax.while_loop(lambda c: any_run(goes_on(c)), trips if stride > 1 else body, carry)
@@ -80,6 +82,29 @@ def _hold_each(size: int, batched: ArrayTree, *args: ArrayTree) -> tuple[list[Ar
     return jax.vmap(choose, axes, axis_size=size)(*args), [True] * len(args[1])
 
 
+def one_by_one(
+    change: Callable[..., Carry], wanted: Array, carry: Carry, *args: ArrayTree
+) -> Carry:
+    """Apply `change(carry, *args)` to the rows of the runs that are `wanted`, in a loop."""
+
+    def next_run(todo: tuple[Array, Carry]) -> tuple[Array, Carry]:
+        run = lax.argmax(todo[0], 0, jnp.uint32)
+
+        def written(rows: Array, old: Array, new: Array) -> Array:
+            if new is old:
+                return rows
+            return lax.dynamic_update_index_in_dim(rows, new, run, 0, allow_negative_indices=False)
+
+        def row(rows: Array) -> Array:
+            return lax.dynamic_index_in_dim(rows, run, 0, False, allow_negative_indices=False)
+
+        old, own = jax.tree.map(row, (todo[1], args))
+        left = todo[0] & (lax.iota(run.dtype, len(wanted)) != run)
+        return left, jax.tree.map(written, todo[1], old, change(old, *own))
+
+    return while_any(lambda todo: todo[0].any(), next_run, (wanted, carry))[1]
+
+
 def run_by_run(change: Callable[..., Carry]) -> Callable[..., Carry]:
     """Have `vmap`, on a CPU, call `change(wanted, carry, *args)` only for the runs that want it.
 
@@ -90,13 +115,9 @@ def run_by_run(change: Callable[..., Carry]) -> Callable[..., Carry]:
 
     @jax.jit  # Each loop or branch around a call asks for the rule again; this traces it once.
     def over_runs(wanted: Array, carry: Carry, *args: ArrayTree) -> Carry:
-        def next_run(todo: tuple[Array, Carry]) -> tuple[Array, Carry]:
-            run = todo[0].argmax()
-            new = mapped(*jax.tree.map(lambda x: x[run], (*todo, *args)))
-            return jax.tree.map(lambda x, y: x.at[run].set(y), todo, (False, new))
-
-        return lax.platform_dependent(
-            cpu=lambda: while_any(lambda todo: todo[0].any(), next_run, (wanted, carry))[1],
+        for_one = functools.partial(mapped, jnp.bool_(True))
+        return by_platform(
+            cpu=lambda: one_by_one(for_one, wanted, carry, *args),
             default=lambda: jax.vmap(change)(wanted, carry, *args),
         )
 

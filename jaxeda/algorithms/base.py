@@ -1,7 +1,7 @@
 """The one protocol: an algorithm proposes points and learns from scores. It never evaluates."""
 
 import abc
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -57,10 +57,12 @@ class Algorithm(Pytree, abc.ABC):
     learns_from_starts: ClassVar[bool] = False
     """Whether a phased algorithm keeps what `learn` makes of the `initial_bits`."""
 
-    # For the compiler: whether its arithmetic gives the same bits however it is optimised, and
-    # whether its time goes into LAPACK.
+    # For the choice of a program: whether its arithmetic gives the same bits however it is
+    # optimised, whether its time goes into LAPACK, and roughly the nanoseconds that each bit of a
+    # population costs on one core.
     _is_exact: ClassVar[bool] = False
     _calls_lapack: ClassVar[bool] = False
+    _cost_per_bit: ClassVar[float] = 1
 
     def init(
         self,
@@ -149,6 +151,13 @@ class Algorithm(Pytree, abc.ABC):
     def read_coefficients(self, problem: Problem) -> ArrayTree:
         """Return what `context.coefficients` is to hold. A black-box search reads nothing."""
         return None
+
+    def _at_capacity(self, context: Context, capacity: int) -> tuple[Self, Context]:
+        """Return it with a population of `capacity`, and a context that has its true sizes as data.
+
+        The two must give the same run as before. By default they are left as they are.
+        """
+        return self, context
 
 
 def check_algorithm(algorithm: object) -> Algorithm:

@@ -96,7 +96,7 @@ def absorb(
     marks, record = wanted(algorithm, state, batch.points.size), state.record
     counted = marks if counted is None else counted
     if not algorithm.is_phased:
-        record = record.opened(counted)
+        marks, record = counted, record.opened(counted.any())
     if record.seen is not None:
         record = record.replace(seen=record.seen.at[context.space.index(batch.points)].max(marks))
     state = state.replace(record=record.with_batch(batch, counted))

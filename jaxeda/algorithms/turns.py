@@ -60,10 +60,32 @@ def with_member_state(state: State[ArrayTree, PortfolioState], index: int, own: 
 
 
 def whose_turn(algorithm: "Algorithm", context: Context, state: State) -> Array:
-    """Return the index of the member that acts next. Most algorithms are their own only member."""
+    """Return the index among `all_members` of the one that acts next."""
     if not isinstance(state.memory, PortfolioState):
         return jnp.int32(0)
-    return cast("Portfolio", algorithm).turn(context, state)
+    portfolio, index, first = cast("Portfolio", algorithm), jnp.int32(0), 0
+    turn = portfolio.turn(context, state)
+    for place, member in enumerate(portfolio.members(context)):
+        own = member_state(state, place)
+        index = jnp.where(turn == place, first + whose_turn(member, context, own), index)
+        first += len(member_paths(own))
+    return index
+
+
+def member_paths(state: State) -> list[tuple[int, ...]]:
+    """Return, for each of `all_members`, the indices that lead to it through nested portfolios."""
+    if not isinstance(state.memory, PortfolioState):
+        return [()]
+    places = range(len(state.memory.states))
+    return [(i, *path) for i in places for path in member_paths(member_state(state, i))]
+
+
+def opened_member(state: State, path: tuple[int, ...]) -> tuple[State, Callable[[State], State]]:
+    """Return the state of the member at a `path`, and a function that puts a new one there."""
+    if not path:
+        return state, lambda own: own
+    own, close = opened_member(member_state(state, path[0]), path[1:])
+    return own, lambda own: with_member_state(state, path[0], close(own))
 
 
 def take_turn(
@@ -73,17 +95,16 @@ def take_turn(
     active: Array,
     state: State,
     extra: Extra,
-    only: int | None = None,
 ) -> tuple[State, Extra]:
     """Call `act(member, active, member's state, extra)` for the member whose turn it is.
 
     Some run must be `active`. Under `vmap`, each member acts if it is any run's turn, so `act` must
-    leave the other runs as they are. With `only`, just that member is traced, and it must be due.
+    leave the other runs as they are.
     """
     if not isinstance(state.memory, PortfolioState):
         return act(algorithm, own_run(active), state, extra)
-    members = cast("Portfolio", algorithm).members(context)
-    turn = whose_turn(algorithm, context, state)
+    portfolio = cast("Portfolio", algorithm)
+    members, turn = portfolio.members(context), portfolio.turn(context, state)
 
     def turn_of(index: int, carry: tuple[State, Extra]) -> tuple[State, Extra]:
         state, is_due = carry[0], active & (turn == index)
@@ -92,8 +113,8 @@ def take_turn(
         return with_member_state(state, index, own), extra
 
     carry = state, extra
-    if only is not None or len(members) == 1:
-        return turn_of(only or 0, carry)
+    if len(members) == 1:
+        return turn_of(0, carry)
     for index in range(len(members)):
         is_due = any_run(active & (turn == index))
         carry = lax.cond(is_due, functools.partial(turn_of, index), lambda carry: carry, carry)

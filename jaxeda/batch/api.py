@@ -104,11 +104,12 @@ def open_job(
     seeds: Seeds,
     devices: Any = None,
     chunk_size: int | None = None,
-    max_seconds: float | None,
-    checkpoint: Destination | None,
-    checkpoint_seconds: float,
+    max_seconds: float | None = None,
+    checkpoint: Destination | None = None,
+    checkpoint_seconds: float = 60,
     checkpoint_tag: str | None = None,
     recommend: int | None = None,
+    largest: int = 0,
     **options: Any,
 ) -> Iterator[Job]:
     """Make the job of a call of `solve`, with its checkpoint locked. `options` are `Plan.of`'s."""
@@ -121,7 +122,7 @@ def open_job(
             saved = file.settings if file else {}
             algorithm, recommend = pick(problem, seeds, recommend, saved, **options)
         plan = make_plan(problem, algorithm, recommend, **options)
-        yield Job(plan, seeds, devices, chunk_size, max_seconds, file)
+        yield Job(plan, seeds, devices, chunk_size, max_seconds, file, largest)
 
 
 def maximize(f: Callable[..., Any], num_bits: int | Encoding, **options: Any) -> Result:

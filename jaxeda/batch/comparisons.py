@@ -10,14 +10,16 @@ import numpy as np
 from jaxeda._core import checks, extras
 from jaxeda.algorithms import Algorithm
 from jaxeda.algorithms.base import check_algorithm
-from jaxeda.batch.api import solve
-from jaxeda.batch.job import progress_bar
+from jaxeda.batch.api import open_job
+from jaxeda.batch.job import Callback, progress_bar
 from jaxeda.loop.limits import population_size
 from jaxeda.loop.result import Result
 from jaxeda.loop.summary import Summary
 from jaxeda.problems import Problem
 
 Family = Callable[[int], Problem]
+
+_LIKELY_POPULATION = 4096  # That a bisection reaches.
 
 
 def compare(
@@ -55,11 +57,11 @@ def compare(
     ]
     sized = [(name, a) for name, each in algorithms.items() for a in _sized(each, population_sizes)]
     cells = list(itertools.product(instances, sized))
-    rows = []
+    rows, largest = [], max(() if population_sizes is None else population_sizes, default=0)
     with progress_bar(len(cells), progress, "rows") as bar:
         for (problem_name, problem), (algorithm_name, algorithm) in cells:
             started = time.perf_counter()
-            result = solve(problem, algorithm, seeds=seeds, **options)
+            result = _solve(problem, algorithm, largest, seeds=seeds, **options)
             labels = {
                 "problem": problem_name,
                 "num_bits": problem.num_bits,
@@ -95,7 +97,7 @@ def bisect_population(
     """Find the smallest population at which at least `success_rate` of the runs reach the target.
 
     It doubles the size from `smallest` until that holds, and then halves the gap to the last size
-    that failed until it is within `precision`, as a share. Each size compiles afresh. `seeds` and
+    that failed until it is within `precision`, as a share. `seeds` and
     `options` are as in `solve`; use a budget in generations.
 
     Raises:
@@ -113,7 +115,9 @@ def bisect_population(
 
     def succeeds(size: int) -> bool:
         sized = algorithm.replace(population_size=size)
-        results[size] = solve(problem, sized, seeds=seeds, **options)
+        results[size] = _solve(
+            problem, sized, min(_LIKELY_POPULATION, largest), seeds=seeds, **options
+        )
         return bool(results[size].success.mean() >= wanted)
 
     low = high
@@ -129,6 +133,20 @@ def bisect_population(
         low, high = (low, middle) if succeeds(middle) else (middle, high)
     tried = {size: float(results[size].success.mean()) for size in sorted(results)}
     return Bisection(high, results[high], tried)
+
+
+def _solve(
+    problem: Problem,
+    algorithm: Algorithm,
+    largest: int,
+    /,
+    progress: bool = False,
+    callback: Callback | None = None,
+    **options: Any,
+) -> Result:
+    """As `solve`, sharing a program with the populations up to the `largest`, if that is cheap."""
+    with open_job(problem, algorithm, largest=largest, **options) as job:
+        return job.run(progress, callback)
 
 
 def _instances(name: str, given: Problem | Family, sizes: Sequence[int] | None) -> list[Problem]:

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from jaxeda.batch.ledger import copy_rows
+from jaxeda._core.padding import copy_rows
 from jaxeda.loop.result import Result
 
 

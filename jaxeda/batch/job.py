@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import math
+import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,16 +17,17 @@ from tqdm import TqdmWarning
 
 from jaxeda._core import checks
 from jaxeda.batch.checkpoints.checkpoint import Checkpoint
+from jaxeda.batch.compiling.compiler import Compiler
+from jaxeda.batch.compiling.program import RUNNING
 from jaxeda.batch.compiling.sizing import check_devices, fit_program, is_out_of_memory
-from jaxeda.batch.compiling.slots import RUNNING
+from jaxeda.batch.compiling.stepped import Stepped
+from jaxeda.batch.compiling.ways import choose_stepping
 from jaxeda.batch.hosts import Hosts
 from jaxeda.batch.ledger import Ledger
 from jaxeda.batch.watch import deferring_sigterm, watch
 from jaxeda.batch.workers import SLICE_SECONDS, Workers
 from jaxeda.loop.plan import Plan, with_int_counts
 from jaxeda.loop.result import Result, Status
-from jaxeda.problems.functions.host_objective import supervising
-from jaxeda.problems.functions.journal import Supervisor
 from jaxeda.problems.functions.tracing import check_function
 
 Seeds = int | Sequence[int]
@@ -40,7 +42,10 @@ _DEFAULT_BUDGET = (
 
 
 class Job:
-    """Making one only checks its arguments, which are `solve`'s. `run` compiles and evaluates."""
+    """Making one only checks its arguments, which are `solve`'s. `run` compiles and evaluates.
+
+    A job in a sweep may be told the `largest` population to come, so as to share its program.
+    """
 
     def __init__(
         self,
@@ -50,6 +55,7 @@ class Job:
         chunk_size: int | None = None,
         max_seconds: float | None = None,
         checkpoint: Checkpoint | None = None,
+        largest: int = 0,
     ) -> None:
         if len(plan.problem.batch_shape) > 1:
             raise ValueError(f"solve takes one axis of instances, got {plan.problem.batch_shape}.")
@@ -58,14 +64,16 @@ class Job:
         self.plan, self.seeds = plan.replace(resumable=checkpoint is not None), check_seeds(seeds)
         self.shape = (*plan.problem.batch_shape, len(self.seeds))
         self.num_runs = checks.integer("The number of runs", np.prod(self.shape), maximum=MAX_RUNS)
-        self._is_timed, self._max_seconds = max_seconds is not None, math.inf
-        if self._is_timed:
+        self._max_seconds = math.inf
+        if is_timed := max_seconds is not None:
             self._max_seconds = checks.rate("max_seconds", max_seconds, math.inf)
         if self._max_seconds == math.inf and checkpoint is None:
             plan.require_an_end()
         self._chunk_size = checks.optional_integer("chunk_size", chunk_size)
         self.hosts = Hosts(check_devices(devices), self.num_runs)
-        self._checkpoint, self._is_compiled = checkpoint, False
+        self._stepping = choose_stepping(plan, self.hosts.devices, self.num_runs, is_timed, largest)
+        self._checkpoint, self._is_compiled, self._stop = checkpoint, False, threading.Event()
+        self._compilers: list[Compiler] = []
         self._between_saves = math.inf if checkpoint is None else checkpoint.seconds
 
     def compile(self) -> Self:
@@ -75,8 +83,9 @@ class Job:
         self.hosts.connect()
         if self._checkpoint is not None:
             self._checkpoint.claim(self.plan, self.seeds)
-        self._fit()
-        self._ledger = Ledger(self.plan, self.program.shapes, self.num_runs)
+        with jax.default_device(self.hosts.devices[0]):  # As in the compiler, to share its traces.
+            self._fit(len(self.hosts.runs))
+            self._ledger = Ledger(self.plan, self.num_runs)
         if self._checkpoint is not None:
             self._checkpoint.restore(self._ledger, self.plan)
         self._is_compiled = True
@@ -86,6 +95,11 @@ class Job:
     def evaluations(self) -> int:
         """Those of the runs in the ledger."""
         return int(with_int_counts(self._ledger.results).evaluations.sum())
+
+    @property
+    def compile_seconds(self) -> float:
+        """Spent on all its programs so far."""
+        return sum(compiler.seconds for compiler in self._compilers)
 
     def run(self, progress: bool = False, callback: Callback | None = None) -> Result:
         """Do every run that is left, with a bar on standard error if `progress`.
@@ -97,8 +111,11 @@ class Job:
         try:
             if callback is not None:
                 check_function("callback", callback)
-            while len(self._waiting) and not self._try_chunk(progress, callback):
-                self._halve_chunk()
+            with (
+                deferring_sigterm(self._stop.set) if self._checkpoint else contextlib.nullcontext(),
+                progress_bar(len(own), progress) as bar,
+            ):
+                self._finish(bar, callback)
             self.hosts.gather(results := self._so_far())
         except BaseException as error:
             vars(error).setdefault("result", self._result(self._so_far()))
@@ -110,28 +127,50 @@ class Job:
             result = result.replace(_remark=_DEFAULT_BUDGET)
         return result
 
-    def _fit(self, slots: int | None = None) -> None:
+    def _finish(self, bar: Any, callback: Callback | None) -> None:
+        """Do the waiting runs, with a smaller chunk if memory runs out, and fused if they last."""
+        while len(self._waiting):
+            fits, workers = self._try_chunk(bar, callback), self._workers
+            left = self._waiting[~workers.served[self._waiting]]
+            if not fits:  # Runs under way begin again, unless the ledger holds them.
+                seconds = max(0, workers.deadline - time.perf_counter())
+                self._max_seconds = min(self._max_seconds, seconds)
+                self._stop.clear()
+                workers.drop_chunks()
+                gc.collect()  # The error's traceback is a cycle, and holds the slots' arrays.
+                self._fit(len(self.hosts.runs), self._slots // 2)
+            elif self._stop.is_set() or workers.deadline < math.inf or not len(left):
+                return
+            else:
+                self._stepping = None
+                self._fit(len(left))
+            self._assign(left)
+
+    def _fit(self, runs: int, slots: int | None = None) -> None:
         """Compile a chunk that fits the devices' memory, with at most `slots` on each."""
-        own_runs = max(1, len(self.hosts.runs))
         self.program, self.threads = fit_program(
-            self.plan, self.hosts.devices, own_runs, self._chunk_size, self._is_timed, slots
+            self.plan, self.hosts.devices, max(1, runs), self._chunk_size, self._stepping, slots
         )
+        self._compilers.append(self.program.compiler)
 
     def _assign(self, waiting: np.ndarray) -> None:
         """Make the workers that will take these runs through the program."""
         seconds = min(SLICE_SECONDS, self._between_saves, self._max_seconds / 10)
         if self.hosts.devices[0].platform == "cpu":
             seconds = max(seconds, self.program.device_bytes / _BYTES_A_SECOND)
-        self._waiting, supervisor = waiting, Supervisor()
-        if self._checkpoint is not None:
-            supervisor.journals.update(self._checkpoint.journals.items())
-        identify = functools.partial(_identify, self.seeds)
-        self._workers = Workers(self.program, self._ledger, waiting, identify, seconds, supervisor)
+        self._waiting, identify = waiting, functools.partial(_identify, self.seeds)
+        journals = self._checkpoint.journals if self._checkpoint else {}
+        if isinstance(self.program, Stepped):
+            self.program.stop, self.program.journals = self._stop, journals
+        paid = journals.values() if self.plan.problem.calls_python else None
+        self._workers = Workers(
+            self.program, self._ledger, waiting, identify, seconds, self._stop, paid
+        )
 
-    def _try_chunk(self, progress: bool, callback: Callback | None) -> bool:
+    def _try_chunk(self, bar: Any, callback: Callback | None) -> bool:
         """Do the waiting runs. Returns False if memory ran out, and a smaller chunk may do."""
         try:
-            self._work(progress, callback)
+            self._work(bar, callback)
         except Exception as error:
             # Runs may have to begin again, and a Python objective must not be paid twice.
             is_fixed = self._chunk_size is not None or self.plan.problem.calls_python
@@ -144,42 +183,25 @@ class Job:
     def _slots(self) -> int:
         return self.program.size // len(self.hosts.devices)
 
-    def _halve_chunk(self) -> None:
-        """Go on with half the slots. Runs under way begin again, unless the ledger holds them."""
-        left = max(0, self._workers.deadline - time.perf_counter())
-        self._max_seconds, spent = min(self._max_seconds, left), self.program.compile_seconds
-        self._workers.drop_chunks()
-        gc.collect()  # The error's traceback is a cycle, and holds the slots' arrays.
-        self._fit(self._slots // 2)
-        self.program.compile_seconds += spent
-        self._assign(self._waiting[~self._workers.served[self._waiting]])
-
-    def _work(self, progress: bool, callback: Callback | None) -> None:
+    def _work(self, bar: Any, callback: Callback | None) -> None:
         workers, done_before = self._workers, len(self.hosts.runs) - len(self._waiting)
-        with (
-            deferring_sigterm(workers.supervisor.stop)
-            if self._checkpoint is not None
-            else contextlib.nullcontext(),
-            progress_bar(len(self.hosts.runs), progress) as bar,
-            supervising(self.plan.problem.host_objectives, workers.supervisor),
-        ):
 
-            def report() -> None:
-                if progress and (more := done_before + workers.runs_done() - bar.n):
-                    bar.update(more)
-                if callback is not None and workers.has_news:
-                    with workers.lock:
-                        workers.has_news = False
-                        workers.enter_unfinished()
-                        so_far = self._result(jax.tree.map(np.array, self._ledger.results))
-                    if callback(so_far):
-                        workers.supervisor.stop()
+        def report() -> None:
+            if not bar.disable and (more := done_before + workers.runs_done() - bar.n):
+                bar.update(more)
+            if callback is not None and workers.has_news:
+                with workers.lock:
+                    workers.has_news = False
+                    workers.enter_unfinished()
+                    so_far = self._result(jax.tree.map(np.array, self._ledger.results))
+                if callback(so_far):
+                    self._stop.set()
 
-            self._save()  # A path that cannot be written fails before any work is done.
-            workers.deadline = time.perf_counter() + self._max_seconds
-            is_endless = self.plan.budget_source == "endless"
-            workers.shares_time = is_endless and workers.deadline < math.inf
-            watch(workers, self.threads, self._save, self._between_saves, report)
+        self._save()  # A path that cannot be written fails before any work is done.
+        workers.deadline = time.perf_counter() + self._max_seconds
+        is_endless = self.plan.budget_source == "endless"
+        workers.shares_time = is_endless and workers.deadline < math.inf
+        watch(workers, self.threads, self._save, self._between_saves, report)
 
     def _save(self) -> None:
         """Bring the ledger up to date, and write the checkpoint, if there is one."""

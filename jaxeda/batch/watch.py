@@ -22,11 +22,11 @@ def watch(
     report: Callable[[], None],
 ) -> None:
     """Run the workers in threads until they end. `save` is called at times, and at any end."""
-    supervisor, last_save, is_late = workers.supervisor, time.perf_counter(), False
+    last_save, is_late = time.perf_counter(), False
     with futures.ThreadPoolExecutor(threads) as pool:
-        tasks = {pool.submit(workers.work, worker, threads) for worker in range(threads)}
+        tasks = everyone = {pool.submit(workers.work, worker, threads) for worker in range(threads)}
         try:
-            while tasks and not supervisor.is_stopped:
+            while tasks and not workers.stop.is_set():
                 done, tasks = futures.wait(tasks, _TICK_SECONDS, futures.FIRST_EXCEPTION)
                 for task in done:
                     task.result()
@@ -39,20 +39,22 @@ def watch(
                 if tasks and is_overdue and not is_late:
                     is_late = True
                     _overrun(workers)
+        except BaseException:
+            workers.stop.set()
+            raise
         finally:
-            supervisor.stop()
             if futures.wait(tasks, _TICK_SECONDS).not_done:
                 save()  # A call under way may take long, and a kill may follow.
                 futures.wait(tasks)
             save()
-    if supervisor.error is not None:
-        raise supervisor.error
+    for task in everyone:
+        task.result()
 
 
 def _overrun(workers: Workers) -> None:
     """Cut a Python objective's batch short. Nothing can cut compiled code."""
-    if workers.program.calls_python:
-        workers.supervisor.stop()
+    if workers.journals is not None:
+        workers.stop.set()
     else:
         warnings.warn(
             "max_seconds has passed, but a generation is not cut short, and this one is long. "

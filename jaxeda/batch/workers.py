@@ -7,46 +7,40 @@ callback in the compiled program.
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import jax
 import numpy as np
 
 from jaxeda._core.jit import x64_mode
-from jaxeda.batch.compiling.program import Program
-from jaxeda.batch.compiling.slots import KEEP, RESUME, RUNNING, START, VACATE, Slice
+from jaxeda.batch.compiling.program import (
+    KEEP,
+    OUTGROWN,
+    RESUME,
+    RUNNING,
+    START,
+    VACATE,
+    Program,
+    Slice,
+)
 from jaxeda.batch.ledger import Ledger
-from jaxeda.problems.functions.journal import Supervisor
+from jaxeda.problems.functions.journal import Journal
 
 SLICE_SECONDS = 0.2
-
-
-class _Pace:
-    """Sizes slices, in rows of batches, to last about `seconds`."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds, self._rate, self._most = seconds, 0.0, 1
-
-    def next_work(self, seconds_left: float) -> int:
-        return max(1, min(int(self._rate * min(self._seconds, seconds_left)), self._most))
-
-    def note(self, ordered: int, worked: int, seconds: float) -> None:
-        if worked >= ordered or seconds > self._seconds:  # One that ended early shows nothing.
-            self._rate = max(1, worked) / seconds
-            self._most = min(max(self._most, 4 * worked), 2**30)
 
 
 class Workers:
     """Shares the waiting runs of a `ledger` among threads, each of which calls `work`.
 
-    `identify` gives runs' seeds and instances `[runs, 2]`. Hold the `lock` to read the ledger.
+    `identify` gives runs' seeds and instances `[runs, 2]`. Hold the `lock` to read the ledger, and
+    set `stop` to stop. A job that calls Python has `journals`: one for each objective, or none.
 
     Attributes:
         deadline: on `time.perf_counter`.
         shares_time: whether a run gives up its slot after its share of the time.
         has_news: set with each slice.
         served: bool `[runs]`, those that have ended here, or have had their share of the time.
-        aborted: the runs and the slice that the supervisor stopped, if it has.
+        aborted: the runs and the slice in which a Python objective was stopped, if one was.
     """
 
     def __init__(
@@ -56,10 +50,11 @@ class Workers:
         waiting: np.ndarray,
         identify: Callable[[np.ndarray], np.ndarray],
         slice_seconds: float,
-        supervisor: Supervisor,
+        stop: threading.Event,
+        journals: Iterable[Journal] | None,
     ) -> None:
         self.lock, self.deadline, self.shares_time = threading.Lock(), math.inf, False
-        self.program, self.supervisor, self.has_news = program, supervisor, False
+        self.program, self.stop, self.journals, self.has_news = program, stop, journals, False
         self.served = np.zeros(len(ledger.stages), bool)
         self.aborted: tuple[np.ndarray, Slice] | None = None
         self._ledger, self._identify, self._slice_seconds = ledger, identify, slice_seconds
@@ -76,10 +71,11 @@ class Workers:
         program, ledger = self.program, self._ledger
         runs, until = np.full(program.size, -1), np.zeros(program.size)
         orders = np.full((program.size, 3), [0, 0, VACATE], np.uint32)
-        progress, chunk, only, pace = program.place(), None, None, _Pace(self._slice_seconds)
-        while time.perf_counter() < self.deadline and not self.supervisor.is_stopped:
+        progress = program.place()
+        while time.perf_counter() < self.deadline and not self.stop.is_set():
             with self.lock:
-                free = np.flatnonzero(runs < 0)[: len(self._waiting)]
+                share = -(-self._total // threads) - np.sum(runs >= 0)  # Leave some to the others.
+                free = np.flatnonzero(runs < 0)[: min(len(self._waiting), share)]
                 runs[free], self._waiting = self._waiting[: len(free)], self._waiting[len(free) :]
                 until[free] = self._end_of_share(threads * program.size)
             if (runs < 0).all():
@@ -90,25 +86,20 @@ class Workers:
             if resumed.any():
                 progress = program.place(ledger.load(runs[free[resumed]], free[resumed], progress))
 
-            only = program.choose(orders, chunk, only)
-            while not program.has(only):
-                if self.supervisor.is_stopped:
+            while not program.is_ready():
+                if self.stop.wait(0.005):
                     return
-                time.sleep(0.005)
-            started = time.perf_counter()
-            work = pace.next_work(until[runs >= 0].min() - started)
-            chunk = program(only, orders, progress, work, len(self._waiting) > 0)
-            worked, now = int(np.asarray(chunk.work).max()), time.perf_counter()
-            pace.note(work, worked, now - started)
+            seconds = min(self._slice_seconds, until[runs >= 0].min() - time.perf_counter())
+            chunk = program(orders, progress, seconds, len(self._waiting) > 0)
 
             is_over = np.asarray(chunk.stage) != RUNNING
-            expired = (until <= now) & (runs >= 0) & ~is_over
+            expired = (until <= time.perf_counter()) & (runs >= 0) & ~is_over
             done = np.flatnonzero(is_over & (runs >= 0) | expired)
             if not self._commit(worker, runs, done, chunk):
+                if chunk.error is not None:
+                    raise chunk.error
                 return
             progress, orders[:, 2] = chunk.progress, np.where(expired, VACATE, KEEP)
-            if only is not None:
-                program.review((now - started) / threads, self.runs_done() / self._total)
 
     def _end_of_share(self, slots: int) -> float:
         """Return when runs that begin now must leave their slots to those still waiting."""
@@ -120,16 +111,17 @@ class Workers:
     def _commit(self, worker: int, runs: np.ndarray, done: np.ndarray, chunk: Slice) -> bool:
         """Accept a slice and free its `done` slots, unless an objective was stopped in it."""
         with self.lock:
-            if self.supervisor.is_stopped and self.program.calls_python:
+            if self.stop.is_set() and self.journals is not None:
                 self.aborted = runs, chunk
                 return False
             if len(done):
                 self._ledger.enter(runs[done], done, chunk)
-                self.served[runs[done]] = True
-            runs[done], self._finished = -1, self._finished + len(done)
+                self.served[runs[done]] = np.asarray(chunk.stage)[done] != OUTGROWN
+            self._finished += self.served[runs[done]].sum()
+            runs[done] = -1
             self._chunks[worker], self.has_news = (runs.copy(), chunk), True
-            for journal in self.supervisor.journals.values():
-                journal.commit()
+            for journal in self.journals or ():
+                journal.recent.clear()
             return True
 
     def enter_unfinished(self) -> None:

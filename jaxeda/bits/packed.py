@@ -81,8 +81,8 @@ class Packed(Pytree, tag="packed"):
         return Packed(jnp.stack([self.words & ~row.words, self.words & row.words]), self.size)
 
 
-def num_words(size: int) -> int:
-    """Return how many words hold `size` bits."""
+def num_words(size: Any) -> Any:
+    """Return how many words hold `size` bits, which is an int or an array."""
     return -(-size // 32)
 
 
@@ -181,6 +181,11 @@ def take(points: Packed, indices: Array) -> Packed:
     bits = (columns >> (indices & 31)[..., None]) & 1
     words = jnp.sum(bits << SHIFTS[:, None], 1, dtype=jnp.uint32).T
     return Packed(words & occupied(count), count)
+
+
+def head(points: Packed, count: int) -> Packed:
+    """Return the first `count` individuals."""
+    return Packed(points.words[:, : num_words(count)] & occupied(count), count)
 
 
 def replace_at(points: Packed, indices: Array, new: Packed) -> Packed:

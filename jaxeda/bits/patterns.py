@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxeda._core.jit import by_platform
+from jaxeda._core.padding import Count, capacity_of, value_of
 from jaxeda.bits.counting import as_numbers, count_ones
 from jaxeda.bits.fusion import materialise, unrolled_scan
 from jaxeda.bits.packed import Packed, gather, num_words, occupied, put, transpose_blocks
@@ -51,18 +53,21 @@ def count_patterns(points: Packed, variables: Array, weights: Array | None = Non
     return jax.vmap(histogram)(_rows(points.padded(0, 1).words, variables))
 
 
-def ancestral(key: Array, order: Array, contexts: Array, probabilities: Array, size: int) -> Packed:
-    """Draw `size` individuals one variable at a time, in `order` `[n]`. Consumes `key`.
+def ancestral(
+    key: Array, order: Array, contexts: Array, probabilities: Array, count: Count
+) -> Packed:
+    """Draw `count` individuals one variable at a time, in `order` `[n]`. Consumes `key`.
 
     Variable v is 1 with the entry of `probabilities[v]` `[2 ** k]` that the pattern of the earlier
     variables `contexts[v]` `[k]` picks.
     """
-    (n, width), length = contexts.shape, num_words(size)
+    (n, width), size = contexts.shape, capacity_of(count)
+    length, stride = num_words(size), jnp.uint32(num_words(value_of(count)))
     salts, variables = salts_of(key), order.astype(jnp.uint32)
     contexts, digits = gather(contexts, order), gather(binary_digits(probabilities), order)
 
     def fair(variables: Array) -> Iterator[Array]:
-        return fair_words(salts, variables * length + jnp.arange(length, dtype=jnp.uint32))
+        return fair_words(salts, variables * stride + jnp.arange(length, dtype=jnp.uint32))
 
     def in_order(scan: Callable[..., Any], row_of: Callable[..., Array], *tables: Array) -> Array:
         def write(words: Array, step: tuple[Array, ...]) -> tuple[Array, None]:
@@ -82,7 +87,7 @@ def ancestral(key: Array, order: Array, contexts: Array, probabilities: Array, s
         return in_order(unrolled_scan, _pick, materialise(drawn))
 
     if width <= _FEW_VARIABLES:
-        words = lax.platform_dependent(cpu=draw_each, default=draw_all_first)
+        words = by_platform(cpu=draw_each, default=draw_all_first)
     else:
         words = draw_each()
     return Packed(words[:n] & occupied(size), size)

@@ -10,7 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxeda._core.jit import by_platform
 from jaxeda._core.lockstep import while_any
+from jaxeda._core.padding import Count, capacity_of, value_of
 from jaxeda.bits.counting import popcount
 from jaxeda.bits.fusion import materialise
 from jaxeda.bits.packed import (
@@ -26,24 +28,25 @@ _DIGIT = 4  # Bits.
 _FEW_TO_SORT = 512
 
 
-def largest(keys: Sequence[Array], count: int) -> Array:
+def largest(keys: Sequence[Array], count: Count) -> Array:
     """Return the indices `[count]` of the entries with the largest keys, not sorted.
 
     Args:
         keys: boolean or unsigned arrays `[size]`. Later ones break the ties of earlier ones, and
             the lowest index breaks the rest.
-        count: at most `size`.
+        count: at most `size`. If it is padded, the indices past it mean nothing.
     """
-    words = lax.platform_dependent(
+    words = by_platform(
         list(keys),
-        cpu=functools.partial(split_by_halves, count=count),
-        default=functools.partial(split_by_digits, count=count),
+        cpu=functools.partial(split_by_halves, count=value_of(count)),
+        default=functools.partial(split_by_digits, count=value_of(count)),
     )
-    positions = first_ones(materialise(words).ravel(), count)
-    return jnp.where(positions < 16 * words.size, positions, positions - 16 * words.size)
+    positions = first_ones(materialise(words).ravel(), capacity_of(count))
+    indices = jnp.where(positions < 16 * words.size, positions, positions - 16 * words.size)
+    return jnp.minimum(indices, len(keys[0]) - 1)
 
 
-def split_by_halves(keys: Sequence[Array], count: int) -> Array:
+def split_by_halves(keys: Sequence[Array], count: int | Array) -> Array:
     """Return packed rows `[2, W]`: entries that are among the largest, and those tied for the rest.
 
     It bisects the range of each key, which takes few passes for small integers.
@@ -59,7 +62,7 @@ def split_by_halves(keys: Sequence[Array], count: int) -> Array:
     return jnp.stack([pack_last_axis(chosen), pack_last_axis(tied)])
 
 
-def _cut(keys: Array, count: int) -> Array:
+def _cut(keys: Array, count: int | Array) -> Array:
     """Return a value that at least `count` of the unsigned `keys` reach, and at most exceed."""
 
     def halve(bounds: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -76,7 +79,7 @@ def _cut(keys: Array, count: int) -> Array:
     return jnp.where(_count(keys >= low) >= count, low, 0)
 
 
-def split_by_digits(keys: Sequence[Array], count: int) -> Array:
+def split_by_digits(keys: Sequence[Array], count: int | Array) -> Array:
     """As `split_by_halves`, by a radix selection on bit planes, which never waits for the host."""
     everyone = jnp.asarray(occupied(len(keys[0])))
     chosen, alive = jnp.zeros_like(everyone), everyone
@@ -136,7 +139,7 @@ def label_of_largest(keys: Array, labels: Array) -> Array:
 
     if keys.size <= 16:
         return in_one_pass(keys, labels)
-    return lax.platform_dependent(keys, labels, cpu=in_two_passes, default=in_one_pass)
+    return by_platform(keys, labels, cpu=in_two_passes, default=in_one_pass)
 
 
 def _count(flags: Array) -> Array:
@@ -158,7 +161,7 @@ def first_ones(words: Array, count: int) -> Array:
     ones = lax.population_count(words).astype(jnp.int32)
     ends = jnp.cumsum(ones, dtype=jnp.int32)
     starts = jnp.zeros(count, jnp.int32).at[ends].add(1, mode="drop", wrap_negative_indices=False)
-    which = jnp.cumsum(starts, dtype=jnp.int32)
+    which = jnp.minimum(jnp.cumsum(starts, dtype=jnp.int32), len(words) - 1)
     skip = np.arange(count, dtype=np.int32) - gather(ends - ones, which)
     word, skip = materialise((gather(words, which), skip))
     bit = jnp.zeros(count, jnp.uint32)

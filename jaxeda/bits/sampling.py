@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxeda._core.padding import Count, capacity_of
 from jaxeda.bits.fusion import materialise
 from jaxeda.bits.packed import Packed, num_words, occupied
 
@@ -45,15 +46,16 @@ def advance_key(key: Array, number: Array) -> Array:
     return jax.random.wrap_key_data(data, impl=jax.random.key_impl(key))
 
 
-def uniform(key: Array, num_bits: int, size: int) -> Packed:
-    """Draw `size` uniformly random individuals. Consumes `key`."""
-    words = random_words(key, _counters(num_bits, size))
-    return Packed(materialise(words & occupied(size)), size)
+def uniform(key: Array, num_bits: int, count: Count) -> Packed:
+    """Draw `count` uniformly random individuals. Consumes `key`."""
+    words = random_words(key, _counters(num_bits, count))
+    return Packed(materialise(words & occupied(size := capacity_of(count))), size)
 
 
-def bernoulli(key: Array, probabilities: Array, size: int) -> Packed:
-    """Draw `size` individuals whose bits are set with `probabilities` `[n]`. Consumes `key`."""
-    digits, counters = binary_digits(probabilities)[:, None], _counters(len(probabilities), size)
+def bernoulli(key: Array, probabilities: Array, count: Count) -> Packed:
+    """Draw `count` individuals whose bits are set with `probabilities` `[n]`. Consumes `key`."""
+    digits, size = binary_digits(probabilities)[:, None], capacity_of(count)
+    counters = _counters(len(probabilities), count)
     if num_words(size) < 64:  # Short rows would leave vector registers half empty: join them.
         digits = materialise(jnp.broadcast_to(digits, counters.shape)).ravel()
         counters = counters.ravel()
@@ -130,5 +132,11 @@ def fair_words(salts: Array, counters: Array) -> Iterator[Array]:
         counter += stride
 
 
-def _counters(num_bits: int, size: int) -> Array:
-    return jnp.arange(num_bits * num_words(size), dtype=jnp.uint32).reshape(num_bits, -1)
+def _counters(num_bits: int, count: Count) -> Array:
+    """Number the words `[n, W]` of a population row by row, as they would be without padding."""
+    width = num_words(capacity_of(count))
+    counters = jnp.arange(num_bits * width, dtype=jnp.uint32).reshape(num_bits, -1)
+    if isinstance(count, int):
+        return counters
+    spare = jnp.uint32(width - num_words(count.value))
+    return counters - spare * jnp.arange(num_bits, dtype=jnp.uint32)[:, None]

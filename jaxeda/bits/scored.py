@@ -5,9 +5,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxeda._core.lockstep import choose
+from jaxeda._core.padding import Count
 from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import Score
-from jaxeda.bits.packed import Packed, concatenate, take
+from jaxeda.bits.packed import Packed, concatenate, pack, take
 
 
 class Scored(Pytree, tag="scored"):
@@ -27,6 +28,13 @@ class Scored(Pytree, tag="scored"):
     def only(self, kept: Array) -> "Scored":
         """Make empty places of the individuals that are not `kept` `[size]`."""
         return Scored(self.points, self.score.only(kept))
+
+    def first(self, count: Count) -> "Scored":
+        """Make empty places, with all bits zero, of the padding past a `count`."""
+        if isinstance(count, int):
+            return self
+        kept = jnp.arange(count.capacity) < count.value
+        return Scored(self.points & pack(kept[:, None]), self.score.only(kept))
 
     def joined(self, second: "Scored") -> "Scored":
         """Return these individuals, and then the `second` ones."""

@@ -6,6 +6,7 @@ from functools import partial
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxeda._core.jit import by_platform
 from jaxeda.bits.packed import SHIFTS, Packed, in_groups, num_words, unpack_last_axis
 
 TileFunction = Callable[[Array, Array], Array]
@@ -20,7 +21,7 @@ def map_tiles(function: TileFunction, points: Packed) -> Array:
         positions = jnp.arange(points.size, dtype=jnp.uint32)
         return function(unpack_last_axis(points.words)[:, : points.size], positions)
     cpu, other = partial(by_bits, function), partial(by_words, function)
-    return lax.platform_dependent(points.words, cpu=cpu, default=other)[: points.size]
+    return by_platform(points.words, cpu=cpu, default=other)[: points.size]
 
 
 def tile_size(size: int) -> int:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxeda._core.jit import by_platform
 from jaxeda.bits.counting import popcount
 from jaxeda.bits.fusion import materialise
 from jaxeda.bits.packed import SHIFTS, Packed, gather, in_groups, num_words, pack_last_axis, put
@@ -68,7 +69,7 @@ class Differences(NamedTuple):
 def apply_maps(maps: Array, points: Packed) -> Packed:
     """Apply int32 `maps` `[m, 2]`, first to last."""
     pairs = maps.astype(jnp.uint32)
-    words = lax.platform_dependent(pairs, points.words, cpu=one_by_one, default=block_by_block)
+    words = by_platform(pairs, points.words, cpu=one_by_one, default=block_by_block)
     return points.replace(words=words)
 
 

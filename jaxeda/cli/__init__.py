@@ -64,11 +64,11 @@ def _solve(argv: Sequence[str] | None) -> None:
             picked = arguments.without_population(job.plan.algorithm, options.population_size)
             options.algorithm = type(picked).__name__.lower()
         started = time.perf_counter()
-        resumed, compiled_first = job.compile().evaluations, job.program.compile_seconds
+        resumed, compiled_first = job.compile().evaluations, job.compile_seconds
         compiled = time.perf_counter()
         warnings.filterwarnings("ignore", r"\d+ of \d+ runs|No run found")  # The report says it.
         result = job.run(progress=sys.stderr.isatty())
-    compiling = compiled - started + job.program.compile_seconds - compiled_first
+    compiling = compiled - started + job.compile_seconds - compiled_first
     seconds = time.perf_counter() - started - compiling
     facts = report.collect(options, problem, job, result, resumed, compiling, seconds)
     print(json.dumps(facts) if options.json else report.as_text(facts))

@@ -45,10 +45,11 @@ def population_size(algorithm: Algorithm, context: Context) -> int | None:
 
 
 class Budget(Pytree):
-    """The most generations (int32) and evaluations that a run may spend."""
+    """The most generations and evaluations that a run may spend, and the `size` of a generation."""
 
     generations: Array | np.int32
     evaluations: Counter
+    size: Array | int = 1
 
     @classmethod
     def of(
@@ -80,7 +81,7 @@ class Budget(Pytree):
         generations = min(generations or INT32_MAX, evaluations // (size or 1), INT32_MAX)
         if size and not reserved:  # An earlier race counts as evaluations, but as no generation.
             evaluations = generations * size
-        return cls(np.int32(generations), Counter.of(evaluations))
+        return cls(np.int32(generations), Counter.of(evaluations), size or 1)
 
     def share_spent(self, record: Record) -> Array:
         """Return how near a run is to its end, from 0 to 1."""
@@ -150,7 +151,7 @@ class Limits(Pytree):
         if algorithm.is_phased:
             has_budget = (may_open | ~state.memory.is_idle) & (left > 0)
         else:
-            has_budget = may_open & (left >= state.rows)
+            has_budget = may_open & (left >= self.budget.size)
         return has_budget & ~self.has_ended(algorithm, state)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.counter import to_ints
-from jaxeda._core.pytree import Pytree, host_only, static
+from jaxeda._core.pytree import Pytree, host_only, is_built_in, static
 from jaxeda.algorithms import Algorithm, State, batches
 from jaxeda.algorithms.archive import Archive
 from jaxeda.algorithms.base import check_algorithm, check_starts
@@ -36,9 +36,11 @@ class Plan(Pytree):
     Attributes:
         problem: without its `encoding`'s values and its `labels`, which are kept beside it.
         history_capacity: the generations that the program can log, whatever the budget.
+        tallies: whether it finds each generation's mean without a log, for its caller to keep.
         resumable: whether the run goes into a checkpoint.
         keep_best: the archive's capacity, or 0.
         reserved: the evaluations that `budget` leaves out, for a `RacingPlan`'s race.
+        generator: JAX's default one, which makes keys of seeds. Its caches do not notice a change.
         history: as the user gave it.
         budget_source: "default", "endless" for `max_evaluations=math.inf` alone, or else None.
     """
@@ -54,6 +56,8 @@ class Plan(Pytree):
     resumable: bool = static(default=False)
     keep_best: int = static(default=0)
     reserved: int = static(default=0)
+    tallies: bool = static(default=False)
+    generator: str | None = static(default=None)
     history: int | bool = host_only()
     budget_source: str | None = host_only()
     encoding: Encoding | None = host_only()
@@ -92,6 +96,7 @@ class Plan(Pytree):
             checks.switch("keep_state", keep_state),
             keep_best=checks.optional_integer("keep_best", keep_best, 1, MOST_KEPT) or 0,
             reserved=reserved,
+            generator=jax.config.jax_default_prng_impl,  # type: ignore[attr-defined]
             history=history,
             budget_source=None if max_generations else source,
             encoding=problem.encoding,
@@ -116,14 +121,37 @@ class Plan(Pytree):
         name = type(self.algorithm).__name__
         return result.replace(algorithm=name, _labels=self.labels, _encoding=self.encoding)
 
+    def without_objective(self) -> Self:
+        """Return what the search knows, which is the same for any objective of a kind."""
+        own = self.problem
+        problem = Problem(
+            num_bits=own.num_bits,
+            sense=own.sense,
+            optimum=own.optimum,
+            has_optimum=own.has_optimum,
+            tolerance=self.limits.tolerance,
+            calls_python=own.calls_python and self.resumable,
+        )
+        return self.replace(problem=problem)
+
+    def at_capacity(self, capacity: int) -> Self:
+        """Return a plan of the same runs whose population is data, if the algorithm allows it."""
+        algorithm, context = self.algorithm, self.context
+        is_own = is_built_in(type(algorithm)) and is_built_in(type(context.space))
+        if is_own and isinstance(context.sense, str):  # Padding would add to fronts' crowding.
+            algorithm, context = algorithm._at_capacity(context, capacity)
+        return self.replace(algorithm=algorithm, context=context)
+
     # In the program.
 
     def instance(self, index: Array) -> Self:
         """Return the plan of one instance of a stack. A single problem is its own instance."""
         if not self.problem.batch_shape:
             return self
-        stacked = {"problem": self.problem, "context": self.context, "target": self.target}
-        return self.replace(**jax.tree.map(operator.itemgetter(index), stacked))
+        stacked = self.problem, self.target, self.context.coefficients
+        problem, target, coefficients = jax.tree.map(operator.itemgetter(index), stacked)
+        context = self.context.replace(coefficients=coefficients)
+        return self.replace(problem=problem, target=target, context=context)
 
     @property
     def schedule(self) -> Algorithm:
@@ -145,6 +173,10 @@ class Plan(Pytree):
         """Return those of one of the `members`."""
         return self.limits
 
+    def key(self, seed: Array | int) -> Array:
+        """Return the key of the run of a seed."""
+        return jax.random.key(seed, impl=self.generator)
+
     def start(self, key: Array) -> Progress:
         """Return a run that has evaluated nothing."""
         key = jax.random.fold_in(key, _START_STREAM)
@@ -156,10 +188,11 @@ class Plan(Pytree):
     def progress_from(self, state: State) -> Progress:
         """Return a run that goes on from `state`, with an empty history."""
         progress = Progress(state, None, jnp.bool_(True))
+        if self.history_capacity or self.tallies:
+            progress = progress.replace(tally=Tally.empty(self.context.dtype))
         if capacity := self.history_capacity:
-            tally = Tally.empty(self.context.dtype)
-            history = jax.tree.map(lambda x: jnp.zeros(capacity, x.dtype), tally.info(state))
-            progress = progress.replace(history=history, tally=tally)
+            history = jax.tree.map(lambda x: jnp.zeros(capacity, x.dtype), progress.info())
+            progress = progress.replace(history=history)
         if not (self.resumable and self.algorithm.is_phased):
             return progress
         sizes = {member.sizes(self.context).rows for member in self.members}
@@ -186,9 +219,6 @@ class Plan(Pytree):
         some_valid = (record.evaluations - record.invalid_evaluations).to_int32() > 0
         status = jnp.where(some_valid, status, Status.NO_VALID_POINT)
 
-        def padded(log: Array) -> Array:
-            return log[jnp.minimum(jnp.arange(len(log)), record.generations - 1)]
-
         return Result(
             **{name: value for name, value in vars(record).items() if name not in _NOT_REPORTED},
             best_fitness=best.values,
@@ -199,7 +229,7 @@ class Plan(Pytree):
             status=jnp.where(success, Status.TARGET, status).astype(jnp.int32),
             has_target=self.target.enabled,
             capped=jnp.bool_(self.algorithm.status(state).capped),
-            history=jax.tree.map(padded, progress.history),
+            history=progress.filled_history(),
             state=state if self.keep_state else None,
             archive=self._kept(record.archive),
         )

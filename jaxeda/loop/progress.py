@@ -1,6 +1,6 @@
 """A run between two batches: its state, its history, and any batch that the budget cut short."""
 
-from collections.abc import Callable
+from types import ModuleType
 from typing import NamedTuple, Self
 
 import jax
@@ -8,12 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda._core.lockstep import when
+from jaxeda._core.lockstep import choose
 from jaxeda._core.pytree import Pytree
-from jaxeda._core.score import Score
 from jaxeda.algorithms import Info, State
 from jaxeda.algorithms.state import mean_dtype
-from jaxeda.bits import materialise
+from jaxeda.bits import Packed, materialise
 from jaxeda.bits.counting import running_count
 from jaxeda.bits.scored import Scored
 
@@ -34,18 +33,13 @@ class Tally(Pytree, tag="tally"):
         zero = jnp.zeros((), mean_dtype(dtype))
         return cls(zero, jnp.int32(0), zero + jnp.nan)
 
-    def after(self, score: Score, is_whole: Array) -> "Tally":
+    def after(self, answer: "Answer", is_whole: Array) -> "Tally":
         """Add a batch."""
-        total = self.total + jnp.sum(score.fitness.astype(self.total.dtype), where=score.valid)
-        count = self.count + score.valid.sum(dtype=jnp.int32)
+        total = self.total + answer.total
+        count = self.count + answer.batch.score.valid.sum(dtype=jnp.int32)
         kept = jnp.where(is_whole, total, self.total), jnp.where(is_whole, count, self.count)
         # XLA turns division by a constant into a product, which rounds differently.
         return Tally(*kept, total / materialise(count).astype(total.dtype))
-
-    def info(self, state: State) -> Info:
-        """Describe the generation that it tallies, which led to `state`."""
-        record = state.record
-        return Info(record.best.values, self.mean, record.evaluations, record.best.feasible)
 
 
 class Cut(NamedTuple):
@@ -62,6 +56,38 @@ class Cut(NamedTuple):
     new: Array
     is_whole: Array
     has_more: Array
+
+
+class Answer(NamedTuple):
+    """A `batch` with scores, its rows that are to be `counted`, and the `total` of valid values."""
+
+    batch: Scored
+    counted: Array
+    total: Array
+
+
+class Request(NamedTuple):
+    """All that an objective gets of a batch.
+
+    Attributes:
+        key: the data of a key, for noise.
+        due: the rows of the `points` that need a value.
+        earlier: the values that have been paid for, if the budget had cut this batch short.
+    """
+
+    key: Array
+    points: Packed
+    due: Array
+    cut: Cut
+    earlier: Scored | None
+
+    def answered(self, batch: Scored, known: Array | None = None) -> Answer:
+        """Take the scores of the points. By default all that were due are `known`."""
+        if self.earlier is not None:
+            batch = batch.where(self.cut.new, self.earlier)
+        score = (batch := batch.only(self.cut.allowed)).score
+        total = jnp.sum(score.fitness.astype(mean_dtype(score.fitness.dtype)), where=score.valid)
+        return Answer(batch, self.cut.new if known is None else self.cut.new & known, total)
 
 
 class Progress(Pytree, tag="progress"):
@@ -85,36 +111,51 @@ class Progress(Pytree, tag="progress"):
     recorded: Array | None = None
     paid: dict[int, Scored] | None = None
 
-    def cut(self, wanted: Array, left: Array, active: Array) -> Cut:
+    def request(
+        self, key: Array, points: Packed, wanted: Array, left: Array, active: Array
+    ) -> Request:
         """Cut the `wanted` rows of an `active` run's batch to the evaluations that are `left`."""
         if wanted.ndim == 0:  # A generation of one batch only begins if the budget covers it.
-            return Cut(*[jnp.bool_(True)] * 4)
+            return Request(key, points, active, Cut(*[jnp.bool_(True)] * 4), None)
         wanted &= active
         places = running_count(wanted) - (0 if self.recorded is None else self.recorded)
         allowed = wanted & (places <= left)
         new = allowed if self.recorded is None else allowed & (places > 0)
-        return Cut(allowed, new, places[-1] <= left, places[-1] < left)
-
-    def evaluated(
-        self, assess: Callable[[Array], Scored], cut: Cut, active: Array
-    ) -> tuple[Scored, Self]:
-        """Return the batch with its allowed rows scored, and note them if it is cut short."""
-        progress = self
-        if self.recorded is not None:
-            recorded = jnp.where(cut.is_whole, 0, cut.allowed.sum(dtype=jnp.int32))
-            progress = self.replace(recorded=jnp.where(active, recorded, self.recorded))
+        cut = Cut(allowed, new, places[-1] <= left, places[-1] < left)
         if self.paid is None:
-            return assess(active & cut.allowed).only(cut.allowed), progress
-        earlier = self.paid[len(cut.new)]
-        batch = assess(cut.new).where(cut.new, earlier)
-        paid = self.paid | {len(cut.new): when(active & ~cut.is_whole, lambda _: batch, earlier)}
-        return batch.only(cut.allowed), progress.replace(paid=paid)
+            return Request(key, points, allowed, cut, None)
+        return Request(key, points, new, cut, self.paid[points.size])
+
+    def noted(self, cut: Cut, batch: Scored, active: Array) -> Self:
+        """Note the rows of an `active` run's batch, if it was cut short."""
+        if self.recorded is None:
+            return self
+        recorded = jnp.where(cut.is_whole, 0, cut.allowed.sum(dtype=jnp.int32))
+        paid, rows = self.paid, batch.points.size
+        paid = paid and paid | {rows: choose(active & ~cut.is_whole, batch, paid[rows])}
+        return self.replace(recorded=jnp.where(active, recorded, self.recorded), paid=paid)
+
+    def info(self) -> Info:
+        """Describe the generation under way. It needs the `tally`."""
+        assert self.tally is not None
+        record = self.state.record
+        return Info(record.best.values, self.tally.mean, record.evaluations, record.best.feasible)
 
     def logged(self, active: Array) -> Self:
         """Write the generation under way into the history, if the run is `active`."""
-        if self.history is None or self.tally is None:
+        if self.history is None:
             return self
         entry = jnp.where(active, self.state.generations - 1, len(self.history.feasible))
-        info = self.tally.info(self.state)
+        info = self.info()
         history = jax.tree.map(lambda log, x: log.at[entry].set(x, mode="drop"), self.history, info)
         return self.replace(history=history)
+
+    def filled_history(self) -> Info | None:
+        """Return the history of one run or many, with a run's last entry in all later places."""
+
+        def filled(log: Array) -> Array:
+            xp: ModuleType = np if isinstance(log, np.ndarray) else jnp
+            last = xp.maximum(self.state.generations - 1, 0)[..., None]
+            return xp.take_along_axis(log, xp.minimum(np.arange(log.shape[-1]), last), -1)
+
+        return jax.tree.map(filled, self.history)

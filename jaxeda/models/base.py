@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.lockstep import choose
+from jaxeda._core.padding import Count, Table
 from jaxeda._core.pytree import Pytree, is_built_in, look_again
 from jaxeda._core.score import Score, marked_indices
 from jaxeda.bits import Packed, pack, take, unpack
@@ -38,6 +39,7 @@ class Data(Pytree):
             all zeros, with no weight.
         is_early: whether no valid point came before, so that `previous` may never have been fitted.
         space: for a model that is to have a table for each variable; None to model the bits.
+        selected: how many points were asked for, if the rest of the `size` is padding.
     """
 
     points: Packed
@@ -47,6 +49,12 @@ class Data(Pytree):
     real: Array | None = None
     is_early: Array | None = None
     space: Space | None = None
+    selected: Count | None = None
+
+    @property
+    def size(self) -> Count:
+        """How many points there are, real or not, but for padding."""
+        return self.selected or self.points.size
 
     @property
     def count(self) -> Array:
@@ -160,12 +168,16 @@ class Model(Pytree, abc.ABC):
         """As `fit`, on packed points."""
 
     @abc.abstractmethod
-    def sample_packed(self, key: Array, params: Params, count: int) -> Packed:
+    def sample_packed(self, key: Array, params: Params, count: Count) -> Packed:
         """As `sample`, giving packed points."""
 
     def _draws_first(self, blank: Data) -> bool:
         """Whether the first population is sampled from what `init` gives for `blank`."""
         return True
+
+    def _tables(self) -> tuple[Table, ...] | None:
+        """Return the tables that a fit reads for `data.size`; None if it cannot take padding."""
+        return () if is_built_in(type(self)) else None
 
     def is_collapsed(self, params: Params) -> Array:
         """Whether it is certain that `params` can only ever give one point."""

@@ -12,8 +12,9 @@ from jax.scipy.special import xlogy
 from numpy.typing import ArrayLike
 
 from jaxeda._core import graphs
+from jaxeda._core.padding import Count, capacity_of, value_of
 from jaxeda._core.pytree import Pytree
-from jaxeda.bits import Packed, random_words
+from jaxeda.bits import Packed, materialise, random_words
 from jaxeda.spaces import Categories, Space
 from jaxeda.spaces.encoding import ArrayEncoding
 
@@ -52,11 +53,12 @@ class CategoricalParams(Pytree, graphs.HasParents, tag="categorical-params"):
         """float32 `[V, C]`: the chance of each value of a variable that has no parent."""
         return self.tables[..., 0, :]
 
-    def sample(self, key: Array, count: int) -> Packed:
+    def sample(self, key: Array, count: Count) -> Packed:
         """Draw `count` points."""
         # Whole numbers add up the same in any batch, and a chance of 0 is never drawn.
         ends = jnp.cumsum(jnp.ceil(self.tables * 2**22).astype(jnp.int32), -1, dtype=jnp.int32)
-        words = random_words(key, jnp.arange(len(ends) * count).reshape(-1, count)) >> 1
+        variables, places = jnp.indices((len(ends), capacity_of(count)))
+        words = random_words(key, variables * value_of(count) + places) >> 1
 
         def draw(positions: Array, variable: Array) -> tuple[Array, None]:
             parent = self.parents[variable, 0]
@@ -111,10 +113,10 @@ def chances(space: Space, counts: Array, pseudo_counts: float | Array) -> Array:
 
 def within_margin(space: Space, tables: Array, margin: float | Array) -> Array:
     """Keep each of c values' chances at `2 margin / c` or more, taking from the others' excess."""
-    floor = 2 * jnp.float32(margin) * _even(space)[:, None]
+    floor = materialise(2 * jnp.float32(margin) * _even(space)[:, None])
     excess = jnp.maximum(tables - floor, 0)
     shrink = (1 - 2 * jnp.float32(margin)) / jnp.maximum(excess.sum(-1, keepdims=True), 1e-30)
-    return jnp.where(margin > 0, floor + excess * shrink, tables)
+    return jnp.where(margin > 0, floor + materialise(excess * shrink), tables)
 
 
 def information(joint: Array) -> Array:

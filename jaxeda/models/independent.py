@@ -7,6 +7,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, graphs
+from jaxeda._core.padding import Count
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, bernoulli, count_ones, unpack
 from jaxeda.models import categorical
@@ -63,7 +64,7 @@ class Independent(Smoothed, Model):
         prior = jnp.float32(self.pseudo_counts) / 2
         return IndependentParams(self.chance_of_one(zeros + prior, ones + prior))
 
-    def sample_packed(self, key: Array, params: Params, count: int) -> Packed:
+    def sample_packed(self, key: Array, params: Params, count: Count) -> Packed:
         if isinstance(params, CategoricalParams):
             return params.sample(key, count)
         return bernoulli(key, params.probabilities, count)

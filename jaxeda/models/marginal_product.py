@@ -9,8 +9,9 @@ from jax import Array
 
 from jaxeda._core import checks, graphs
 from jaxeda._core.lockstep import while_any
+from jaxeda._core.padding import Table, table_of
 from jaxeda._core.pytree import Pytree, static
-from jaxeda.bits import Packed, count_patterns, label_of_largest
+from jaxeda.bits import count_patterns, label_of_largest
 from jaxeda.bits.packed import gather
 from jaxeda.models.base import Data
 from jaxeda.models.learning.skeleton import dependence
@@ -75,6 +76,9 @@ class MarginalProduct(NetworkModel):
     def working_bytes(self, num_bits: int) -> int:
         return 12 * num_bits**2 + (64 * num_bits << self.max_group_size)
 
+    def _tables(self) -> tuple[Table, ...] | None:
+        return None if super()._tables() is None else (code_lengths,)
+
     def _partition(self, data: Data) -> tuple[Array, Array]:
         """Return each variable's group `[n]`, and each group's members `[n, k]`, padded with -1."""
         points, width = data.unweighted("MarginalProduct"), self.max_group_size
@@ -98,7 +102,7 @@ class MarginalProduct(NetworkModel):
             lengths = jnp.where(kept, lengths + lengths[b] - saving, lengths)
             sizes = jnp.sum(members >= 0, 1)
             fits = (sizes > 0) & (sizes + sizes[a] <= width) & ~kept
-            row = lengths + lengths[a] - description_lengths(points, joined(members, a), data.real)
+            row = lengths + lengths[a] - description_lengths(data, joined(members, a))
             row = jnp.where(fits, jnp.maximum(row, 0), 0)
             savings = jnp.where(kept[:, None], row, jnp.where(kept, row[:, None], savings))
             return groups, members, lengths, jnp.where(gone[:, None] | gone, 0, savings)
@@ -107,18 +111,19 @@ class MarginalProduct(NetworkModel):
         parameter_bits = data.of_count(lambda count: np.log2(count + 1))
         bits_saved = dependence(data) / np.float32(2 * np.log(2)) - parameter_bits
         savings = jnp.where(np.eye(n), 0, jnp.round(_SCALE * bits_saved).clip(0)).astype(jnp.int32)
-        start = variables, singles, description_lengths(points, singles[:, :1], data.real), savings
+        start = variables, singles, description_lengths(data, singles[:, :1]), savings
         return while_any(lambda carry: carry[3].max() > 0, merge, start, stride=4)[:2]
 
 
-def description_lengths(points: Packed, members: Array, real: Array | None = None) -> Array:
-    """Return int32 `[m]`: the length of the table and the data of each group `[m, k]`.
+def code_lengths(size: int) -> np.ndarray:
+    """Return int32 `[size + 1]`: the length of the code for each count of one pattern."""
+    counts = np.arange(size + 1)
+    return np.round(_SCALE * counts * np.log2(size / np.maximum(counts, 1))).astype(np.int32)
 
-    The points that are not `real` `[size]` must be all zeros.
-    """
-    data, counts = Data(points, real=real), np.arange(points.size + 1)
-    code_lengths = _SCALE * counts * np.log2(points.size / np.maximum(counts, 1))
-    table = jnp.asarray(np.round(code_lengths).astype(np.int32))
+
+def description_lengths(data: Data, members: Array) -> Array:
+    """Return int32 `[m]`: the length of the table and the data of each group `[m, k]`."""
+    points, table = data.points, table_of(data.size, code_lengths)
     seen = count_patterns(points, members).astype(jnp.int32)
     seen -= jnp.where(jnp.arange(seen.shape[1]) == 0, points.size - data.count, 0)
     coded = gather(table, seen).sum(1, dtype=jnp.int32) - gather(table, data.count)

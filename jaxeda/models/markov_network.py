@@ -10,6 +10,7 @@ from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, graphs
+from jaxeda._core.padding import Count, reciprocal, value_of
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
 from jaxeda.bits import (
@@ -129,7 +130,7 @@ class MarkovNetwork(Model):
         couplings = jnp.zeros((n, n), jnp.float32).at[i, j].set(terms[n:])
         return MarkovNetworkParams.of(couplings + couplings.T, -terms[:n], data.or_capped(capped))
 
-    def sample_packed(self, key: Array, params: MarkovNetworkParams, count: int) -> Packed:
+    def sample_packed(self, key: Array, params: MarkovNetworkParams, count: Count) -> Packed:
         sweeps = jnp.where(params.unit > 0, self.sweeps, 0)  # A flat energy needs no annealing.
         return cool(key, params, count, sweeps, self.initial_temperature, self.final_temperature)
 
@@ -163,7 +164,7 @@ class MarkovNetwork(Model):
 def cool(
     key: Array,
     params: MarkovNetworkParams,
-    count: int,
+    count: Count,
     sweeps: Array,
     hot: float | Array,
     cold: float | Array,
@@ -198,11 +199,11 @@ def _least_squares(data: Data, used: Array, energies: Array) -> Array:
     Each is a term that is -1 where it is set, and else 1.
     """
     terms, real = data.points, True if data.real is None else data.real
-    size, grid = terms.size, min(2**30 // terms.size, 2**20)
+    grid = jnp.minimum(2**30 // (size := jnp.int32(value_of(data.size))), 2**20)
     gram = 1 - pair_distances(terms).astype(jnp.float32) * data.of_count(lambda count: 2 / count)
     whole = jnp.where(real, jnp.round(energies * grid).astype(jnp.int32), 0)
     whole = jnp.where(real, whole - whole.sum(dtype=jnp.int32) // jnp.maximum(data.count, 1), 0)
     moments = jnp.sum((1 - 2 * unpack(terms).T) * whole, 1, dtype=jnp.int32).astype(jnp.float32)
     # A slight ridge settles terms that the points cannot tell apart.
     gram = jnp.where(used[:, None] & used, gram, 0) + 1e-3 * jnp.eye(len(used), dtype=jnp.float32)
-    return jnp.linalg.solve(gram, jnp.where(used, moments, 0) / np.float32(size * grid))
+    return jnp.linalg.solve(gram, jnp.where(used, moments, 0) * reciprocal(size * grid))

@@ -9,6 +9,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxeda._core import checks
+from jaxeda._core.padding import Count
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, ancestral
 from jaxeda.models.base import Data, Model, Params
@@ -50,7 +51,7 @@ class Network(Pytree, tag="network"):
 class NetworkModel(Smoothed, Model):
     """A model whose parameters hold a `network`."""
 
-    def sample_packed(self, key: Array, params: Params, count: int) -> Packed:
+    def sample_packed(self, key: Array, params: Params, count: Count) -> Packed:
         if isinstance(params, CategoricalParams):
             return params.sample(key, count)
         network = params.network

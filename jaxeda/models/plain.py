@@ -13,6 +13,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxeda._core.lockstep import when
+from jaxeda._core.padding import Count, capacity_of
 from jaxeda._core.pytree import own_changes, user_object
 from jaxeda.bits import Packed, pack, unpack
 from jaxeda.models.base import Data, Model, Params
@@ -45,7 +46,8 @@ class PlainModel(Model):
             params, is_due = when(is_due & is_first, fit_from(None), params), is_due & ~is_first
         return when(is_due, fit_from(data.previous), params)
 
-    def sample_packed(self, key: Array, params: Params, count: int) -> Packed:
+    def sample_packed(self, key: Array, params: Params, count: Count) -> Packed:
+        count = capacity_of(count)
         with own_changes(self.model):
             bits = self.model.sample(key, params, count)
         if jnp.ndim(bits) != 2 or len(bits) != count:
@@ -60,6 +62,9 @@ class PlainModel(Model):
 
     def _draws_first(self, blank: Data) -> bool:
         return not isinstance(self.model, Model) and self._shapes_after_init(blank) is not None
+
+    def _tables(self) -> None:
+        return None
 
     def _declares(self, name: str) -> bool:
         return name in inspect.signature(self.model.fit).parameters

@@ -8,10 +8,11 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, graphs
+from jaxeda._core.padding import Count, Table
 from jaxeda._core.pytree import Pytree, static, user_object
 from jaxeda.bits import Packed, apply_maps, pack, undo_maps, unpack
 from jaxeda.models.base import Data, Model, Params, fit_real
-from jaxeda.models.learning.map_search import search_maps
+from jaxeda.models.learning.map_search import information_table, search_maps
 from jaxeda.models.plain import as_model
 
 
@@ -63,12 +64,13 @@ class Transformed(Model):
         return TransformedParams(maps, jnp.int32(0), as_model(self.inner).init(key, blank))
 
     def fit_packed(self, key: Array, data: Data) -> TransformedParams:
-        maps, points = search_maps(data.unweighted("Transformed"), self._max_maps(data), data.count)
+        points, most = data.unweighted("Transformed"), self._max_maps(data)
+        maps, points = search_maps(points, most, data.count, data.size)
         previous = None if data.previous is None else data.previous.inner
         inner = fit_real(as_model(self.inner), key, data.replace(points=points, previous=previous))
         return TransformedParams(maps, jnp.sum(maps[:, 0] != maps[:, 1], dtype=jnp.int32), inner)
 
-    def sample_packed(self, key: Array, params: TransformedParams, count: int) -> Packed:
+    def sample_packed(self, key: Array, params: TransformedParams, count: Count) -> Packed:
         return undo_maps(params.maps, as_model(self.inner).sample_packed(key, params.inner, count))
 
     def log_prob(self, params: TransformedParams, bits: ArrayLike) -> Array:
@@ -78,6 +80,10 @@ class Transformed(Model):
 
     def _draws_first(self, blank: Data) -> bool:
         return as_model(self.inner)._draws_first(blank)
+
+    def _tables(self) -> tuple[Table, ...] | None:
+        inner = as_model(self.inner)._tables()
+        return None if inner is None or super()._tables() is None else (*inner, information_table)
 
     def is_collapsed(self, params: TransformedParams) -> Array:
         return as_model(self.inner).is_collapsed(params.inner)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
@@ -23,6 +23,8 @@ from jaxeda.problems.functions.host_objective import HostObjective
 from jaxeda.spaces import Bits, Context, Encoding, Space
 from jaxeda.spaces.base import MOST_LISTED
 from jaxeda.spaces.encoding import ArrayEncoding, Labels, Points
+
+Reveal = Callable[[Scored], Scored]
 
 
 class Problem(Pytree):
@@ -207,6 +209,14 @@ class Wrapper(Problem):
         common = {field.name: getattr(inner, field.name) for field in dataclasses.fields(Problem)}
         return cls(inner.anonymous(), *fields, **common)
 
+    def hide(self, points: Packed) -> tuple[Packed, Reveal]:
+        """Return the points that `inner` evaluates, and what makes this problem's scores of its."""
+        raise NotImplementedError
+
+    def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
+        problem, hidden, reveal = unwrapped(self, points)
+        return reveal(problem.assess(key, hidden, counted))
+
     @property
     def host_objectives(self) -> Sequence[HostObjective]:
         return self.inner.host_objectives
@@ -227,6 +237,15 @@ class Wrapper(Problem):
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
         inners = aligned([problem.inner for problem in problems])
         return [p.replace(inner=inner) for p, inner in zip(problems, inners, strict=True)]
+
+
+def unwrapped(problem: Problem, points: Packed) -> tuple[Problem, Packed, Reveal]:
+    """Return the problem inside all wrappers, the points that it evaluates, and the way back."""
+    if not isinstance(problem, Wrapper):
+        return problem, points, lambda scored: scored
+    hidden, reveal = problem.hide(points)
+    inner, hidden, reveal_inner = unwrapped(problem.inner, hidden)
+    return inner, hidden, lambda scored: reveal(reveal_inner(scored))
 
 
 def aligned(problems: Sequence[Problem]) -> Sequence[Problem]:

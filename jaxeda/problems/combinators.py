@@ -13,7 +13,7 @@ from jaxeda._core.padding import padded
 from jaxeda.bits import Packed, apply_maps, materialise, undo_maps
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
-from jaxeda.problems.base import Problem, Wrapper, aligned, check_problem
+from jaxeda.problems.base import Problem, Reveal, Wrapper, aligned, check_problem
 from jaxeda.problems.energy import Energy
 
 
@@ -28,13 +28,14 @@ class Scrambled(Wrapper, tag="Scrambled"):
     maps: Array
     flips: Array
 
-    def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
+    def hide(self, points: Packed) -> tuple[Packed, Reveal]:
         flips = copies(self.flips, points.size)
-        hidden = apply_maps(self.maps, points) ^ flips
-        scored = self.inner.assess(key, hidden, counted)
-        if scored.points is not hidden:  # They were repaired.
-            points = undo_maps(self.maps, scored.points ^ flips)
-        return scored.replace(points=points)
+
+        def reveal(scored: Scored) -> Scored:
+            own = undo_maps(self.maps, scored.points ^ flips) if self.repairs else points
+            return scored.replace(points=own)
+
+        return apply_maps(self.maps, points) ^ flips, reveal
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
@@ -47,12 +48,12 @@ class Shuffled(Wrapper, tag="Shuffled"):
 
     order: Array
 
-    def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
-        hidden = materialise(points[self.order])
-        scored = self.inner.assess(key, hidden, counted)
-        if scored.points is not hidden:  # They were repaired.
-            points = points.with_rows(self.order, scored.points)
-        return scored.replace(points=points)
+    def hide(self, points: Packed) -> tuple[Packed, Reveal]:
+        def reveal(scored: Scored) -> Scored:
+            own = points.with_rows(self.order, scored.points) if self.repairs else points
+            return scored.replace(points=own)
+
+        return materialise(points[self.order]), reveal
 
     def coefficients(self) -> Energy | None:
         energy = self.inner.coefficients()

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxeda._core.fitness_rules import Senses
+from jaxeda._core.padding import Padded
 from jaxeda._core.pytree import ArrayTree, Pytree, static
 from jaxeda._core.score import Score
 from jaxeda.bits.packed import copies
@@ -20,7 +21,8 @@ class Context(Pytree):
         dtype: that of the fitness.
         constrained: whether scores come with a violation.
         is_listed: whether the run marks the points of a small space as it evaluates them.
-        coefficients: what `Algorithm.read_coefficients` gave, if anything: its only leaves.
+        coefficients: what `Algorithm.read_coefficients` gave, if anything.
+        population_size, num_selected: in a program that is made for a capacity, the true numbers.
     """
 
     space: Space = static()
@@ -29,6 +31,8 @@ class Context(Pytree):
     constrained: bool = static(default=False)
     is_listed: bool = static(default=False)
     coefficients: ArrayTree = None
+    population_size: Padded | None = None
+    num_selected: Padded | None = None
 
     @property
     def num_bits(self) -> int:

@@ -22,7 +22,7 @@ class Product(Space):
     def sample_positions(self, key: Array, size: int) -> Array:
         labels = jnp.arange(size * len(self.counts)).reshape(size, -1)
         counts = np.array(self.counts, np.uint32)
-        first, second = random_words(key, labels), random_words(key, labels + labels.size)
+        first, second = random_words(key, labels), random_words(key, ~labels)
         # Words above the last whole multiple of a count would bias the remainder: draw them again.
         words = jnp.where(first >= np.uint32(2**32 - 1) // counts * counts, second, first)
         return (words % counts).astype(jnp.int32)

@@ -71,7 +71,7 @@ def _jitted(space: Space) -> Any:
         return suggest(key, space, window, tuning, steps, _BATCH, count)
 
     on_cpu = jax.default_backend() == "cpu"
-    options = cpu_options.for_program(calls_lapack=True) if on_cpu else None
+    options = cpu_options.for_effort(1) if on_cpu else None
     return jax.jit(next_batch, compiler_options=options)
 
 

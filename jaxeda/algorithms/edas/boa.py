@@ -35,6 +35,7 @@ class BOA(Smoothed, ModelBased):
     penalty: float | Array = BayesianNetwork.penalty
 
     model = from_fields(BayesianNetwork)
+    _cost_per_bit = 16
     _points_per_bit = 30
     _selected_share = 1
     _default_replacement = Elitist()

@@ -38,6 +38,7 @@ class DEUM(ModelBased):
     final_temperature: float | Array = MarkovNetwork.final_temperature
 
     model = from_fields(MarkovNetwork)
+    _cost_per_bit = 256
     _selected_share = 0.3
 
     def _default_population(self, num_bits: int) -> int:

@@ -31,6 +31,7 @@ class ECGA(Smoothed, ModelBased):
     max_group_size: int = static(default=MarginalProduct.max_group_size)
 
     model = from_fields(MarginalProduct)
+    _cost_per_bit = 32
     _points_per_bit = 60
     _selected_share = 1
     _default_selection = Tournament(16)

@@ -2,14 +2,15 @@
 
 import dataclasses
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxeda._core import checks
 from jaxeda._core.lockstep import choose, when
-from jaxeda._core.pytree import Pytree, static, user_object
+from jaxeda._core.padding import Count, Padded, capacity_of, value_of
+from jaxeda._core.pytree import Pytree, is_built_in, static, user_object
 from jaxeda.algorithms.base import Algorithm, AlgorithmStatus, Sizes
 from jaxeda.algorithms.operators.replacement import Elitist, Generational, Replacement
 from jaxeda.algorithms.operators.selection import Pool, Selection, Truncation
@@ -120,19 +121,18 @@ class ModelBased(Algorithm):
         return Sizes(self.generation_size(n), self._model().working_bytes(n))
 
     def start(self, key: Array, context: Context, starts: Packed | None) -> tuple[Params, EDAState]:
-        n = context.num_bits
         params = self._model().init(key, self._blank(context))
-        capacity = self._replacement().capacity(self.generation_size(n), self.selection_size(n))
+        capacity = capacity_of(self._replacement().capacity(*self._counts(context)))
         survivors = context.empty_batch(capacity) if capacity else None
         return params, EDAState(starts, survivors)
 
     def propose(
         self, key: Array, context: Context, state: State[Params, EDAState]
     ) -> tuple[Packed, State]:
-        n, model = context.num_bits, self._model()
+        n, model, (size, _) = context.num_bits, self._model(), self._counts(context)
 
         def sample(_: Packed | None = None) -> Packed:
-            points = model.sample_packed(key, state.params, self.generation_size(n))
+            points = model.sample_packed(key, state.params, size)
             if points.num_bits != n:
                 raise ValueError(f"The model sampled points of {points.num_bits} bits, not {n}.")
             return points
@@ -141,7 +141,7 @@ class ModelBased(Algorithm):
             points = sample()
         else:  # Random points, until there has been something to fit.
             is_fitted = state.record.best.informative
-            points = when(is_fitted, sample, uniform(key, n, self.generation_size(n)))
+            points = when(is_fitted, sample, uniform(key, n, size))
         return with_starts(points, state.memory.starts, state), state
 
     def learn(
@@ -149,25 +149,47 @@ class ModelBased(Algorithm):
     ) -> State:
         merge_key, select_key = split_key(split_key(key)[0])
         replacement, survivors = self._replacement(), state.memory.survivors
-        merged = batch if survivors is None else replacement.merge(merge_key, batch, survivors)
-        occupied = jnp.where(state.generations == 1, batch.points.size, merged.points.size)
-        pool = Pool(merged, self.distinct, occupied.astype(jnp.int32))
-        count = self.selection_size(context.num_bits)
-        selected = (self.selection or self._default_selection).select(select_key, pool, count)
+        size, count = self._counts(context)
+        kept, merged = replacement.capacity(size, count), batch
+        if survivors is not None:
+            merged = replacement.merge(merge_key, batch, survivors, size)
+        has_joined = merged.points.size > batch.points.size
+        pool = Pool(merged, self.distinct, value_of(size) + has_joined * value_of(kept))
+        selection = self.selection or self._default_selection
+        selected = selection.select(select_key, pool, count).first(count)
         has_news, record = batch.score.informative.any(), state.record
         real = selected.score.informative & has_news
         num_valid = (record.evaluations - record.invalid_evaluations).to_int32()
         is_early = num_valid <= batch.score.valid.sum(dtype=jnp.int32)
         space = self._categories(context)
-        data = Data(selected.points, None, selected.score, state.params, real, is_early, space)
+        data = Data(
+            selected.points, None, selected.score, state.params, real, is_early, space, count
+        )
         params = choose(real.any(), fit_real(self._model(), key, data), state.params)
         if survivors is not None:
-            survivors = choose(has_news, replacement.keep(pool, survivors.points.size), survivors)
+            survivors = choose(has_news, replacement.keep(pool, kept).first(kept), survivors)
         return state.replace(params=params, memory=state.memory.replace(survivors=survivors))
 
     def status(self, state: State[Params, EDAState]) -> AlgorithmStatus:
         model = self._model()
         return AlgorithmStatus(model.is_collapsed(state.params), model.is_capped(state.params))
+
+    def _at_capacity(self, context: Context, capacity: int) -> tuple[Self, Context]:
+        n, tables = context.num_bits, self._model()._tables()
+        operators = self.selection or self._default_selection, self._replacement()
+        if tables is None or not all(is_built_in(type(each)) for each in operators):
+            return self, context
+        usual, count = max(1, self._default_selected(n, capacity)), self.selection_size(n)
+        selected = Padded.of(count, usual if count <= usual else capacity, tables)
+        size = Padded.of(self.generation_size(n), capacity)
+        sizes = {"num_selected": selected.capacity, "selection_ratio": None}
+        roomy = self.replace(population_size=capacity, **sizes)
+        return roomy, context.replace(population_size=size, num_selected=selected)
+
+    def _counts(self, context: Context) -> tuple[Count, Count]:
+        """Return how many points a generation has, and how many of them are selected."""
+        size = context.population_size or self.generation_size(context.num_bits)
+        return size, context.num_selected or self.selection_size(context.num_bits)
 
     def _blank(self, context: Context) -> Data:
         """Return zeros in the shapes that the model is fitted to."""

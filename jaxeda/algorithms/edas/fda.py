@@ -34,5 +34,6 @@ class FDA(Smoothed, ModelBased):
     sweeps: int = static(default=Factorized.sweeps)
 
     model = from_fields(Factorized)
+    _cost_per_bit = 4
     _points_per_bit = 40
     _selected_share = 0.3

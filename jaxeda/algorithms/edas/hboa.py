@@ -36,6 +36,7 @@ class HBOA(Smoothed, ModelBased):
     penalty: float | Array = DecisionTrees.penalty
 
     model = from_fields(DecisionTrees)
+    _cost_per_bit = 32
     _points_per_bit = 40
     _selected_share = 1
     _default_selection = Tournament(2)

@@ -1,7 +1,7 @@
 """The independence model, moved along its natural gradient by an Optax optimiser."""
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +10,13 @@ from jax import Array
 
 from jaxeda._core import checks
 from jaxeda._core.lockstep import choose
+from jaxeda._core.padding import Count, Padded, table_of
 from jaxeda._core.pytree import ArrayTree, Pytree, static
 from jaxeda._core.score import Score
 from jaxeda.algorithms.base import Algorithm, AlgorithmStatus, Sizes
 from jaxeda.algorithms.operators.pareto import ranking
 from jaxeda.algorithms.state import State, with_starts
-from jaxeda.bits import Packed, bernoulli, unpack
+from jaxeda.bits import Packed, bernoulli, materialise, unpack
 from jaxeda.bits.scored import Scored
 from jaxeda.models import Independent, IndependentParams
 from jaxeda.spaces import Context
@@ -89,20 +90,26 @@ class NaturalGradient(Algorithm):
         return IndependentParams(p), NaturalGradientState(starts, self._optimizer().init(p))
 
     def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
-        points = bernoulli(key, state.params.probabilities, self.sizes(context).rows)
+        size = context.population_size or self.sizes(context).rows
+        points = bernoulli(key, state.params.probabilities, size)
         return with_starts(points, state.memory.starts, state), state
 
     def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
-        p, weights = state.params.probabilities, rank_weights(batch.score)
+        p, weights = state.params.probabilities, rank_weights(batch.score, context.population_size)
         ones = jnp.sum(weights[:, None] * unpack(batch.points), 0, dtype=jnp.int32)
-        gradient = (ones.astype(p.dtype) - weights.sum().astype(p.dtype) * p) / _UNITS
+        # Products go to memory, or a compiler might fuse them with a sum, which rounds differently.
+        gradient = (ones.astype(p.dtype) - materialise(weights.sum().astype(p.dtype) * p)) / _UNITS
         step, optimizer = self._optimizer().update(-gradient, state.memory.optimizer, p)
-        params = IndependentParams(self.model.within_margin(p + step.astype(p.dtype)))
+        params = IndependentParams(self.model.within_margin(p + materialise(step).astype(p.dtype)))
         moved = state.replace(params=params, memory=state.memory.replace(optimizer=optimizer))
         return choose(batch.score.informative.any(), moved, state)
 
     def status(self, state: _State) -> AlgorithmStatus:
         return AlgorithmStatus(converged=self.model.is_collapsed(state.params))
+
+    def _at_capacity(self, context: Context, capacity: int) -> tuple[Self, Context]:
+        size = Padded.of(self.sizes(context).rows, capacity, [weights_by_rank])
+        return self.replace(population_size=capacity), context.replace(population_size=size)
 
     def _optimizer(self) -> Any:
         if hasattr(self.optimizer, "update"):
@@ -113,10 +120,15 @@ class NaturalGradient(Algorithm):
         return (self.optimizer or optax.sgd)(rate if callable(rate) else jnp.float32(rate))
 
 
-def rank_weights(score: Score) -> Array:
-    """Return int32 `[size]`, in units of 2^-24. Ties go to the earlier; the uninformative get 0."""
+def weights_by_rank(size: int) -> np.ndarray:
+    """Return int32 `[size]`, in units of 2^-24, the best point's first."""
+    weights = np.maximum(0, np.log(size / 2 + 1) - np.log(np.arange(1, size + 1)))
+    return np.round(_UNITS * weights / weights.sum()).astype(np.int32)
+
+
+def rank_weights(score: Score, count: Count | None = None) -> Array:
+    """Return each point's weight. Ties go to the earlier, and the uninformative get 0."""
     size = len(score.valid)
-    by_rank = np.maximum(0, np.log(size / 2 + 1) - np.log(np.arange(1, size + 1)))
-    by_rank = np.round(_UNITS * by_rank / by_rank.sum()).astype(np.int32)
+    by_rank = table_of(count or size, weights_by_rank)[:size]
     order = jnp.lexsort([~key for key in reversed(ranking(score))])
     return jnp.where(score.informative, jnp.zeros(size, jnp.int32).at[order].set(by_rank), 0)

@@ -37,5 +37,6 @@ class PADA2(Smoothed, ModelBased):
     tour: bool = static(default=Polytree.tour)
 
     model = from_fields(Polytree)
+    _cost_per_bit = 4
     _points_per_bit = 40
     _selected_share = 0.3

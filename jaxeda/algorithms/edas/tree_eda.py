@@ -19,5 +19,6 @@ class TreeEDA(Smoothed, ModelBased):
     """
 
     model = from_fields(Tree)
+    _cost_per_bit = 4
     _points_per_bit = 40
     _selected_share = 0.3

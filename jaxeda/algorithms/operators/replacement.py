@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxeda._core import checks
+from jaxeda._core.padding import Count, capacity_of, value_of
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import exceeds
 from jaxeda.algorithms.operators.pareto import ranking
@@ -21,25 +22,26 @@ class Replacement(Pytree, abc.ABC):
     """A way to join a new population to the survivors of the last."""
 
     @abc.abstractmethod
-    def capacity(self, population_size: int, num_selected: int) -> int:
+    def capacity(self, population_size: Count, num_selected: Count) -> Count:
         """Return how many points survive."""
 
     @abc.abstractmethod
-    def merge(self, key: Array, offspring: Scored, survivors: Scored) -> Scored:
-        """Return the pool to select from. May consume `key`."""
+    def merge(self, key: Array, offspring: Scored, survivors: Scored, size: Count) -> Scored:
+        """Return the pool to select from, given `size` offspring. May consume `key`."""
 
-    def keep(self, pool: Pool, capacity: int) -> Scored:
+    def keep(self, pool: Pool, capacity: Count) -> Scored:
         """Return the survivors: the best of the pool."""
-        return pool.scored if capacity == pool.scored.points.size else pool.best(capacity)
+        is_all = capacity_of(capacity) == pool.scored.points.size
+        return pool.scored if is_all else pool.best(capacity)
 
 
 class Generational(Replacement):
     """Each population replaces the last."""
 
-    def capacity(self, population_size: int, num_selected: int) -> int:
+    def capacity(self, population_size: Count, num_selected: Count) -> Count:
         return 0
 
-    def merge(self, key: Array, offspring: Scored, survivors: Scored) -> Scored:
+    def merge(self, key: Array, offspring: Scored, survivors: Scored, size: Count) -> Scored:
         return offspring
 
 
@@ -49,10 +51,10 @@ class Elitist(Replacement):
     Offspring win ties, which lets the search drift across plateaus.
     """
 
-    def capacity(self, population_size: int, num_selected: int) -> int:
+    def capacity(self, population_size: Count, num_selected: Count) -> Count:
         return num_selected
 
-    def merge(self, key: Array, offspring: Scored, survivors: Scored) -> Scored:
+    def merge(self, key: Array, offspring: Scored, survivors: Scored, size: Count) -> Scored:
         return offspring.joined(survivors)
 
 
@@ -71,19 +73,21 @@ class RestrictedTournament(Replacement):
     def __post_init__(self) -> None:
         self._set(window=checks.optional_integer("window", self.window))
 
-    def capacity(self, population_size: int, num_selected: int) -> int:
+    def capacity(self, population_size: Count, num_selected: Count) -> Count:
         return population_size
 
-    def merge(self, key: Array, offspring: Scored, survivors: Scored) -> Scored:
-        size, everyone = offspring.points.size, offspring.joined(survivors)
-        window = self.window or max(1, min(offspring.points.num_bits, size // 20))
+    def merge(self, key: Array, offspring: Scored, survivors: Scored, size: Count) -> Scored:
+        capacity, everyone = offspring.points.size, offspring.joined(survivors)
+        n, count = offspring.points.num_bits, jnp.int32(value_of(size))
+        window = self.window or jnp.clip(count // 20, 1, n)
+        rivals = jnp.arange(self.window or max(1, min(n, capacity // 20)), dtype=jnp.int32)[:, None]
         rows, keys = transpose(everyone.points), ranking(everyone.score)
-        newcomers, is_real = jnp.arange(size, dtype=jnp.int32), everyone.score.informative
+        newcomers, is_real = jnp.arange(capacity, dtype=jnp.int32), everyone.score.informative
         is_taken = survivors.score.informative  # Elsewhere the newcomer of that place moves in.
 
         def enter(members: Array, entrants: Array) -> tuple[Array, None]:
-            labels = entrants * window + jnp.arange(window, dtype=jnp.int32)[:, None]
-            places = (random_words(key, labels) % size).astype(jnp.int32)
+            labels = entrants * window + jnp.minimum(rivals, window - 1)
+            places = (random_words(key, labels) % count.astype(jnp.uint32)).astype(jnp.int32)
             holders = materialise(gather(members, places))
             distances = count_ones(materialise(rows[holders]) ^ rows[entrants])
             distances = materialise(jnp.where(gather(is_real, holders), distances, -1))
@@ -92,10 +96,12 @@ class RestrictedTournament(Replacement):
             wins = exceeds(own, held) & gather(is_taken, entrants)
             for k in (*own, entrants + 1):
                 claim = jnp.where(wins, k.astype(jnp.promote_types(k.dtype, "uint8")), 0)
-                wins &= claim == jnp.zeros(size, claim.dtype).at[place].max(claim)[place]
-            return members.at[jnp.where(wins, place, size)].set(entrants, mode="drop"), None
+                wins &= claim == jnp.zeros(capacity, claim.dtype).at[place].max(claim)[place]
+            return members.at[jnp.where(wins, place, capacity)].set(entrants, mode="drop"), None
 
-        # The last round is filled up with repeats, which draw the same windows again.
-        rounds = jnp.minimum(jnp.arange(size + -size % _ROUNDS, dtype=jnp.int32), size - 1)
-        members = jnp.where(is_taken, size + newcomers, newcomers)
-        return everyone.take(lax.scan(enter, members, rounds.reshape(_ROUNDS, -1))[0])
+        # Rounds are filled up with repeats, which draw the same windows again.
+        each = -(-count // _ROUNDS)
+        which, seat = jnp.indices((_ROUNDS, -(-capacity // _ROUNDS)), jnp.int32)
+        rounds = jnp.minimum(which * each + jnp.minimum(seat, each - 1), count - 1)
+        members = jnp.where(is_taken, capacity + newcomers, newcomers)
+        return everyone.take(lax.scan(enter, members, rounds)[0])

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core import checks
+from jaxeda._core.padding import Count, capacity_of, reciprocal, value_of
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import exceeds, leaders, marked_indices
 from jaxeda.algorithms.operators.pareto import ranking
@@ -20,24 +21,24 @@ class Pool:
 
     Attributes:
         scored: the points.
-        occupied: how many of them, from the first, can be real: at first there are no survivors.
+        size: how many they are, but for padding.
         count: how many are informative.
         keys: their ranking, as in `pareto.ranking`. If `distinct`, repeats of an earlier point rank
             just above the points that are not informative.
     """
 
-    def __init__(self, scored: Scored, distinct: bool, occupied: Array) -> None:
+    def __init__(self, scored: Scored, distinct: bool, size: int | Array) -> None:
         self.scored, self.keys, real = scored, ranking(scored.score), scored.score.informative
-        self.occupied, self.count = occupied, real.sum(dtype=jnp.int32)
+        self.size, self.count = size, real.sum(dtype=jnp.int32)
         if distinct:
             self.keys.insert(0, real & ~find_duplicates(scored.points, real))
         self._best: dict[int, Scored] = {}
 
-    def best(self, count: int) -> Scored:
+    def best(self, count: Count) -> Scored:
         """Return the best `count`, with ties going to the earlier. Asking again costs nothing."""
-        if count not in self._best:
-            self._best[count] = self.scored.take(largest(self.keys, count))
-        return self._best[count]
+        if (known := capacity_of(count)) not in self._best:
+            self._best[known] = self.scored.take(largest(self.keys, count))
+        return self._best[known]
 
     def drawn(self, indices: Array) -> Scored:
         """Return the points at `indices`. Draws beyond the pool's `count` give empty places.
@@ -52,14 +53,14 @@ class Selection(Pytree, abc.ABC):
     """A way to choose points from a pool."""
 
     @abc.abstractmethod
-    def select(self, key: Array, pool: Pool, count: int) -> Scored:
+    def select(self, key: Array, pool: Pool, count: Count) -> Scored:
         """Return `count` points, perhaps with repeats or empty places. May consume `key`."""
 
 
 class Truncation(Selection):
     """Selects the best points."""
 
-    def select(self, key: Array, pool: Pool, count: int) -> Scored:
+    def select(self, key: Array, pool: Pool, count: Count) -> Scored:
         return pool.best(count)
 
 
@@ -71,11 +72,12 @@ class Tournament(Selection):
     def __post_init__(self) -> None:
         self._set(size=checks.integer("size", self.size))
 
-    def select(self, key: Array, pool: Pool, count: int) -> Scored:
+    def select(self, key: Array, pool: Pool, count: Count) -> Scored:
         entrants, total = marked_indices(pool.scored.score.informative), jnp.maximum(pool.count, 1)
         keys = [k[entrants] for k in pool.keys]
-        seats = (jnp.arange(count, dtype=jnp.float32) + 0.5) / count * total.astype(jnp.float32)
-        seats = jnp.where(total < count, jnp.arange(count), seats).astype(jnp.int32)
+        places, wanted = jnp.arange(capacity_of(count), dtype=jnp.float32), value_of(count)
+        seats = (places + 0.5) * reciprocal(wanted) * total.astype(jnp.float32)
+        seats = jnp.where(total < wanted, places, seats).astype(jnp.int32)
         turns = random_words(key, jnp.arange(self.size)) % total.astype(jnp.uint32)
         turns = turns.astype(jnp.int32)
 
@@ -100,16 +102,18 @@ class Boltzmann(Selection):
     def __post_init__(self) -> None:
         self._set(beta=checks.rate("beta", self.beta))
 
-    def select(self, key: Array, pool: Pool, count: int) -> Scored:
+    def select(self, key: Array, pool: Pool, count: Count) -> Scored:
         score = pool.scored.score
         eligible = leaders([key for key in pool.keys if key.dtype == bool] + [score.feasible])
         shortfall = score.shortfall(eligible)
         weights = jnp.where(shortfall > 0, jnp.exp(-jnp.float32(self.beta) * shortfall), 1)
         # Integers add up the same in any order, and so in any batch.
-        units = jnp.round(jnp.nan_to_num(weights) * eligible * (2**30 // len(weights)))
+        units = jnp.round(jnp.nan_to_num(weights) * eligible * (2**30 // pool.size))
         ends = jnp.cumsum(units.astype(jnp.int32), dtype=jnp.int32)
         offset = jax.random.uniform(key, (), jnp.float32)
-        draws, total = jnp.arange(count, dtype=np.float32) + offset, jnp.maximum(pool.count, 1)
-        shares = jnp.where(total < count, draws / total.astype(jnp.float32), draws / count)
+        draws = jnp.arange(capacity_of(count), dtype=np.float32) + offset
+        total = jnp.maximum(pool.count, 1)
+        spread = draws * reciprocal(value_of(count))
+        shares = jnp.where(total < value_of(count), draws / total.astype(jnp.float32), spread)
         marks = jnp.minimum((shares * ends[-1].astype(jnp.float32)).astype(jnp.int32), ends[-1] - 1)
         return pool.drawn(jnp.searchsorted(ends, marks, side="right"))

@@ -1,10 +1,12 @@
 """The baseline that learns nothing."""
 
 from dataclasses import KW_ONLY
+from typing import Self
 
 from jax import Array
 
 from jaxeda._core import checks
+from jaxeda._core.padding import Padded
 from jaxeda._core.pytree import static
 from jaxeda.algorithms.base import Algorithm, Sizes
 from jaxeda.algorithms.state import State, with_starts
@@ -36,8 +38,12 @@ class RandomSearch(Algorithm):
         return None, starts
 
     def propose(self, key: Array, context: Context, state: State) -> tuple[Packed, State]:
-        points = uniform(key, context.num_bits, self.sizes(context).rows)
+        points = uniform(key, context.num_bits, context.population_size or self.sizes(context).rows)
         return with_starts(points, state.memory, state), state
 
     def learn(self, key: Array, context: Context, state: State, batch: Scored) -> State:
         return state
+
+    def _at_capacity(self, context: Context, capacity: int) -> tuple[Self, Context]:
+        size = Padded.of(self.sizes(context).rows, capacity)
+        return self.replace(population_size=capacity), context.replace(population_size=size)

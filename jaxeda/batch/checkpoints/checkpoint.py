@@ -13,8 +13,9 @@ import jax
 import numpy as np
 
 from jaxeda._core import checks, saved_format
+from jaxeda._core.padding import copy_rows
 from jaxeda.batch.checkpoints.settings import describe_job, difference
-from jaxeda.batch.ledger import Ledger, copy_rows
+from jaxeda.batch.ledger import Ledger
 from jaxeda.loop import migrations
 from jaxeda.loop.plan import Plan
 from jaxeda.loop.result import Result
@@ -92,8 +93,8 @@ class Checkpoint:
         copy_rows(ledger.results, np.s_[:], saved["results"], np.s_[:])
         copy_rows(ledger.states, ledger.held, migrations.held_runs(saved, plan), np.s_[:])
         kept = saved.get("values", ())
-        for (objective, journal), (paid, cached) in zip(self.journals.items(), kept, strict=False):
-            journal.restore(_entries(*paid))
+        for objective, (paid, cached) in zip(self.journals, kept, strict=False):
+            self.journals[objective] = Journal(_entries(*paid))
             if objective.cache is not None:
                 objective.cache.update(_entries(*cached))
         if self._limits != saved["limits"]:

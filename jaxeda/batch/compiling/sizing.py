@@ -9,14 +9,18 @@ from typing import Any
 import jax
 
 from jaxeda._core import checks
-from jaxeda.batch.compiling.drafts import is_small
+from jaxeda.batch.compiling.compiler import cores
+from jaxeda.batch.compiling.fused import Fused
 from jaxeda.batch.compiling.program import Program
+from jaxeda.batch.compiling.stepped import Stepped
+from jaxeda.batch.compiling.ways import Stepping
 from jaxeda.loop.limits import population_size
 from jaxeda.loop.plan import Plan
 
 _CPU_CHUNK_BYTES = 2**24  # Enough work to hide each kernel's overhead, and still in cache.
 _CPU_MOST_SLOTS = 128
 _CPU_RUNS_PER_SLOT = 16  # At least; then the last, slow runs leave few slots idle for long.
+_STEPPED_SLOTS = 8
 _MEMORY_SHARE = 0.6  # Of a device's memory, for all its chunks.
 _FIRST_TRY_SHARE = 0.3  # The first size comes from an estimate, and a second would compile again.
 
@@ -43,8 +47,7 @@ def count_threads(plan: Plan, devices: list[jax.Device], num_runs: int) -> int:
     """Return how many chunks advance side by side: one for each core of a single CPU device."""
     if devices[0].platform != "cpu" or len(devices) > 1 or plan.problem.calls_python:
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, num_runs)
+    return min(cores(), num_runs)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -57,30 +60,36 @@ def fit_program(
     devices: list[jax.Device],
     num_runs: int,
     chunk_size: int | None,
-    is_timed: bool,
+    stepping: Stepping | None,
     slots: int | None = None,
 ) -> tuple[Program, int]:
     """Compile a chunk that fits the devices' memory. Returns it, and how many threads run one.
 
-    A job that `is_timed` does all its compiling before the clock starts. `slots` is how many to
-    try first on each device, in place of an estimate.
+    It is fused unless there is a `stepping`. `slots` is how many to try first on each device, in
+    place of an estimate.
     """
+    devices = devices[:1] if stepping else devices
     memory = min(_free_bytes(plan, device) for device in devices)
     threads = count_threads(plan, devices, num_runs)
     _require_memory(plan, estimate := _run_bytes(plan), memory)
     runs_each = -(-num_runs // len(devices))
+    if stepping and plan.algorithm.is_phased:
+        threads = 1  # Its steps are short, and threads would wait for Python's lock.
     if chunk_size is not None:
         slots = min(-(-chunk_size // len(devices)), runs_each)
     elif slots is None and devices[0].platform == "cpu":
-        slots = _cpu_slots(plan, runs_each, threads, estimate)
+        slots = _cpu_slots(plan, runs_each, threads, estimate, stepping is not None)
     elif slots is None:
         rounds = -(-runs_each // max(1, int(memory * _FIRST_TRY_SHARE) // estimate))
         slots = -(-runs_each // rounds)
-    may_draft = devices[0].platform == "cpu" and not is_timed and is_small(plan, num_runs)
     while True:
         may_shrink = chunk_size is None and slots > 1
         try:
-            program = Program(plan, devices, slots, may_draft)
+            program: Program
+            if stepping:
+                program = Stepped(plan, devices[0], slots, stepping, estimate)
+            else:
+                program = Fused(plan, devices, slots)
         except Exception as error:  # A TPU's compiler refuses a program that does not fit.
             if not (may_shrink and is_out_of_memory(error)):
                 raise
@@ -89,19 +98,19 @@ def fit_program(
             if not may_shrink or program.device_bytes <= memory * _MEMORY_SHARE:
                 break
             slots = max(1, int(0.9 * slots * memory * _MEMORY_SHARE / program.device_bytes))
-        may_draft = False
     _require_memory(plan, program.device_bytes, memory, slots)
     chunks_in_memory = max(1, int(memory * _MEMORY_SHARE) // max(1, program.device_bytes))
-    threads = 1 if program.runs_alone else threads
-    return program, min(threads, chunks_in_memory, -(-num_runs // program.size))
+    # A callback may not be safe in two threads, and LAPACK waits for XLA's own, which may be busy.
+    threads = 1 if program.compiler.calls_out else threads
+    most = num_runs if stepping else -(-num_runs // program.size)
+    return program, min(threads, chunks_in_memory, most)
 
 
-def _cpu_slots(plan: Plan, num_runs: int, threads: int, run_bytes: int) -> int:
-    has_workers = any(objective.executor for objective in plan.problem.host_objectives)
-    if plan.algorithm._calls_lapack and not has_workers:
-        return 1  # Batched LAPACK calls and their own threads get in each other's way.
-    if plan.problem.calls_python:  # Slots share each call to Python.
-        return max(1, min(_CPU_MOST_SLOTS, num_runs, 16 * _CPU_CHUNK_BYTES // run_bytes))
+def _cpu_slots(plan: Plan, num_runs: int, threads: int, run_bytes: int, is_stepped: bool) -> int:
+    if is_stepped:  # Slots share each step and each call to Python, and idle ones cost little.
+        runs = 1 << (num_runs - 1).bit_length() if plan.problem.calls_python else 1
+        most = min(_CPU_MOST_SLOTS, 16 * _CPU_CHUNK_BYTES // run_bytes)
+        return max(1, min(max(runs, _STEPPED_SLOTS), most))
     if plan.algorithm.is_phased:
         return 1  # Its inner loops differ from run to run, and slots would wait for the longest.
     busy = num_runs // threads // _CPU_RUNS_PER_SLOT

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core import fitness_rules
+from jaxeda._core.jit import by_platform
 from jaxeda._core.lockstep import own_run, while_any
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import materialise, random_words
@@ -136,7 +137,7 @@ class Tiled(Couplings):
 
         if not self.is_deep:
             return by_tiles(bits)
-        return lax.platform_dependent(bits, cpu=by_tiles, default=by_steps)
+        return by_platform(bits, cpu=by_tiles, default=by_steps)
 
     def to_layout(self, bits: Array) -> Array:
         return gather(-bits.astype(jnp.int8), self.variables)

@@ -11,17 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxeda._core.jit import by_platform
+from jaxeda._core.padding import Count, capacity_of, table_of, value_of
 from jaxeda.bits import Packed, label_of_largest, materialise, pair_distances
 from jaxeda.bits.fusion import unrolled_scan
 from jaxeda.bits.packed import gather, put
 from jaxeda.bits.xor_maps import Columns, Differences
 
 
-def search_maps(points: Packed, max_maps: int, count: Array) -> tuple[Array, Packed]:
+def search_maps(points: Packed, max_maps: int, count: Array, asked: Count) -> tuple[Array, Packed]:
     """Apply the map with the largest gain `H(y[j]) - H(y[j] ^ y[k])` while one is positive.
 
-    Ties go to the lowest j, then the lowest k. Only `count` of the points are real, and the others
-    all zeros.
+    Ties go to the lowest j, then the lowest k. Only `count` of the points that were `asked` for are
+    real, and the others all zeros.
 
     Returns:
         The maps, int32 `[max_maps, 2]`, padded with `(0, 0)`; and the transformed points.
@@ -35,7 +37,7 @@ def search_maps(points: Packed, max_maps: int, count: Array) -> tuple[Array, Pac
     last = 2**shift - 1
     if max(size, last) << shift >= 2**31:
         raise ValueError(f"{size:,} points of {n:,} bits are more than the map search can take.")
-    information = materialise(gather(jnp.asarray(information_table(size)), _stretched(size, count)))
+    information = materialise(gather(table_of(asked, information_table), _stretched(asked, count)))
 
     def bias(distance: Array) -> Array:
         return jnp.abs(count - 2 * distance)
@@ -83,15 +85,15 @@ def search_maps(points: Packed, max_maps: int, count: Array) -> tuple[Array, Pac
         return pairs, rows.points(size)
 
     distances = pair_distances(padded)
-    pairs, mapped = lax.platform_dependent(distances, cpu=on_cpu, default=on_accelerator)
+    pairs, mapped = by_platform(distances, cpu=on_cpu, default=on_accelerator)
     return jnp.maximum(jnp.stack([pairs >> shift, pairs & last], 1) - 1, 0), mapped[1 : n + 1]
 
 
-def _stretched(size: int, count: Array) -> Array:
-    """Return int32 `[size + 1]`: each bias among `count` points, as a bias among `size`."""
-    count, biases = jnp.maximum(count, 1), jnp.arange(size + 1, dtype=jnp.int32)
-    whole, rest = jnp.divmod(size, count)
-    coarse = max(0, 2 * size.bit_length() - 31)  # Keeps the product within int32.
+def _stretched(asked: Count, count: Array) -> Array:
+    """Return each bias among `count` points, as an int32 bias among those that were `asked` for."""
+    count, biases = jnp.maximum(count, 1), jnp.arange(capacity_of(asked) + 1, dtype=jnp.int32)
+    whole, rest = jnp.divmod(size := jnp.int32(value_of(asked)), count)
+    coarse = jnp.maximum(0, 33 - 2 * lax.clz(size))  # Keeps the product within int32.
     biases = jnp.minimum(biases, count)
     return jnp.minimum(biases * whole + biases * (rest >> coarse) // -(-count >> coarse), size)
 

@@ -12,7 +12,7 @@ from jaxeda._core.score import total_violation
 from jaxeda.bits import Packed, materialise, pack, unpack
 from jaxeda.bits.scored import Scored
 from jaxeda.bits.tiles import map_tiles
-from jaxeda.problems.base import Problem, Wrapper, check_problem
+from jaxeda.problems.base import Problem, Reveal, Wrapper, check_problem
 from jaxeda.problems.combinators import stack
 from jaxeda.problems.functions.tracing import Traced, check_args, check_function
 from jaxeda.spaces import Encoding
@@ -25,12 +25,13 @@ class Constrained(Wrapper, tag="Constrained"):
     measure: Traced | None
     repair: Traced | None
 
-    def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
-        measure, repair = self.measure, self.repair
-        if repair is not None:
+    def hide(self, points: Packed) -> tuple[Packed, Reveal]:
+        if (repair := self.repair) is not None:
             points = materialise(pack(jax.vmap(lambda x: repair(x, self.args))(unpack(points))))
-        scored = self.inner.assess(key, points, counted)
-        if measure is None:
+        return points, self._measured
+
+    def _measured(self, scored: Scored) -> Scored:
+        if (measure := self.measure) is None:
             return scored
         violation = map_tiles(jax.vmap(lambda x, _: measure(x, self.args), (1, 0)), scored.points)
         if scored.score.violation is not None:

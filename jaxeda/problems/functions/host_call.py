@@ -22,6 +22,7 @@ def host_call(
 
     Under `vmap` it is called once, with the mapped axes leading on all arguments and `results`.
     """
+    _require_cpu()
     kinds = [(x.shape, x.dtype) for x in arguments]
     starts = np.cumsum([0, *(x.size * x.dtype.itemsize for x in arguments)]).tolist()
 
@@ -46,3 +47,14 @@ def host_call(
         return host_call(function, wider, *wide), (True,) * len(results)
 
     return call(*arguments)
+
+
+def _require_cpu() -> None:
+    """JAX hands a callback its arguments on a CPU device, and looks for one only in mid-run."""
+    try:
+        jax.local_devices(backend="cpu")
+    except RuntimeError as error:
+        raise RuntimeError(
+            "Outside solve, a Python objective needs JAX's CPU back end beside the accelerator's: "
+            "add cpu to JAX_PLATFORMS, as in JAX_PLATFORMS=cuda,cpu, and start Python again."
+        ) from error

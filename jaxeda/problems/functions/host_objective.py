@@ -1,30 +1,38 @@
 """Calling a user's Python functions on rows of bits: in parallel, and never twice for one value."""
 
-import contextlib
 import dataclasses
 import math
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent import futures
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Senses
 from jaxeda._core.score import total_violation
-from jaxeda.problems.functions.journal import Journal, Supervisor
+from jaxeda.problems.functions.journal import Journal
 from jaxeda.spaces import Encoding
 
 _MISSING = object()
 _NOISE = 1e-13  # Values that differ by a smaller share are one sum in two orders.
 
 
+class Reply(NamedTuple):
+    """Int32 `bits` `[..., n]` as repaired, their `fitness` and `violation`, if `known`."""
+
+    bits: Any
+    fitness: Any
+    violation: Any
+    known: Any
+
+
 @dataclasses.dataclass(eq=False)
 class HostObjective:
-    """The arguments of `from_python`, and the `supervisor` of the job that is calling it."""
+    """The arguments of `from_python`."""
 
     f: Callable[..., Any]
     violation: Callable[..., Any] | None
@@ -35,46 +43,34 @@ class HostObjective:
     dtype: np.dtype
     sense: Senses
     encoding: Encoding | None = None
-    supervisor: Supervisor | None = None
     _best: float | None = None  # As it was returned; NaN once rounding has been warned of.
     _lock: Any = dataclasses.field(default_factory=threading.RLock)  # Devices call at once.
 
-    def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Return `rows` `[count, n]` as repaired, their fitness and violation, and which have them.
+    def __call__(
+        self, reply: Reply, due: np.ndarray, journal: Journal | None, stop: threading.Event
+    ) -> None:
+        """Fill in the rows of the `reply` that are `due`, until `stop` is set.
 
-        All have, unless the job has stopped.
+        If a call raises, the reply still gets every value that has been returned.
         """
-        fitness = np.zeros((len(rows), *fitness_rules.value_shape(self.sense)), self.dtype)
-        known = np.zeros(len(rows), bool)
-        violation, values = np.full(len(rows), np.inf, np.float32), [_MISSING] * len(rows)
+        rows, places = reply.bits[due], np.nonzero(due)
+        values = [_MISSING] * len(rows)
         with self._lock:
-            with self._supervised():
-                if self.repair is not None and not self._is_stopped():
-                    rows = self._repaired(self._apply(self.repair, rows), rows.shape)
-                self._fill(values, rows)
-            with self._supervised():
+            if self.repair is not None and not stop.is_set():
+                rows = reply.bits[due] = self._repaired(self._apply(self.repair, rows), rows.shape)
+            try:
+                self._fill(values, rows, journal, stop)
+            finally:
                 if done := [i for i, value in enumerate(values) if value is not _MISSING]:
-                    fitness[done] = self._convert([values[i] for i in done])
-                    self._watch_rounding([values[i] for i in done])
-                    violation[done], known[done] = self._violation(rows[done]), True
-        return rows, fitness, violation, known
+                    at, values = tuple(axis[done] for axis in places), [values[i] for i in done]
+                    reply.fitness[at] = self._convert(values)
+                    self._watch_rounding(values)
+                    reply.violation[at], reply.known[at] = self._violation(rows[done]), True
 
     def to_arrays(self, entries: Sequence[tuple[bytes, Any]]) -> tuple[np.ndarray, np.ndarray]:
         """Return points, as rows of bytes, and their values, to save."""
         points = np.array([np.frombuffer(point, np.uint8) for point, _ in entries], np.uint8)
         return points, self._convert([value for _, value in entries]) if entries else np.zeros(0)
-
-    @contextlib.contextmanager
-    def _supervised(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            if self.supervisor is None:
-                raise
-            self.supervisor.stop(error)
-
-    def _is_stopped(self) -> bool:
-        return self.supervisor is not None and self.supervisor.is_stopped
 
     def _apply(self, function: Callable[..., Any], rows: np.ndarray) -> Any:
         points = self._points(rows)
@@ -106,10 +102,11 @@ class HostObjective:
         _check_count("The objective", counted, fitness.shape, count or len(values))
         return fitness
 
-    def _fill(self, values: list[Any], rows: np.ndarray) -> None:
+    def _fill(
+        self, values: list[Any], rows: np.ndarray, journal: Journal | None, stop: threading.Event
+    ) -> None:
         """Put each row's value in `values` as it comes: from the cache, the journal or a call."""
         cache = self.cache
-        journal = None if self.supervisor is None else self.supervisor.journals.get(self)
         keeps = cache is not None or journal is not None
         points = [row.tobytes() for row in np.packbits(rows, 1)] if keeps else []
         new = self._look_up(values, points, journal) if keeps else list(range(len(rows)))
@@ -124,21 +121,21 @@ class HostObjective:
                 if cache is not None:
                     cache[points[index]] = value
                 elif journal is not None:
-                    journal.note(points[index], value)
+                    journal.recent.append((points[index], value))
 
         try:
-            self._call_for(new, rows, keep)
+            self._call(*self._inputs(new, rows), keep, stop)
         finally:
             if cache is not None:
                 values[:] = [cache.get(point, _MISSING) for point in points]
 
-    def _call_for(self, new: list[int], rows: np.ndarray, keep: Callable[..., None]) -> None:
-        if self.batched and new:
-            workers = 1 if self.executor is None else os.cpu_count() or 1
-            groups = [each.tolist() for each in np.array_split(new, min(workers, len(new)))]
-            self._call(groups, [self._points(rows[group]) for group in groups], keep)
-        else:
-            self._call([[index] for index in new], list(self._points(rows[new])), keep)
+    def _inputs(self, new: list[int], rows: np.ndarray) -> tuple[list[list[int]], list[Any]]:
+        """Return the indices that each call is for, and its argument."""
+        if not (self.batched and new):
+            return [[index] for index in new], list(self._points(rows[new]))
+        workers = 1 if self.executor is None else os.cpu_count() or 1
+        groups = [each.tolist() for each in np.array_split(new, min(workers, len(new)))]
+        return groups, [self._points(rows[group]) for group in groups]
 
     def _look_up(
         self, values: list[Any], points: list[bytes], journal: Journal | None
@@ -153,25 +150,31 @@ class HostObjective:
             return [index for index, value in enumerate(values) if value is _MISSING]
         return list({p: i for i, p in enumerate(points) if p not in self.cache}.values())
 
-    def _call(self, groups: list[list[int]], inputs: list[Any], keep: Callable[..., None]) -> None:
-        """Call `f` on each input until the job stops. Calls under way then are waited for."""
-        if self.executor is None:
+    def _call(
+        self,
+        groups: list[list[int]],
+        inputs: list[Any],
+        keep: Callable[..., None],
+        stop: threading.Event,
+    ) -> None:
+        """Call `f` on each input until a `stop` or an error. Calls under way are waited for."""
+        if self.executor is None or stop.is_set():
             for group, x in zip(groups, inputs, strict=True):
-                if not self._is_stopped():
+                if not stop.is_set():
                     keep(group, self.f(x))
-        elif not self._is_stopped():
-            tasks = {
-                self.executor.submit(self.f, x): g for g, x in zip(groups, inputs, strict=True)
-            }
+            return
+        tasks = {self.executor.submit(self.f, x): g for g, x in zip(groups, inputs, strict=True)}
+        errors = []
+        for task in futures.as_completed(tasks):
             try:
-                for task in futures.as_completed(tasks):
-                    with self._supervised():
-                        if not task.cancelled():
-                            keep(tasks[task], task.result())
-                    if self._is_stopped():
-                        _cancel(tasks)
-            finally:
-                _cancel(tasks)
+                if not task.cancelled():
+                    keep(tasks[task], task.result())
+            except BaseException as error:
+                errors.append(error)
+            for other in tasks if errors or stop.is_set() else ():
+                other.cancel()
+        if errors:
+            raise errors[0]
 
     def _watch_rounding(self, values: list[Any]) -> None:
         """Warn, once, if the dtype cannot tell the best value from another."""
@@ -192,25 +195,6 @@ class HostObjective:
                 RuntimeWarning,
                 stacklevel=2,
             )
-
-
-@contextlib.contextmanager
-def supervising(objectives: Sequence[HostObjective], supervisor: Supervisor) -> Iterator[None]:
-    """Put the objectives under `supervisor` for the time of a job."""
-    if any(objective.supervisor is not None for objective in objectives):
-        raise RuntimeError("Another solve is using this problem: give each its own from_python.")
-    for objective in objectives:
-        objective.supervisor = supervisor
-    try:
-        yield
-    finally:
-        for objective in objectives:
-            objective.supervisor = None
-
-
-def _cancel(tasks: Any) -> None:
-    for task in tasks:
-        task.cancel()
 
 
 def _check_count(name: str, counted: tuple[int, ...], shape: tuple[int, ...], count: int) -> None:

@@ -27,9 +27,11 @@ class JaxFunction(Problem, tag="JaxFunction"):
     objective: Traced
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
-        seed = jax.random.bits(key, (2,), np.uint32)
+        seed = jax.random.bits(key, (2,), np.uint32) if self.noisy else jnp.zeros(2, np.uint32)
 
         def objective(x: Array, position: Array) -> Array:
+            if not self.noisy:
+                return self.objective(seed, x, self.args)
             own = jax.random.fold_in(_key_from(seed), position)
             return self.objective(jax.random.key_data(own), x, self.args)
 

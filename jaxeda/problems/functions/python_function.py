@@ -1,9 +1,10 @@
-"""Objectives that JAX cannot trace, called from inside the compiled program."""
+"""Objectives that JAX cannot trace. `solve` calls them from the host, and `run` by a callback."""
 
 import dataclasses
 import itertools
+import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self
 
@@ -21,9 +22,10 @@ from jaxeda.bits import Packed, pack, unpack
 from jaxeda.bits.scored import Scored
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.problems.functions.host_call import host_call
-from jaxeda.problems.functions.host_objective import HostObjective
+from jaxeda.problems.functions.host_objective import HostObjective, Reply
+from jaxeda.problems.functions.journal import Journal
 from jaxeda.problems.functions.tracing import check_function
-from jaxeda.spaces import Encoding
+from jaxeda.spaces import Context, Encoding
 
 # A problem names its objective by a leaf, so a new Python function compiles nothing.
 _OBJECTIVES: weakref.WeakValueDictionary[int, HostObjective] = weakref.WeakValueDictionary()
@@ -48,33 +50,36 @@ class PythonFunction(Problem, tag="PythonFunction"):
         return [_OBJECTIVES[handle] for handle in dict.fromkeys(np.ravel(self.handle).tolist())]
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
-        dtype, repairs, size = self.dtype, self.repairs, (points.size,)
-        each, bits = fitness_rules.value_shape(self.sense), unpack(points)
-        num_bits, shape = bits.shape[-1], jax.ShapeDtypeStruct
+        context, size, shape = self.context, (points.size,), jax.ShapeDtypeStruct
+        values, repairs = size + fitness_rules.value_shape(self.sense), self.repairs
 
-        def call(handles: Any, octets: Any, counted: Any) -> tuple[np.ndarray, ...]:
-            bits = np.unpackbits(octets, axis=-1, count=num_bits).astype(np.int32)
-            fitness = np.zeros(counted.shape + each, dtype)
-            violation = np.zeros(counted.shape, np.float32)
-            known = np.zeros(counted.shape, bool)
-            for handle in np.unique(handles):
-                if (own := counted & (handles == handle)[..., None]).any():
-                    answer = _OBJECTIVES[handle](bits[own])
-                    bits[own], fitness[own], violation[own], known[own] = answer
+        def call(handles: Any, octets: Any, due: Any) -> tuple[np.ndarray, ...]:
+            reply = blank_reply(octets, context)
+            fill_reply(reply, handles, due, {}, threading.Event())
             # As bytes, 64 bits get past a thread in which x64 is off.
-            return (fitness[..., None].view(np.uint8), violation, known, bits)[: 3 + repairs]
+            raw = reply.fitness[..., None].view(np.uint8)
+            return (raw, reply.violation, reply.known, reply.bits)[: 3 + repairs]
 
-        results: tuple[jax.ShapeDtypeStruct, ...] = (
-            shape((*size, *each, dtype.itemsize), np.uint8),
+        results = [
+            shape((*values, self.dtype.itemsize), np.uint8),
             shape(size, np.float32),
             shape(size, bool),
-        )
-        arguments = self.handle, jnp.packbits(bits, axis=-1), jnp.broadcast_to(counted, size)
-        results += (shape(bits.shape, bits.dtype),) * repairs
-        raw, violation, known, *repaired = host_call(call, results, *arguments)
-        fitness = lax.bitcast_convert_type(raw, dtype).reshape(size + each)
-        score = Score.of(fitness, self.sense, violation if self.constrained else None).only(known)
-        return Scored(pack(repaired[0]) if repairs else points, score)
+            shape((*size, self.num_bits), np.int32),
+        ]
+        question = self.question(points, counted)
+        raw, violation, known, *bits = host_call(call, results[: 3 + repairs], *question)
+        fitness = lax.bitcast_convert_type(raw, self.dtype).reshape(values)
+        return self.scored(points, Reply(bits[0] if repairs else None, fitness, violation, known))
+
+    def question(self, points: Packed, due: Array) -> tuple[Array, Array, Array]:
+        """Return for the host the handle, the points as rows of bytes, and which are due."""
+        octets = jnp.packbits(unpack(points), axis=-1)
+        return self.handle, octets, jnp.broadcast_to(due, points.size)
+
+    def scored(self, points: Packed, reply: Reply) -> Scored:
+        """Read the host's reply to the `question` about these points."""
+        score = Score.of(reply.fitness, self.sense, reply.violation if self.constrained else None)
+        return Scored(pack(reply.bits) if self.repairs else points, score.only(reply.known))
 
     def working_bytes(self, size: int) -> int:
         return 16 * self.num_bits * size
@@ -83,6 +88,28 @@ class PythonFunction(Problem, tag="PythonFunction"):
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
         owner = _Owner([each for problem in problems for each in problem.host_objectives])
         return [problem.replace(owner=owner) for problem in problems]
+
+
+def blank_reply(octets: np.ndarray, context: Context) -> Reply:
+    """Return a reply with no value known, for points as rows of bytes `[..., rows, n / 8]`."""
+    bits = np.unpackbits(octets, axis=-1, count=context.num_bits).astype(np.int32)
+    rows = octets.shape[:-1]
+    fitness = np.zeros(rows + fitness_rules.value_shape(context.sense), context.dtype)
+    return Reply(bits, fitness, np.zeros(rows, np.float32), np.zeros(rows, bool))
+
+
+def fill_reply(
+    reply: Reply,
+    handles: np.ndarray,
+    due: np.ndarray,
+    journals: Mapping[HostObjective, Journal],
+    stop: threading.Event,
+) -> None:
+    """Have the objectives `handles` `[...]` fill in their rows that are `due` `[..., rows]`."""
+    for handle in np.unique(handles):
+        if (own := due & (handles == handle)[..., None]).any():
+            objective = _OBJECTIVES[handle]
+            objective(reply, own, journals.get(objective), stop)
 
 
 def from_python(
@@ -126,7 +153,6 @@ def from_python(
             check_function(name, function)
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be one from concurrent.futures, got {executor!r}.")
-    _require_cpu()
     fields = common_fields(num_bits, sense, dtype, optimum, tolerance)
     if (noisy := checks.switch("noisy", noisy)) and cache:
         raise ValueError(
@@ -146,17 +172,6 @@ def from_python(
     )
     fields |= {"constrained": violation is not None, "repairs": repair is not None, "noisy": noisy}
     return PythonFunction(jnp.int32(handle), _Owner([objective]), calls_python=True, **fields)
-
-
-def _require_cpu() -> None:
-    """JAX hands a callback its arguments on a CPU device, and looks for one only in mid-run."""
-    try:
-        jax.local_devices(backend="cpu")
-    except RuntimeError as error:
-        raise RuntimeError(
-            "A Python objective needs JAX's CPU back end beside the accelerator's: add cpu to "
-            "JAX_PLATFORMS, as in JAX_PLATFORMS=cuda,cpu, and start Python again."
-        ) from error
 
 
 def from_ioh(problem: Any) -> Problem:

@@ -101,4 +101,6 @@ def check_args(args: object) -> tuple[Any, ...]:
 
 def _snapshot(value: object) -> Array:
     """Return `value` as a JAX array that later writes to a NumPy array cannot change."""
-    return value if isinstance(value, Array) else jnp.array(value, copy=True)
+    if isinstance(value, Array):
+        return value
+    return jax.device_put(np.array(value)) if getattr(value, "ndim", 0) else jnp.array(value)

@@ -7,9 +7,10 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxeda._core import checks, fitness_rules
+from jaxeda._core.jit import by_platform
 from jaxeda._core.padding import padded
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import Packed
@@ -61,7 +62,7 @@ def product(matrix: Array, bits: Array, dtype: np.dtype) -> Array:
     """Return `matrix` `[m, n]` times `bits` `[n, size]` in `dtype`, exactly for whole numbers."""
     if fitness_rules.is_float(matrix.dtype) or len(bits) > _MOST_BYTES_SUMMED:
         return _at_once(matrix, bits).astype(dtype)
-    return lax.platform_dependent(matrix, bits, cpu=_at_once, default=_by_bytes).astype(dtype)
+    return by_platform(matrix, bits, cpu=_at_once, default=_by_bytes).astype(dtype)
 
 
 def _at_once(matrix: Array, bits: Array) -> Array:
