@@ -84,7 +84,9 @@ def own_time(file: str, instance: int) -> float:
     (problem, best), seconds = load(file, instance), TO_SOLVE[file, instance][0]
 
     def solve(seeds: range, evaluations: int | None = None) -> jaxeda.Result:
-        return jaxeda.solve(problem, seeds=seeds, target=best, max_evaluations=evaluations)
+        return jaxeda.solve(
+            problem, seeds=seeds, target=best, max_evaluations=evaluations, max_seconds=math.inf
+        )
 
     solve(range(1), 1)
     results, spent, first = [], 0.0, 0
@@ -98,7 +100,7 @@ def large(file: str) -> list:
     """Cuts in the same time, from a problem in memory. The peer makes one long annealing."""
     problem, best = load(f"maxcut/{file}", 1)
     started = time.perf_counter()
-    jaxeda.solve(problem, max_evaluations=1)
+    jaxeda.solve(problem, max_evaluations=1, max_seconds=math.inf)
     compiling = time.perf_counter() - started
     ours = jaxeda.solve(problem, max_evaluations=math.inf, max_seconds=LARGE_SECONDS - compiling)
     reads = peer_reads(PEERS[0], problem)

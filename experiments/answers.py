@@ -139,7 +139,9 @@ def price_of_keeping() -> float:
 
     def seconds(k: int | None) -> float:
         return timed(
-            lambda: jaxeda.solve(problem, algorithm, seeds=32, target=math.inf, keep_best=k)
+            lambda: jaxeda.solve(
+                problem, algorithm, seeds=32, target=math.inf, keep_best=k, max_seconds=math.inf
+            )
         )
 
     return statistics.median([seconds(None) / seconds(100) for _ in range(6)][1:])

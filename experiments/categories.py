@@ -101,9 +101,11 @@ def beside_pateda(name: str, size: int = 2000, generations: int = 20) -> list[st
     counts, sampler = np.full(30, 20), sampling.SampleFDA(n_samples=size)
     for seed in range(3):
         problem, rng = potts(np.random.default_rng(seed), 0.5), np.random.default_rng(seed)
-        result = jaxeda.solve(problem, algorithm, max_generations=generations)
+        result = jaxeda.solve(problem, algorithm, max_generations=generations, max_seconds=math.inf)
         seconds[0] += timed(
-            lambda p=problem: jaxeda.solve(p, algorithm, max_generations=generations)
+            lambda p=problem: jaxeda.solve(
+                p, algorithm, max_generations=generations, max_seconds=math.inf
+            )
         )
         x, best = rng.integers(0, 20, (size, 30)), -np.inf
         for generation in range(generations):

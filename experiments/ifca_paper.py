@@ -156,11 +156,15 @@ def build(name: str, bits: int) -> tuple[problems.Problem, np.ndarray]:
     return glasses, np.array([-ground_state_energy(*couplings) for couplings in flipped])
 
 
-def measure(algorithm: str, name: str, bits: int, exponent: float, runs: int) -> Figures:
-    """Run a cell. Its instances share the runs."""
+def measure(
+    algorithm: str, name: str, bits: int, exponent: float, runs: int, is_timed: bool = True
+) -> Figures:
+    """Run a cell. Its instances share the runs. A time leaves out the compilation."""
     (kind, generations, _), (problem, worst) = ALGORITHMS[algorithm], build(name, bits)
     settings = {"algorithm": kind(population_size=int(bits**exponent)), "seeds": runs // len(worst)}
-    jaxeda.solve(problem, **settings, max_generations=1)  # Compiles.
+    if is_timed:
+        settings["max_seconds"] = math.inf
+        jaxeda.solve(problem, **settings, max_generations=1)
     started = time.perf_counter()
     result = jaxeda.solve(problem, **settings, max_generations=generations)
     return Figures(
@@ -210,7 +214,7 @@ def add_figure(report: Report) -> None:
 
     sizes, exponents = ({"Trap3": [24]}, (1.8, 2.4)) if report.quick else (SIZES, EXPONENTS)
     cells = [
-        ("I-FCA", name, bits, exponent, 80 if name == "Spin glass" else 50)
+        ("I-FCA", name, bits, exponent, 80 if name == "Spin glass" else 50, False)
         for name in sizes
         for bits in sizes[name]
         for exponent in exponents

@@ -39,7 +39,12 @@ def compile_ours(algorithm: jaxeda.Algorithm, n: int, runs: int) -> tuple[Callab
 
     def solve() -> None:
         result = jaxeda.solve(
-            problem, algorithm, seeds=runs, max_generations=GENERATIONS, target=math.inf
+            problem,
+            algorithm,
+            seeds=runs,
+            max_generations=GENERATIONS,
+            target=math.inf,
+            max_seconds=math.inf,
         )
         assert (result.generations == GENERATIONS).all()
 

@@ -56,7 +56,12 @@ def compile_jaxeda(row: Row) -> tuple[Rate, float]:
     def rate() -> float:
         start = time.perf_counter()
         result = jaxeda.solve(
-            problem, algorithm, seeds=row.runs, max_generations=row.generations, target=math.inf
+            problem,
+            algorithm,
+            seeds=row.runs,
+            max_generations=row.generations,
+            target=math.inf,
+            max_seconds=math.inf,
         )
         return result.evaluations.sum() / (time.perf_counter() - start)
 

@@ -4,7 +4,8 @@
     python -m experiments.versions /tmp/before [first | throughput]
 
 A first answer is timed in a new process on all cores, from before the import, with no compilation
-cache. Throughput is that of the optimised program on one core. Figures are medians.
+cache; an edited objective and a sweep are timed alone. Throughput is that of the fused program on
+one core. Figures are medians.
 """
 
 import os
@@ -28,7 +29,7 @@ FIRST = {
     "a Python objective of 20 bits, 200 evaluations, `Auto()`": PYTHON.format("jaxeda.Auto()"),
     "the same, with the default algorithm": PYTHON.format(None),
 }
-FIRST |= {  # With `max_seconds`, a job starts on the optimised program: these are its compilation.
+FIRST |= {  # With `max_seconds`, a job is fused: these are its compilation.
     f"`{algorithm}` on `{problem}`, one generation": (
         f"jaxeda.solve(problems.{problem}, jaxeda.{algorithm}(), seeds=8, max_generations=1, "
         "max_seconds=math.inf)"
@@ -39,6 +40,29 @@ FIRST |= {  # With `max_seconds`, a job starts on the optimised program: these a
         ("Auto", "trap(100)"),
         ("Annealer", "spin_glass(30)"),
     ]
+}
+SINE = "w = jnp.linspace(-1, 2, 20)\n"
+SINE += "jaxeda.maximize(lambda x: jnp.{}(x @ w), 20, seeds=8, algorithm={})"
+AGAIN = "\nstarted = time.perf_counter()\n"
+FIRST |= {
+    "a float objective": SINE.format("sin", None),
+    "the README's example, edited": EXAMPLE.format("")
+    + AGAIN
+    + EXAMPLE.format("").replace("x[0]", "2 * x[1]"),
+    **{
+        f"the float objective, edited, `algorithm={algorithm}`": AGAIN.join(
+            SINE.format(f, algorithm) for f in ("sin", "cos")
+        )
+        for algorithm in (None, "jaxeda.IFCA()", "jaxeda.PADA2()")
+    },
+    "`compare`, six populations of PADA2 on 18 bits": "import pandas"
+    + AGAIN
+    + (
+        "jaxeda.compare({'': problems.deceptive3(18)}, {'': jaxeda.PADA2()}, "
+        "population_sizes=[50, 100, 200, 400, 800, 1600])"
+    ),
+    "`bisect_population`, I-FCA on 18 bits, 50 seeds": AGAIN
+    + "jaxeda.bisect_population(problems.deceptive3(18), jaxeda.IFCA(), seeds=50)",
 }
 THROUGHPUT = {  # The problem, the algorithm, the seeds and each run's evaluations, if limited.
     "I-FCA, 100 bits": ("alternated_bits(100)", "IFCA(population_size=25_119)", 64, 200_952),
