@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
 
@@ -165,14 +165,17 @@ class HostObjective:
             return
         tasks = {self.executor.submit(self.f, x): g for g, x in zip(groups, inputs, strict=True)}
         errors = []
-        for task in futures.as_completed(tasks):
-            try:
-                if not task.cancelled():
-                    keep(tasks[task], task.result())
-            except BaseException as error:
-                errors.append(error)
-            for other in tasks if errors or stop.is_set() else ():
-                other.cancel()
+        try:
+            for task in futures.as_completed(tasks):
+                try:
+                    if not task.cancelled():
+                        keep(tasks[task], task.result())
+                except BaseException as error:
+                    errors.append(error)
+                if errors or stop.is_set():
+                    _cancel(tasks)
+        finally:  # The wait itself may be interrupted.
+            _cancel(tasks)
         if errors:
             raise errors[0]
 
@@ -195,6 +198,11 @@ class HostObjective:
                 RuntimeWarning,
                 stacklevel=2,
             )
+
+
+def _cancel(tasks: Iterable[futures.Future]) -> None:
+    for task in tasks:
+        task.cancel()
 
 
 def _check_count(name: str, counted: tuple[int, ...], shape: tuple[int, ...], count: int) -> None:
