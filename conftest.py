@@ -80,12 +80,12 @@ def x64():
 
 @pytest.fixture
 def compilations():
-    """A list that grows by one with each program that XLA compiles."""
+    """A list that grows by the name of each program that XLA compiles."""
     events, listening = [], True
 
-    def listen(event, duration, **_):
+    def listen(event, duration, fun_name="", **_):
         if listening and event.endswith("backend_compile_duration"):
-            events.append(event)
+            events.append(fun_name.removeprefix("jit(").removesuffix(")"))
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield events

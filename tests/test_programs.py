@@ -29,19 +29,6 @@ EVERYTHING = {"history": True, "keep_state": True}
 SMALL = {"population_size": 45, "margin": 0.03}
 
 
-@pytest.fixture
-def compiled():
-    """The names of the programs that XLA compiles."""
-    names = []
-
-    def listen(event, duration, fun_name="", **_):
-        if event.endswith("backend_compile_duration"):
-            names.append(fun_name.removeprefix("jit(").removesuffix(")"))
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    return names
-
-
 def in_new_process(code, *args):
     """Run code that compiles as users' does, and return what it prints."""
     options = {"cwd": ROOT, "env": os.environ | {"XLA_FLAGS": ""}, "text": True}
@@ -49,16 +36,16 @@ def in_new_process(code, *args):
 
 
 @pytest.mark.parametrize("algorithm, members", [(jaxeda.IFCA(), 1), (jaxeda.PADA2(), 1), (None, 3)])
-def test_another_objective_compiles_only_itself(algorithm, members, compiled):
+def test_another_objective_compiles_only_itself(algorithm, members, compilations):
     options = {"algorithm": algorithm, "max_evaluations": 2000}
     jaxeda.maximize(lambda x: x @ WEIGHTS @ x, 14, seeds=2, **options)
-    compiled.clear()
+    compilations.clear()
     result = jaxeda.maximize(lambda x: (x @ WEIGHTS[0]) ** 2 % 977, 14, seeds=5, **options)
-    assert compiled == ["assess"] * members
+    assert compilations == ["assess"] * members
     np.testing.assert_array_equal(result.best_fitness, (result.best_bits @ WEIGHTS[0]) ** 2 % 977)
-    compiled.clear()
+    compilations.clear()
     jaxeda.solve(QUADRATIC, **options, **EVERYTHING)
-    assert not compiled
+    assert not compilations
 
 
 def test_a_new_process_finds_the_search_in_the_persistent_cache(tmp_path):
@@ -75,14 +62,14 @@ jaxeda.maximize(eval(sys.argv[2]), 9, algorithm=jaxeda.UMDA(population_size=int(
     assert {path.name.split("-")[0] for path in set(tmp_path.iterdir()) - before} == {"jit_assess"}
 
 
-def test_sweeps_of_the_population_compile_one_search(compiled):
+def test_sweeps_of_the_population_compile_one_search(compilations):
     sizes, problem = [20, 70, 300, 1100, 3000], problems.onemax(17)
     table = jaxeda.compare({"": problem}, {"": jaxeda.UMDA()}, population_sizes=sizes, seeds=4)
     assert table.population_size.tolist() == sizes and (table.mean_evaluations >= sizes).all()
     assert len(jaxeda.bisect_population(problem, jaxeda.UMDA(), smallest=4, seeds=8).tried) > 3
     for count in 3, 11:
         jaxeda.solve(problem, jaxeda.UMDA(population_size=3000, num_selected=count))
-    assert compiled.count("step_slots") == 1 and "advance_slots" not in compiled
+    assert compilations.count("step_slots") == 1 and "advance_slots" not in compilations
 
 
 CATEGORIES = problems.from_function(lambda x: x @ WEIGHTS[:5, :5] @ x, Encoding.categorical(5, 3))
@@ -143,6 +130,8 @@ def test_runs_that_outlast_the_guess_end_up_fused_with_the_same_results():
 
 
 def compare_ways():
+    short = Job(Plan.of(QUADRATIC, jaxeda.Auto(), max_evaluations=40), 3).compile()
+    assert short.program._parts.members == {0}
     plan = Plan.of(QUADRATIC, jaxeda.Auto(), max_evaluations=6000, target=10**6, **EVERYTHING)
     stepped = Job(plan, 3)
     result = stepped.run()

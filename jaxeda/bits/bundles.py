@@ -35,9 +35,9 @@ class Layout(Generic[Tree]):
         self._types = [jax.ShapeDtypeStruct(jnp.shape(x), jnp.result_type(x)) for x in leaves]
         fitting = [(i, x) for i, x in enumerate(self._types) if x.dtype in _BUNDLED]
         self._scalars = [i for i, x in fitting if not x.shape]
-        self._arrays = [i for i, x in fitting if x.shape and 0 < x.size <= largest]
+        arrays = [i for i, x in fitting if x.shape and 0 < x.size <= largest]
         self._starts, self._length = {}, 0
-        for i in self._scalars + self._arrays:
+        for i in self._scalars + arrays:
             self._starts[i], self._length = self._length, self._length + self._types[i].size
         self._others = [i for i in range(len(leaves)) if i not in self._starts]
 

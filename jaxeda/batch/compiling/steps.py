@@ -4,7 +4,6 @@ Both work on bundles with a row for each slot. `orders` are the slots' seeds and
 or a problem comes as a list of its `leaves`, which is quicker to pass.
 """
 
-import operator
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
@@ -149,7 +148,7 @@ class Objective(NamedTuple):
         """Return a slot's instance and its request, less the padding, which is never evaluated."""
         problem = jax.tree.unflatten(self.structure, leaves)
         if problem.batch_shape:
-            problem = jax.tree.map(operator.itemgetter(order[1]), problem)
+            problem = problem[order[1]]
         request = self.exchange.proposal.unpack(proposal).request
         return problem, request._replace(points=head(request.points, self.size))
 

@@ -58,9 +58,11 @@ def choose_stepping(
         members = range(len(plan.members)) if is_timed else _likely_members(plan, likely)
         return Stepping(NEVER, capacity, members)
     is_one_cpu = len(devices) == 1 and devices[0].platform == "cpu"
-    if not is_one_cpu or is_timed or num_runs > _MOST_RUNS or likely > affordable(capacity):
+    if not is_one_cpu or is_timed or num_runs > _MOST_RUNS:
         return None
-    evaluations = int(min(_PATIENCE * affordable(capacity), NEVER - 1))
+    if likely > (short := affordable(capacity)):
+        return None
+    evaluations = int(min(_PATIENCE * short, NEVER - 1))
     if largest > capacity and likely <= affordable(shared := _capacity(plan, largest)):
         capacity = shared
     return Stepping(evaluations, capacity, _likely_members(plan, likely))
