@@ -21,7 +21,6 @@ from jaxeda.spaces import Space
 
 _SIZES = 128, 320, 640, 1024  # A program is compiled for each size of window that a table reaches.
 _BATCH, _TUNING_STEPS = 32, 40
-_MOST_TO_LIST = 2**17
 
 
 def suggestions(
@@ -45,7 +44,8 @@ def suggestions(
     rng, before = np.random.default_rng(seed), len(positions)
     positions = positions.astype(np.int32)
     taken = {row.tobytes() for row in positions}
-    count, spares = min(count, space.num_points - len(taken)), _random_points(rng, space)
+    count = min(count, space.num_points - len(taken))
+    spares = _random_points(rng, space, len(taken) + count)
     tuning, steps = Tuning.prior(space), _TUNING_STEPS
     while (wanted := min(_BATCH, before + count - len(positions))) > 0:
         if np.sum(gains == gains) < RANDOM_POINTS:  # These need no program.
@@ -92,9 +92,9 @@ def _window(positions: np.ndarray, gains: np.ndarray, is_pending: np.ndarray) ->
     return Window(padded(positions[rows], size), score, *marks)
 
 
-def _random_points(rng: np.random.Generator, space: Space) -> Iterator[np.ndarray]:
-    """Yield random points. A small space's come without repeats, so that the last are found."""
-    if space.num_points <= _MOST_TO_LIST:
+def _random_points(rng: np.random.Generator, space: Space, needed: int) -> Iterator[np.ndarray]:
+    """Yield random points: without repeats if half are `needed`, so that the last are found."""
+    if space.num_points <= 2 * needed:
         yield from space.positions(rng.permutation(space.listing()).astype(np.int32))
     while True:
         yield space.random_point(rng)

@@ -4,8 +4,10 @@ import contextlib
 import os
 import sqlite3
 import threading
+import time
 import weakref
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,8 @@ from jaxeda._core.saved_format import Destination
 
 VERSION = 1
 _APPLICATION = int.from_bytes(b"jxed")
-_WAIT_SECONDS = 600
+_WAIT_SECONDS = 10  # For a lock, while no other connection commits anything.
+_TRY_SECONDS = 0.1  # SQLite's own wait is deaf to Ctrl-C, so it is short, and repeated.
 
 PENDING, MEASURED, FAILED = "pending", "measured", "failed"
 
@@ -29,7 +32,7 @@ class Table:
         self._lock = threading.RLock()
         try:
             self._database = sqlite3.connect(
-                self._name, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                self._name, timeout=_TRY_SECONDS, isolation_level=None, check_same_thread=False
             )
             weakref.finalize(self, self._database.close)
             self._open(settings)
@@ -38,16 +41,15 @@ class Table:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        """Keep other writers out, and commit all of the block or none of it."""
-        with self._lock, self._database:
-            self._database.execute("BEGIN IMMEDIATE")
+        """Keep other connections out, and commit all of the block or none of it."""
+        with self._lock, self._database:  # That rolls back after an error.
+            self._run("BEGIN EXCLUSIVE")
             yield
+            self._run("COMMIT")
 
     def read(self, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return all positions `[rows, length]`, values and statuses, oldest first."""
-        with self._lock:
-            select = "SELECT point, value, status FROM measurements ORDER BY id"
-            rows = self._database.execute(select).fetchall()
+        rows = self._run("SELECT point, value, status FROM measurements ORDER BY id")
         points, values, statuses = zip(*rows, strict=True) if rows else ((), (), ())
         positions = np.frombuffer(b"".join(points), "<i4").reshape(-1, length)
         return positions, np.array(values, np.float64), np.array(statuses, str)
@@ -55,32 +57,50 @@ class Table:
     def add(self, position: np.ndarray, value: float | None, status: str) -> None:
         """Add a row."""
         insert = "INSERT INTO measurements (point, value, status) VALUES (?, ?, ?)"
-        self._database.execute(insert, (_blob(position), value, status))
+        self._run(insert, _blob(position), value, status)
 
     def holds(self, position: np.ndarray) -> bool:
         """Whether any row has this point."""
-        select = "SELECT 1 FROM measurements WHERE point = ?"
-        return self._database.execute(select, (_blob(position),)).fetchone() is not None
+        return bool(self._run("SELECT 1 FROM measurements WHERE point = ?", _blob(position)))
 
     def drop_pending(self, position: np.ndarray) -> bool:
         """Remove the point's pending row. Returns whether it had one."""
         delete = "DELETE FROM measurements WHERE point = ? AND status = ?"
-        return self._database.execute(delete, (_blob(position), PENDING)).rowcount > 0
+        self._run(delete, _blob(position), PENDING)
+        return self._run("SELECT changes()") != [(0,)]
+
+    def _run(self, statement: str, *parameters: object) -> list[tuple[Any, ...]]:
+        """Return a statement's rows, once other connections let it run. Errors name the file."""
+        deadline, last_write = 0.0, None
+        while True:
+            try:
+                with self._lock:
+                    return self._database.execute(statement, parameters).fetchall()
+            except sqlite3.OperationalError as error:
+                outcome = "This call changed nothing, and may be made again"
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                    raise OSError(f"{self._name} cannot be used: {error}. {outcome}.") from error
+            if (written := os.path.getmtime(self._name)) != last_write:
+                deadline, last_write = time.monotonic() + _WAIT_SECONDS, written
+            elif time.monotonic() > deadline:
+                raise TimeoutError(
+                    f"{self._name} is locked by another connection, such as a database viewer or "
+                    f"an open cursor. {outcome} once that is closed."
+                )
 
     def _open(self, settings: dict[str, str]) -> None:
-        run = self._database.execute
-        tables = "SELECT 1 FROM sqlite_master"
-        if not run(tables).fetchall():
+        run, tables = self._run, "SELECT 1 FROM sqlite_master"
+        if not run(tables):
             with self.transaction():
-                if not run(tables).fetchall():  # Another process may have been first.
+                if not run(tables):  # Another process may have been first.
                     self._create(settings)
-        if run("PRAGMA application_id").fetchall() != [(_APPLICATION,)]:
+        if run("PRAGMA application_id") != [(_APPLICATION,)]:
             raise ValueError(
                 f"{self._name} is a database, but not a study. It has been left as it is."
             )
-        if (version := run("PRAGMA user_version").fetchall()[0][0]) > VERSION:
+        if (version := run("PRAGMA user_version")[0][0]) > VERSION:
             raise ValueError(f"{self._name} has format version {version}: it needs a newer jaxeda.")
-        for name, value in run("SELECT name, value FROM settings").fetchall():
+        for name, value in run("SELECT name, value FROM settings"):
             if value != settings[name]:
                 raise ValueError(
                     f"{self._name} is a study with another {name}: {value[:500]}, and not "
@@ -96,8 +116,9 @@ class Table:
             "(id INTEGER PRIMARY KEY, point BLOB NOT NULL, value REAL, status TEXT NOT NULL)",
             "CREATE INDEX by_point ON measurements (point)",
         ):
-            self._database.execute(statement)
-        self._database.executemany("INSERT INTO settings VALUES (?, ?)", settings.items())
+            self._run(statement)
+        for setting in settings.items():
+            self._run("INSERT INTO settings VALUES (?, ?)", *setting)
 
 
 def _blob(position: np.ndarray) -> bytes:
