@@ -3,11 +3,14 @@
 import importlib
 from typing import Any
 
+from jaxeda._core import extras
+
 __all__ = ["DimodSampler", "OptunaSampler"]
-_MODULES = {"DimodSampler": "dimod_sampler", "OptunaSampler": "optuna_sampler"}
+_EXTRAS = {"DimodSampler": "dimod", "OptunaSampler": "optuna"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in _EXTRAS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    extras.require(_EXTRAS[name], name)
+    return getattr(importlib.import_module(f"{__name__}.{_EXTRAS[name]}_sampler"), name)

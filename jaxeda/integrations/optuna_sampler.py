@@ -1,73 +1,91 @@
 """`SurrogateSearch` as one of Optuna's samplers."""
 
+import itertools
 import threading
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.trial import FrozenTrial, TrialState
 
-from jaxeda._core import checks, extras
+from jaxeda._core import checks
+from jaxeda.integrations import optuna_trials as trials
+from jaxeda.integrations.optuna_trials import UNKNOWN, Distributions
 from jaxeda.spaces import product_space
 from jaxeda.spaces.values import MAX_VALUES
 from jaxeda.study.suggestions import suggestions
 
-optuna = extras.require("optuna", "OptunaSampler")
-_STATE = optuna.trial.TrialState
+_MOST_LOG_VALUES = 64  # The model's scale is linear, and would neglect the small ones of more.
+_LOCK = threading.RLock()  # Threads that chose at once would all find the same point.
 
 
-class OptunaSampler(optuna.samplers.BaseSampler):  # type: ignore[name-defined]
+class OptunaSampler(optuna.samplers.BaseSampler):
     """Runs `SurrogateSearch` over a study's trials. Needs the extra `optuna`.
 
-    It searches the categorical, integer and stepped parameters that all complete trials share.
-    Failed and pruned trials count as failures, and running ones as pending. No point is repeated
-    until all have been tried, unless there are other parameters too. It takes one objective.
+    It searches the categorical, integer and stepped parameters that all complete trials share,
+    except for integers with `log=True` and over 64 values. Failed, pruned and infeasible trials
+    count as failures, and running and waiting ones as pending. No point is repeated until all have
+    been tried, also among processes that share a storage. It takes one objective.
 
     Args:
         seed: by default a new one.
         independent_sampler: for the other parameters, and the first trial; by default Optuna's TPE.
     """
 
-    def __init__(self, seed: int | None = None, independent_sampler: Any = None) -> None:
+    def __init__(
+        self,
+        seed: int | None = None,
+        independent_sampler: optuna.samplers.BaseSampler | None = None,
+    ) -> None:
         self._rng = np.random.default_rng(checks.optional_integer("seed", seed, 0))
         self._independent = independent_sampler or optuna.samplers.TPESampler(seed=seed)
-        self._suggested: dict[tuple[str, int], dict[str, Any]] = {}  # To trials still running.
-        self._lock = threading.Lock()
 
-    def infer_relative_search_space(self, study: Any, trial: Any) -> dict[str, Any]:
-        """Return the parameters that it searches."""
+    def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> Distributions:
+        """Return the parameters that it searches: until a trial is complete, the fullest one's."""
         self._raise_error_if_multi_objective(study)
-        shared = optuna.search_space.intersection_search_space(study.get_trials(deepcopy=False))
-        return _searchable(shared)
+        others = trials.others(study, trial)
+        if any(each.state == TrialState.COMPLETE for each in others):
+            return _searchable(optuna.search_space.intersection_search_space(others))
+        fullest = max((each.distributions for each in others), key=len, default={})
+        return _searchable(dict(sorted(fullest.items())))
 
     def sample_relative(
-        self, study: Any, trial: Any, search_space: dict[str, Any]
-    ) -> dict[str, Any]:
-        """Return their values for a trial."""
+        self, study: optuna.Study, trial: FrozenTrial, search_space: Distributions
+    ) -> dict[str, object]:
+        """Return their values for a trial; none if all have been tried, so the best may recur."""
         space = _searchable(search_space)
-        if not space:
-            return {}
-        kinds = space.values()
-        variables = product_space(list(map(_count, kinds)), [hasattr(k, "step") for k in kinds])
-        with self._lock:
-            table, seed = self._table(study, trial, space), [int(self._rng.integers(2**31))]
-            found = suggestions(seed, variables, *table, 1)
-            if not len(found):  # All have been tried; the independent sampler may repeat the best.
-                return {}
-            values = dict(zip(space, map(_value, kinds, found[0].tolist()), strict=True))
-            self._suggested[study.study_name, trial.number] = values
-        return values
+        with _LOCK:
+            values = self._suggest(study, trials.others(study, trial), space)
+            return values and self._unrepeated(study, trial, space, values)
 
     def sample_independent(
-        self, study: Any, trial: Any, param_name: str, param_distribution: Any
-    ) -> Any:
-        """Leave a parameter to the independent sampler."""
+        self,
+        study: optuna.Study,
+        trial: FrozenTrial,
+        param_name: str,
+        param_distribution: BaseDistribution,
+    ) -> object:
+        """Leave a parameter to the independent sampler, unless that would repeat a whole trial."""
         self._raise_error_if_multi_objective(study)
-        return self._independent.sample_independent(study, trial, param_name, param_distribution)
+        value = self._independent.sample_independent(study, trial, param_name, param_distribution)
+        space = trial.distributions | {param_name: param_distribution}
+        if not all(0 < trials.count(kind) <= MAX_VALUES for kind in space.values()):
+            return value
+        with _LOCK:
+            return self._unrepeated(study, trial, space, {param_name: value}, True)[param_name]
 
-    def before_trial(self, study: Any, trial: Any) -> None:
+    def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
         """Tell the independent sampler."""
         self._independent.before_trial(study, trial)
 
-    def after_trial(self, study: Any, trial: Any, state: Any, values: Any) -> None:
+    def after_trial(
+        self,
+        study: optuna.Study,
+        trial: FrozenTrial,
+        state: TrialState,
+        values: Sequence[float] | None,
+    ) -> None:
         """Tell the independent sampler."""
         self._independent.after_trial(study, trial, state, values)
 
@@ -76,55 +94,61 @@ class OptunaSampler(optuna.samplers.BaseSampler):  # type: ignore[name-defined]
         self._rng = np.random.default_rng()
         self._independent.reseed_rng()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+    def _unrepeated(
+        self,
+        study: optuna.Study,
+        trial: FrozenTrial,
+        space: Distributions,
+        values: dict[str, object],
+        is_whole: bool = False,
+    ) -> dict[str, object]:
+        """Claim `values`, or others if with the trial's given ones they are another trial's.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _lock=threading.Lock())
+        Looking only after the claim settles a race. If the space `is_whole`, a trial with more
+        parameters is no rival.
+        """
+        given = trials.given(trial)
+        is_given = np.array([name in given for name in space])
+        free = {name: kind for name, kind in space.items() if name not in given}
+        while free:
+            trials.claim(study, trial, space, values)
+            own, rivals = trials.row(space, values | given, {}), trials.others(study, trial)
+            if is_whole:
+                rivals = [each for each in rivals if each.params.keys() <= space.keys()]
+            is_equal = (trials.table(rivals, space) == own) & (np.array(own) != UNKNOWN)
+            rivals = list(itertools.compress(rivals, is_equal[:, is_given].all(1)))
+            if not is_equal.all(1).any() or not (new := self._suggest(study, rivals, free)):
+                break
+            values = new
+        return values
 
-    def _table(
-        self, study: Any, own: Any, space: dict[str, Any]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the positions, gains and pending marks of the other trials."""
+    def _suggest(
+        self, study: optuna.Study, known: list[FrozenTrial], space: Distributions
+    ) -> dict[str, object]:
+        """Return values that none of the `known` trials has, unless there are none."""
+        if not space:
+            return {}
+        kinds, table = space.values(), trials.table(known, space)
+        ordered = [hasattr(kind, "step") for kind in kinds]
+        variables = product_space(list(map(trials.count, kinds)), ordered)
         sign = 1 if study.direction == optuna.study.StudyDirection.MAXIMIZE else -1
-        positions, gains, is_pending = [], [], []
-        for trial in study.get_trials(deepcopy=False):
-            if trial.state.is_finished():
-                self._suggested.pop((study.study_name, trial.number), None)
-            values = self._suggested.get((study.study_name, trial.number), {}) | trial.params
-            fits = (
-                name in values and trial.distributions.get(name, kind) == kind
-                for name, kind in space.items()
-            )
-            if trial.number != own.number and all(fits):
-                row = [_position(kind, values[name]) for name, kind in space.items()]
-                pairs = zip(row, space.values(), strict=True)
-                if all(0 <= at < _count(kind) for at, kind in pairs):
-                    positions.append(row)
-                    gain = sign * trial.value if trial.state == _STATE.COMPLETE else np.nan
-                    gains.append(gain if gain > -np.inf else np.nan)
-                    is_pending.append(not trial.state.is_finished())
-        table = np.reshape(positions, (-1, len(space)))
-        return table, np.array(gains, float), np.array(is_pending, bool)
+        gains = np.array([_gain(each, sign) for each in known], float)
+        is_pending = np.array([not each.state.is_finished() for each in known], bool)
+        fits, seed = (table != UNKNOWN).all(1), [int(self._rng.integers(2**31))]
+        found = suggestions(seed, variables, table[fits], gains[fits], is_pending[fits], 1)
+        return dict(zip(space, map(trials.value_at, kinds, found.ravel().tolist()), strict=False))
 
 
-def _searchable(space: dict[str, Any]) -> dict[str, Any]:
-    return {name: kind for name, kind in space.items() if 1 < _count(kind) <= MAX_VALUES}
+def _gain(trial: FrozenTrial, sign: int) -> float:
+    """Return NaN unless it is complete and feasible. Optuna has constraints from release 5."""
+    is_feasible = all(amount <= 0 for amount in getattr(trial, "constraints", {}).values())
+    if trial.state != TrialState.COMPLETE or trial.value is None or not is_feasible:
+        return np.nan
+    return sign * trial.value if sign * trial.value > -np.inf else np.nan
 
 
-def _count(kind: Any) -> int:
-    """Return a distribution's number of values, or 0 if it is continuous."""
-    if hasattr(kind, "choices"):
-        return len(kind.choices)
-    return round((kind.high - kind.low) / kind.step) + 1 if kind.step else 0
+def _searchable(space: Distributions) -> Distributions:
+    def most(kind: BaseDistribution) -> int:
+        return _MOST_LOG_VALUES if getattr(kind, "log", False) else MAX_VALUES
 
-
-def _position(kind: Any, value: Any) -> int:
-    number = kind.to_internal_repr(value)
-    return round(number if hasattr(kind, "choices") else (number - kind.low) / kind.step)
-
-
-def _value(kind: Any, position: int) -> Any:
-    if hasattr(kind, "choices"):
-        return kind.choices[position]
-    return min(kind.low + position * kind.step, kind.high)
+    return {name: kind for name, kind in space.items() if 1 < trials.count(kind) <= most(kind)}

@@ -1,0 +1,83 @@
+"""Optuna's trials as rows of positions, and the points that running trials have claimed.
+
+A trial gets its parameters one at a time. So that other processes know its whole point before
+then, it claims that point in its system attributes.
+"""
+
+import itertools
+import json
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial
+
+Distributions = dict[str, BaseDistribution]
+UNKNOWN = -1
+
+_Numbers = IntDistribution | FloatDistribution
+_CLAIM, _LONGEST_ATTRIBUTE = "jaxeda:claim:{}", 1000  # A database holds 2,048, once escaped.
+
+
+def others(study: Study, own: FrozenTrial) -> list[FrozenTrial]:
+    """Return all other trials. Under `HyperbandPruner`, the study's method gives one bracket's."""
+    return [each for each in Study.get_trials(study, deepcopy=False) if each.number != own.number]
+
+
+def table(trials: list[FrozenTrial], space: Distributions) -> np.ndarray:
+    """Return a `row` for each trial, as `[trials, V]`."""
+    rows = [row(space, given(trial), _claimed(trial)) for trial in trials]
+    return np.array(rows, int).reshape(-1, len(space))
+
+
+def row(space: Distributions, values: dict[str, object], claimed: dict[str, float]) -> list[int]:
+    """Return the position of each value, or else of its claim; `UNKNOWN` if it has none."""
+
+    def position(name: str, kind: BaseDistribution) -> int:
+        try:
+            number = kind.to_internal_repr(values[name]) if name in values else claimed[name]
+        except (KeyError, ValueError):
+            return UNKNOWN
+        if isinstance(kind, _Numbers) and kind.step:
+            number = (number - kind.low) / kind.step
+        return round(number) if 0 <= round(number) < count(kind) else UNKNOWN
+
+    return list(itertools.starmap(position, space.items()))
+
+
+def given(trial: FrozenTrial) -> dict[str, object]:
+    """Return the values that no sampler can change: those that are set, or were enqueued."""
+    return trial.system_attrs.get("fixed_params", {}) | trial.params
+
+
+def claim(
+    study: Study, trial: FrozenTrial, space: Distributions, values: dict[str, object]
+) -> None:
+    """Tell all who share the storage of some more `values` that a trial is about to take."""
+    numbers = {name: space[name].to_internal_repr(value) for name, value in values.items()}
+    text = json.dumps(_claimed(trial) | numbers)
+    for index, start in enumerate(range(0, len(text), _LONGEST_ATTRIBUTE)):
+        piece = text[start : start + _LONGEST_ATTRIBUTE]
+        study._storage.set_trial_system_attr(trial._trial_id, _CLAIM.format(index), piece)
+
+
+def _claimed(trial: FrozenTrial) -> dict[str, float]:
+    pieces = (trial.system_attrs.get(_CLAIM.format(index)) for index in itertools.count())
+    try:  # A piece of a longer claim may follow.
+        return json.JSONDecoder().raw_decode("".join(itertools.takewhile(bool, pieces)))[0]
+    except json.JSONDecodeError:  # There is none, or it is being written.
+        return {}
+
+
+def count(kind: BaseDistribution) -> int:
+    """Return a distribution's number of values, or 0 if it is continuous."""
+    if isinstance(kind, _Numbers) and kind.step:
+        return round((kind.high - kind.low) / kind.step) + 1
+    return len(getattr(kind, "choices", ()))
+
+
+def value_at(kind: BaseDistribution, position: int) -> object:
+    """Return the value of a position."""
+    if isinstance(kind, _Numbers) and kind.step:
+        return min(kind.low + position * kind.step, kind.high)
+    return kind.to_external_repr(position)
