@@ -48,6 +48,46 @@ def test_the_layout_is_gray_code_and_batches_go_both_ways():
     assert wide.decode(wide.encode({"k": 987_654_321})) == {"k": 987_654_321}
 
 
+def test_a_pair_that_is_no_bounds_is_two_categories():
+    encoding = Encoding(a=[20.0, 80.0], b=("x", "y"), c=(False, True), d=np.array([1, 2]), e=bool)
+    assert encoding.num_bits == 5 and Encoding(encoding.variables) == encoding
+    assert encoding.permuted([3, 0]).variables == {"d": (1, 2), "a": (20.0, 80.0)}
+
+
+@pytest.mark.parametrize(
+    "values, told, position",
+    [
+        (np.linspace(0, 1, 11), 0.3, 3),
+        (np.linspace(0, 1, 11), np.float32(0.7), 7),
+        (np.linspace(0, 1, 11, dtype=np.float32), 0.3, 3),
+        (np.arange(-1, 1, 0.1), 0, 10),
+        (np.logspace(-20, 0, 21), 1e-19 * (1 + 1e-15), 1),
+        ([None, "3", 3], 0.1 * 3 * 10, 2),
+        ([0.3, 0.1 + 0.2], 0.1 + 0.2, 1),
+        (range(2**30), 2.0**30 - 1, 2**30 - 1),  # Comparing each in turn would take minutes.
+        (range(9, 0, -3), 0.1 * 3 * 10, 2),
+        (np.linspace(0, 1, 11), 0.3001, None),
+        (np.logspace(-20, 0, 21), 1.4e-20, None),
+        (np.logspace(-20, 0, 21), 0, None),
+        ([1e9, 2e9], 1e9 + 1, None),
+        ([1e9 + 0.5, 2e9], 1e9 + 1.5, None),
+        ([10**18, 1], 10**18 + 1, None),
+        *((range(2**30), told, None) for told in (2**24 + 0.5, -1.0, np.nan, np.inf, "1", None)),
+    ],
+)
+def test_numbers_are_matched_within_rounding_and_no_further(values, told, position):
+    if position is not None:
+        assert Encoding(a=values).to_positions({"a": told}) == [position]
+    else:
+        with pytest.raises(ValueError, match="a must be one of"):
+            Encoding(a=values).encode({"a": told})
+
+
+def test_a_traced_float_goes_to_the_nearest_value():
+    encoding = Encoding(a=np.linspace(0, 1, 11), b=range(0, 9, 3))
+    assert jax.jit(encoding.to_positions)({"a": 0.2999999, "b": 5.999999}).tolist() == [3, 2]
+
+
 def test_encodings_are_equal_only_if_their_points_are_interchangeable():
     def encodings():
         return [
@@ -81,6 +121,11 @@ def test_encodings_are_equal_only_if_their_points_are_interchangeable():
         (lambda: MIXED.encode([0, 5, 0, 0]), r"no value 5, at \[1\]"),
         (lambda: MIXED.encode([0, 0.5, 0, 0]), "no value 0.5"),
         (lambda: Encoding.subset(4, 2).encode([1, 1, 1, 0]), "must have 2 ones, not 3"),
+        (lambda: Encoding(temp=(20.0, 80.0)), r"ambiguous.*the list \[20.0, 80.0\].*linspace"),
+        (lambda: Encoding(depth=(1, np.int8(9))), "ambiguous"),
+        (lambda: Encoding(w=np.zeros((4, 4), bool)), r"ambiguous.*tolist.*categorical\(16, "),
+        (lambda: Encoding(w=np.zeros(4, bool)), "ambiguous"),
+        (lambda: Encoding(w=np.array(3)), "ambiguous"),
         (lambda: Encoding.subset(4, 4), "size must be at most 3"),
         (lambda: Encoding.categorical(3, [2, 2]), "one number or 3"),
         (lambda: problems.potts({(0, 3): np.eye(2)}, np.eye(2)), "on 4 variables"),

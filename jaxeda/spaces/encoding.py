@@ -27,7 +27,8 @@ class Encoding:
     """Says what a point is. It goes wherever `num_bits` does, and objectives then get such points.
 
     Give named variables, each `bool`, a `range` of integers or a list of categories, and a point is
-    a dictionary. A range is ordered, and a list is not. See also `categorical` and `subset`.
+    a dictionary. A range is ordered, and a list is not. A tuple of two numbers, which looks like
+    bounds, is refused. See also `categorical` and `subset`.
 
     In the bits, each variable's position among its values is written in Gray code. Spare codes
     count back down from the last value, so every pattern decodes. Equal encodings share a
@@ -146,7 +147,7 @@ class Encoding:
         def described(kind: Sequence[Any]) -> Any:
             if isinstance(kind, range):
                 return {"range": (kind.start, kind.stop, kind.step)}
-            return values.as_plain_data(kind)
+            return values.as_plain_data(tuple(kind))
 
         items = self.variables.items()
         return {"named": [(values.as_plain_data(name), described(kind)) for name, kind in items]}
@@ -157,7 +158,7 @@ class Encoding:
         if "layout" in saved:
             return ArrayEncoding(saved["layout"])
         named = saved["named"]
-        return Encoding({k: range(*v["range"]) if isinstance(v, dict) else v for k, v in named})
+        return Encoding({k: range(*v["range"]) if isinstance(v, dict) else [*v] for k, v in named})
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Encoding) and self._identity() == other._identity()

@@ -1,40 +1,61 @@
 """A named variable's values, which are any Python objects: finding, comparing and saving them."""
 
+import math
 import numbers
 from collections.abc import Hashable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 
 MAX_VALUES = 2**30
 
 
+class _Listed(tuple[Any, ...]):
+    """Categories that have been checked, so another encoding takes them as they are."""
+
+
 def checked_values(name: Hashable, kind: object) -> Sequence[Any]:
     """Return a variable's values, given `bool`, a range or its categories."""
     if kind is bool:
-        return False, True
+        return _Listed([False, True])
     if not isinstance(kind, range | list | tuple | np.ndarray):
         raise TypeError(f"{name} must be bool, a range or a list of categories, got {kind!r}.")
+    if isinstance(kind, np.ndarray):
+        if kind.ndim != 1 or (kind.dtype != object and len(np.unique(kind)) < len(kind)):
+            raise ValueError(
+                f"{name} is ambiguous: an array of shape {kind.shape} may be its categories, or a "
+                "variable for each entry. For categories, give array.tolist(). For an array of "
+                f"variables, use Encoding.categorical({kind.size}, count) and reshape its points."
+            )
+        kind = kind.tolist()
+    if type(kind) is tuple and len(kind) == 2 and all(map(_is_number, kind)):
+        raise ValueError(
+            f"{name}={kind} is ambiguous: it may be two categories, or bounds. For categories, "
+            f"give the list {list(kind)}. For values between bounds, give range(low, high + 1) or "
+            "np.linspace(low, high, count)."
+        )
     checks.integer(f"The number of values of {name}", len(kind), maximum=MAX_VALUES)
-    if isinstance(kind, range):
-        return kind
-    return tuple(kind.tolist() if isinstance(kind, np.ndarray) else kind)
+    return kind if isinstance(kind, range) else _Listed(kind)
 
 
 def position_of(name: Hashable, options: Sequence[Any], value: Any) -> Any:
-    """Find a value among categories that may be equal but of different types, as 1 and True are."""
+    """Find a value among categories that may be equal but of different types, as 1 and True are.
+
+    A number that equals none is matched within rounding. A traced one goes to the nearest.
+    """
     if checks.is_traced(value):
-        if isinstance(options, range):
-            return jnp.clip((value - options.start) // options.step, 0, len(options) - 1)
-        return jnp.argmax(jnp.asarray(options) == value)
+        return _nearest_position(options, value)
     plain = value.item() if hasattr(value, "item") and np.size(value) == 1 else value
-    if isinstance(options, range):
-        if plain in options:
-            return options.index(plain)
+    is_finite = isinstance(plain, numbers.Real | Decimal) and abs(plain) < math.inf
+    if isinstance(options, range):  # It finds an int at once, but compares all others in turn.
+        if is_finite and (whole := round(plain)) in options and _rounds_to(plain, whole, 1):
+            return options.index(whole)
     else:
         same = (at for at, option in enumerate(options) if option is value)
         if (position := next(same, None)) is not None:
@@ -43,7 +64,37 @@ def position_of(name: Hashable, options: Sequence[Any], value: Any) -> Any:
             likeness = [_types(value), _types(plain)]
             alike = (at for types in likeness for at in equal if _types(options[at]) == types)
             return next(alike, equal[0])
+        finite = {at: x for at, x in enumerate(options) if _is_number(x) and abs(x) < math.inf}
+        scale = max(map(abs, finite.values()), default=0)
+        close = [at for at, x in finite.items() if is_finite and _rounds_to(plain, x, scale)]
+        if len(close) == 1:
+            return close[0]
     raise ValueError(f"{name} must be one of {options}, got {plain!r}.")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def _rounds_to(value: float, option: float, scale: float) -> bool:
+    """Whether they differ by rounding alone. A grid's zero has the rounding of its `scale`."""
+    if isinstance(value, int) and isinstance(option, int):
+        return value == option
+    pair = value, option
+    was_float32 = all(x % 1 for x in pair) and any(float(np.float32(x)) == x for x in pair)
+    slack = 0 if value and option else 1e-13 * scale
+    return math.isclose(value, option, rel_tol=2**-22 if was_float32 else 1e-13, abs_tol=slack)
+
+
+def _nearest_position(options: Sequence[Any], value: Array) -> Array:
+    is_float = fitness_rules.is_float(value.dtype)
+    if isinstance(options, range):
+        offset, step = value - options.start, options.step
+        position = jnp.round(offset / step) if is_float else offset // step
+        return jnp.clip(position, 0, len(options) - 1)
+    held = jnp.asarray(list(options))
+    distances = jnp.fmin(jnp.abs(held - value), jnp.inf) if is_float else 0
+    return jnp.argmin(jnp.where(held == value, -1, distances))
 
 
 def are_equal(first: Any, second: Any) -> bool:
@@ -75,7 +126,7 @@ def value_at(name: Hashable, values: Sequence[Any], position: Any) -> Any:
         fitness_rules.convert(str(name), np.array(whole, object), dtype, "max")
     if fitness_rules.is_float(dtype):
         fitness_rules.convert(str(name), np.array(values, float), dtype, "max")
-    return jnp.asarray(values)[position]
+    return jnp.asarray(list(values))[position]
 
 
 def identity(value: object) -> Hashable:
