@@ -201,6 +201,27 @@ def test_ranking_is_by_fronts_with_their_ends_first():
     assert set(first[np.asarray(room)[first] == np.asarray(room).max()]) == ends
 
 
+def test_a_thinned_front_says_so():
+    weights, senses = 2 ** np.arange(10), ("max", "min")
+    problem = problems.from_function(lambda x, w: (x @ w, x @ w), 10, senses, args=(weights,))
+    thinned = jaxeda.solve(problem, jaxeda.RandomSearch(), max_evaluations=2000)
+    assert len(thinned.front()[1]) == 256 and thinned.capped.all()
+    assert "thinned       1 had a front of over 256 points" in str(thinned)
+    assert "thinned" in str(thinned.best_run()) and "capped" not in str(thinned)
+    just_fits = problem.replace(args=(jnp.asarray(weights % 256),))
+    whole = jaxeda.solve(just_fits, jaxeda.RandomSearch(), max_evaluations=4000)
+    assert len(whole.front()[1]) == 256 and not whole.capped.any() and "thinned" not in str(whole)
+
+
+@pytest.mark.parametrize("offset", [2**31 - 400, -(2**31) + 1])
+def test_thinning_keeps_the_ends_of_integers_that_float32_merges(offset):
+    x = np.random.default_rng(0).permutation(400).astype(np.int32) + offset
+    batch = Scored(bits.pack(EVERYONE[:400]), Score.of(jnp.stack([x, x], 1), ("max", "min")))
+    archive = Archive(Context(Bits(10), ("max", "min"), np.dtype(np.int32)).empty_batch(21))
+    kept = np.sort(jax.jit(Archive.with_batch)(archive, batch).members.score.fitness) - offset
+    assert (kept[0], kept[-1]) == (0, 399) and np.diff(kept).max() < 40
+
+
 def test_a_full_front_thins_evenly_and_keeps_its_ends():
     x = np.random.default_rng(0).permutation(np.linspace(0, 1, 400) ** 2)
     batch = Scored(bits.pack(EVERYONE[:400]), Score.of(jnp.stack([x, x], 1), ("max", "min")))

@@ -105,6 +105,30 @@ def test_saved_studies_open_and_go_on(path, tmp_path):
         jaxeda.Study(jobs.RECIPE, "min", path)
 
 
+def test_files_open_under_todays_spelling_of_their_space(tmp_path):
+    """Release 0.2.0 wrote them for `temp=(20.0, 80.0), mask=np.eye(3, dtype=bool)`."""
+
+    def taste(point):
+        return point["temp"] + point["mask"].index(True) + point["salt"]
+
+    folder = shutil.copytree(SAVED / "version-2" / "respelled", tmp_path / "copy")
+    space = jaxeda.Encoding(temp=[20.0, 80.0], mask=np.eye(3, dtype=bool).tolist(), salt=range(40))
+    study = jaxeda.Study(space, path=folder / "study.db")
+    assert study.best_point == {"temp": 80.0, "mask": [False, True, False], "salt": 3}
+    saved = jaxeda.load(folder / "job.jaxeda").best_run()
+    assert saved.best_fitness == taste(saved.best_point)
+    calls, options = [], {"checkpoint": folder / "job.jaxeda", "checkpoint_tag": "v1"}
+    problem = jaxeda.problems.from_python(lambda x: calls.append(x) or taste(x), space)
+    jaxeda.solve(problem, jaxeda.RandomSearch(population_size=4), max_evaluations=12, **options)
+    assert len(calls) == 4
+
+
+def test_a_full_front_of_an_earlier_format_counts_as_thinned():
+    """Release 0.2.0 kept 8 points of a front of 1,024."""
+    assert "thinned" in str(jaxeda.load(SAVED / "version-2" / "results" / "thinned.jaxeda"))
+    assert "thinned" not in str(jaxeda.load(SAVED / "version-2" / "objectives.jaxeda"))
+
+
 def test_a_state_of_version_1_goes_on_with_step(key):
     problem, algorithm = jobs.PROBLEMS["jax"](), jaxeda.GOMEA()
     saved = jaxeda.load(SAVED / "version-1" / "gomea.jaxeda").best_run().state

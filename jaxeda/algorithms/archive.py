@@ -1,7 +1,5 @@
 """The good points that a run keeps: its best distinct ones, or its Pareto front."""
 
-from typing import Self
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -27,15 +25,22 @@ class Archive(Pytree, tag="archive"):
         members: with one objective, the best distinct points, best first. With several, a point
             for each vector of values that none dominates; beyond its capacity, the most crowded go.
         recent_mean: if a recommendation is wanted, float32 `[n]`: the mean of the latest points.
+        thinned: with several objectives, whether any point has gone for lack of capacity.
     """
 
     members: Scored
     recent_mean: Array | None = None
+    thinned: Array | None = None
 
-    def with_batch(self, batch: Scored) -> Self:
+    def __post_init__(self) -> None:
+        if self.thinned is None and self.members.score.others is not None:
+            self._set(thinned=jnp.bool_(False))
+
+    def with_batch(self, batch: Scored) -> "Archive":
         """Take in evaluated points. Padding has the scores of empty places."""
-        merge = _with_best if batch.score.others is None else _with_front
-        archive = self.replace(members=merge(self.members, batch))
+        if self.thinned is not None:
+            return _with_front(self, batch)
+        archive = self.replace(members=_with_best(self.members, batch))
         if self.recent_mean is None:
             return archive
         count = batch.score.valid.sum(dtype=jnp.float32)
@@ -74,27 +79,28 @@ def _with_best(members: Scored, batch: Scored) -> Scored:
     return while_any(lambda carry: carry[1].any(), admit, (members, waiting, is_stale))[0]
 
 
-def _with_front(members: Scored, batch: Scored) -> Scored:
-    capacity, size = members.points.size, batch.points.size
+def _with_front(archive: Archive, batch: Scored) -> Archive:
+    capacity, size = archive.members.points.size, batch.points.size
 
-    def merged(members: Scored, new: Scored) -> Scored:
-        everyone = members.joined(new)
+    def merged(archive: Archive, new: Scored) -> Archive:
+        everyone = archive.members.joined(new)
         score, order = everyone.score, np.arange(everyone.points.size)
         covers = pareto.covers(score, score)
         stays = score.valid & ~(covers & (~covers.T | (order[:, None] < order))).any(0)
         overflows = stays.sum() > capacity
         stays = when(overflows, lambda marks: pareto.thinned(score, marks, capacity), stays)
-        return _compacted(everyone, stays, capacity)
+        members = _compacted(everyone, stays, capacity)
+        return archive.replace(members=members, thinned=overflows | archive.thinned)
 
-    def admit(members: Scored, new: Scored) -> Scored:
-        enters = new.score.feasible & ~pareto.covers(members.score, new.score).any(0)
-        return when(enters.any(), lambda held: merged(held, new.only(enters)), members)
+    def admit(archive: Archive, new: Scored) -> Archive:
+        enters = new.score.feasible & ~pareto.covers(archive.members.score, new.score).any(0)
+        return when(enters.any(), lambda held: merged(held, new.only(enters)), archive)
 
     if size <= _FRONT_CHUNK:
-        return admit(members, batch)
+        return admit(archive, batch)
     chunks = np.minimum(np.arange(size + -size % _FRONT_CHUNK), size - 1).reshape(-1, _FRONT_CHUNK)
     indices = jnp.asarray(chunks)
-    return lax.scan(lambda held, at: (admit(held, batch.take(at)), None), members, indices)[0]
+    return lax.scan(lambda held, at: (admit(held, batch.take(at)), None), archive, indices)[0]
 
 
 def _compacted(everyone: Scored, stays: Array, capacity: int) -> Scored:

@@ -8,11 +8,15 @@ from jaxeda._core.pytree import Pytree
 
 
 class Kept(Pytree, tag="kept"):
-    """A run's archive: int8 `bits` `[..., capacity, n]`, their `fitness`, and the places `used`."""
+    """A run's archive: int8 `bits` `[..., capacity, n]`, their `fitness`, and the places `used`.
+
+    A front was `thinned` if it ever lost a point for lack of capacity.
+    """
 
     bits: Array
     fitness: Array
     used: Array
+    thinned: Array | None = None
 
     def best(self, sense: Senses, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return the best distinct points of all its runs, best first, and their fitness.

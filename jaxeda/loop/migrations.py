@@ -107,6 +107,10 @@ def _build(name: str, fields: Fields) -> Any:
         case "progress":
             race, _ = fields.pop("race", None), fields.pop("before", None)
             return Progress(**fields) if race is None else _with_race(Progress(**fields), race)
+        case "archive" if (score := fields["members"].score).others is not None:
+            fields["thinned"] = score.valid.all(-1)  # A full front has probably lost points.
+        case "kept" if fields["fitness"].ndim > fields["used"].ndim:
+            fields["thinned"] = fields["used"].all(-1)
         case "search-memory":
             return _SearchMemory(**fields)
         case "portfolio" | "transforming" | "annealing":

@@ -218,6 +218,7 @@ class Plan(Pytree):
         status = jnp.where(has_converged(self.algorithm, state), Status.CONVERGED, Status.BUDGET)
         some_valid = (record.evaluations - record.invalid_evaluations).to_int32() > 0
         status = jnp.where(some_valid, status, Status.NO_VALID_POINT)
+        thinned = record.archive and record.archive.thinned
 
         return Result(
             **{name: value for name, value in vars(record).items() if name not in _NOT_REPORTED},
@@ -228,7 +229,8 @@ class Plan(Pytree):
             success=success,
             status=jnp.where(success, Status.TARGET, status).astype(jnp.int32),
             has_target=self.target.enabled,
-            capped=jnp.bool_(self.algorithm.status(state).capped),
+            capped=jnp.bool_(self.algorithm.status(state).capped)
+            | (thinned is not None and thinned),
             history=progress.filled_history(),
             state=state if self.keep_state else None,
             archive=self._kept(record.archive),
@@ -244,7 +246,8 @@ class Plan(Pytree):
         points, score = archive.members.points, archive.members.score
         bits = unpack(points).astype(jnp.int8) * score.valid[:, None]
         kept = Kept(bits, score.values, score.valid)
-        return jax.tree.map(lambda leaf: leaf[: self.keep_best or None], kept)
+        kept = jax.tree.map(lambda leaf: leaf[: self.keep_best or None], kept)
+        return kept.replace(thinned=archive.thinned)
 
 
 def context_for(problem: Problem, algorithm: Algorithm) -> Context:

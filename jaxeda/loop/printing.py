@@ -40,8 +40,13 @@ def describe(result: Any, statuses: Any) -> tuple[str, dict[str, str]]:
         rows["feasible"] = f"{result.feasible.sum()} of {result.feasible.size}"
     if result.has_target.any():
         rows["success"] = f"{result.success.sum()} of {result.has_target.sum()}"
-    if result.capped.any():
-        rows["capped"] = f"{result.capped.sum()} reached a limit on the model's size"
+    thinned = np.array(getattr(result.archive, "thinned", None), bool)
+    if thinned.any():
+        capacity = result.archive.used.shape[-1]
+        rows["thinned"] = f"{thinned.sum()} had a front of over {capacity} points: raise keep_best"
+    if (capped := result.capped & ~thinned).any():
+        sized = "the model's size" if isinstance(result.sense, str) else "the model or the front"
+        rows["capped"] = f"{capped.sum()} reached a limit on {sized}"
     rows["evaluations"] = f"{result.evaluations.mean():,.0f} a run"
     counts = [(np.sum(result.status == status), status.name) for status in statuses]
     rows["status"] = ", ".join(f"{n} {name}" for n, name in counts if n)

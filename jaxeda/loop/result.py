@@ -64,7 +64,8 @@ class Result(Pytree, tag="result"):
         invalid_evaluations: how many were NaN or the worst infinity.
         status: the value of a `Status`.
         has_target: whether there was a target to reach.
-        capped: whether the model ever reached a cap on its parents, splits, groups or edges.
+        capped: whether the model ever reached a cap on its parents, splits, groups or edges, or
+            the Pareto front was thinned to fit `keep_best`, by default 256 points.
         sense: "max" or "min".
         history: with `history=k`, an `Info` whose fields are `[..., k]`.
         state: with `keep_state=True`, the last `State`.

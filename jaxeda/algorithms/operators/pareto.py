@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxeda._core import fitness_rules
+from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.lockstep import while_any
 from jaxeda._core.score import Score
 
@@ -57,15 +59,22 @@ def scaled(score: Score, marks: Array, reference: Score | None = None) -> list[A
     The marks are of the `reference`, by default the same points.
     """
 
-    def signed(score: Score) -> list[Array]:
-        pairs = zip(score.objectives, score.sense, strict=True)
-        return [jnp.nan_to_num(jnp.float32(x) * (1 if s == "max" else -1)) / 4 for x, s in pairs]
+    def signed(own: Array, known: Array, sense: Sense) -> Array:
+        """Measure from a marked point, so that float32 holds the differences at any offset."""
+        origin = jnp.where(marks.any(), known[marks.argmax()], 0)
+        if fitness_rules.is_float(own.dtype):
+            wide = jnp.promote_types(own.dtype, jnp.float32)
+            own, origin = (jnp.nan_to_num(x.astype(wide)) / 4 for x in (own, origin))
+            return (own - origin) * (1 if sense == "max" else -1)
+        own, origin = (fitness_rules.rank_keys(x, sense) for x in (own, origin))
+        return jnp.where(own < origin, -jnp.float32(origin - own), jnp.float32(own - origin))
 
-    result = []
-    for values, known in zip(signed(score), signed(reference or score), strict=True):
-        low, high = known.min(where=marks, initial=1e38), known.max(where=marks, initial=-1e38)
+    result, senses, reference = [], fitness_rules.each_sense(score.sense), reference or score
+    for own, known, sense in zip(score.objectives, reference.objectives, senses, strict=True):
+        values, known = signed(own, known, sense), signed(known, known, sense)
+        low, high = known.min(where=marks, initial=0), known.max(where=marks, initial=0)
         span = jnp.where(high > low, high - low, 1)
-        result.append(jnp.clip((values - jnp.where(marks.any(), low, 0)) / span, -1e30, 1e30))
+        result.append(jnp.float32(jnp.clip((values - low) / span, -1e30, 1e30)))
     return result
 
 

@@ -150,7 +150,11 @@ def _targets(window: Window) -> tuple[Array, Array, Array, tuple[Array, Array]]:
     score, is_done = window.score, window.used & ~window.is_pending
     # Differences from the median fit float32, whatever the offset.
     middle = jnp.argsort(~score.gains()[0])[score.valid.sum() // 2]
-    values = -jnp.nan_to_num(jnp.float32(score.losses(score.take(middle))))
+    losses = score.losses(score.take(middle))
+    if losses.dtype == np.float64:  # Its units may lie beyond float32's range.
+        sizes = jnp.where(score.valid & (losses != 0), jnp.abs(losses), jnp.nan)
+        losses /= jnp.nan_to_num(jnp.nanmedian(sizes), nan=1)
+    values = -jnp.nan_to_num(jnp.float32(losses))
     is_measured = is_done & score.valid
     is_feasible, harm = is_done & score.feasible, jnp.float32(1)
     if score.violation is not None:
