@@ -19,6 +19,7 @@ from jaxeda.batch import job
 from jaxeda.batch.compiling import sizing
 from jaxeda.batch.compiling.compiler import Compiler
 from jaxeda.batch.compiling.fused import Fused
+from jaxeda.batch.compiling.program import START
 from jaxeda.bits import pack
 from jaxeda.loop.plan import Plan
 from jaxeda.problems.structured.terms import product
@@ -187,8 +188,12 @@ def test_a_chunk_is_freed_before_the_next_and_at_the_end(four_slots, monkeypatch
 
 
 def test_runs_that_have_ended_are_not_done_again(four_slots, monkeypatch):
-    begun, identify = [], job._identify
-    monkeypatch.setattr(job, "_identify", lambda s, r: begun.extend(r) or identify(s, r))
+    def noting(self, orders, *rest):
+        begun.extend(orders[orders[:, 2] == START, 0])
+        return advance(self, orders, *rest)
+
+    begun, advance = [], Fused.__call__
+    monkeypatch.setattr(Fused, "__call__", noting)
     failing(monkeypatch, "__call__", lambda slots, _: slots > 2 and len(begun) > 4)
     assert (jaxeda.solve(TRAP, UMDA, **JOB).generations == 12).all()
     assert begun == [0, 1, 2, 3, 4, 5, 6, 4, 5, 6]
@@ -240,6 +245,34 @@ def test_memory_in_use_is_not_counted_on(monkeypatch):
     assert slots(0, 7 * 2**30) == slots(7 * 2**30, 0) < 2**10 < slots(0, 0) < 2**13
     with pytest.raises(ValueError, match=r"One run needs .* 0\.0 are available"):
         slots(2**33)
+
+
+@pytest.mark.parametrize("platform", ["gpu", "cpu"])
+def test_no_job_is_refused_where_the_memory_is_unknown(platform, monkeypatch):
+    """A GPU may have no statistics, and Windows has no `sysconf`."""
+    device = Gpu(0)
+    device.platform, device.memory_stats = platform, lambda: None
+    huge = types.SimpleNamespace(size=1, device_bytes=2**36, compiler=Compiler(None))
+    monkeypatch.delattr("os.sysconf")
+    monkeypatch.setattr(sizing, "_run_bytes", lambda plan: 2**36)
+    monkeypatch.setattr(sizing, "Fused", lambda *_: huge)
+    assert sizing.fit_program(Plan.of(TRAP, UMDA), [device], 8, None, None) == (huge, 1)
+
+
+def test_a_portfolio_is_sized_for_all_its_members():
+    problem = problems.from_function(jnp.sum, jaxeda.Encoding.categorical(16, 100))
+    pairwise = 40 * 1600**2
+    assert pairwise < jaxeda.Auto().sizes(problem.context).working_bytes < 1.1 * pairwise
+    assert pairwise < sizing._run_bytes(Plan.of(problem, jaxeda.Auto())) < 1.1 * pairwise
+
+
+def test_hosts_with_unequal_numbers_of_devices_are_refused_at_once(monkeypatch):
+    devices = [jax.devices()[0], *[types.SimpleNamespace(process_index=1)] * 2]
+    monkeypatch.setattr(job, "check_devices", lambda _: devices[:2])
+    monkeypatch.setattr(jax, "devices", lambda: devices)
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+    with pytest.raises(ValueError, match=r"same number of devices, but they have \{0: 1, 1: 2"):
+        jaxeda.solve(TRAP, UMDA)
 
 
 def test_a_problems_own_data_are_not_in_its_way(monkeypatch):

@@ -1,7 +1,11 @@
 """No value that a Python objective has returned is paid for twice, however a job ends."""
 
 import errno
+import fcntl
+import io
+import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +21,8 @@ import pytest
 
 import jaxeda
 from jaxeda import Status, problems
+from jaxeda.batch.checkpoints.checkpoint import Checkpoint
+from jaxeda.batch.compiling.compiler import Compiler
 
 WEIGHTS = np.arange(1, 21)
 UMDA = jaxeda.UMDA(population_size=200, margin=0.05)
@@ -165,6 +171,121 @@ def test_a_drive_without_locks_gives_a_warning_and_a_checkpoint(path, monkeypatc
     with pytest.warns(RuntimeWarning, match=r"cannot be locked \(No locks available\)"):
         result = solve(path, Objective())
     np.testing.assert_array_equal(jaxeda.load(path).best_bits, result.best_bits)
+
+
+def test_a_drive_that_fails_to_answer_is_not_taken_for_an_empty_one(path, monkeypatch):
+    def failing(original):
+        def call(name, *args, **options):
+            if str(name) == str(path):
+                raise OSError(errno.EIO, "Input/output error")
+            return original(name, *args, **options)
+
+        return call
+
+    solve(path, Objective())
+    content = path.read_bytes()
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"Input/output error.*job"):
+        patch.setattr(os, "stat", failing(os.stat))
+        patch.setattr(io, "open", failing(io.open))
+        solve(path, Objective(), budget=200)
+    assert path.read_bytes() == content
+
+
+def fail_saves(monkeypatch, fails):
+    """Have the n-th save fail if it `fails(n)`, as on Windows when the file is open."""
+
+    def mock(source, target):
+        if fails(next(counts)):
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(source, target)
+
+    counts, replace = itertools.count(1), Path.replace
+    monkeypatch.setattr(Path, "replace", mock)
+
+
+def test_a_job_goes_on_after_a_failed_save_and_saves_again(path, monkeypatch):
+    def wait_for_a_save():
+        for _ in range(1000):
+            if len(saves) > 3:
+                return
+            time.sleep(0.01)
+
+    saves, f = [], Objective(250, wait_for_a_save)
+    fail_saves(monkeypatch, lambda count: saves.append(count) or count in (2, 3))
+    options = {"seeds": 2, "max_evaluations": 600, "checkpoint_tag": "v1", "checkpoint_seconds": 0}
+    with pytest.warns(RuntimeWarning, match="Access is denied.*will try again") as warned:
+        result = jaxeda.solve(problems.from_python(f, 20), UMDA, checkpoint=path, **options)
+    assert len(saves) > 4 and len(f.values) == 1200 and warned[0].filename == __file__
+    chex.assert_trees_all_equal(jaxeda.load(path), result)
+
+
+@pytest.mark.parametrize("good_saves, calls", [(0, 0), (1, 1200)])
+def test_a_failed_first_or_last_save_raises_with_the_result(path, good_saves, calls, monkeypatch):
+    fail_saves(monkeypatch, lambda count: count > good_saves)
+    with pytest.raises(PermissionError, match="Could not save") as caught:
+        solve(path, f := Objective())
+    assert caught.value.result.evaluations.sum() == len(f.values) == calls
+
+
+@pytest.mark.parametrize("owner, step", [(Compiler, "__call__"), (Checkpoint, "claim")])
+@pytest.mark.parametrize("saved", [0, 600])
+def test_ctrl_c_while_compiling_has_the_result_so_far(path, owner, step, saved, monkeypatch):
+    def interrupted(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    if saved:
+        solve(path, Objective())
+    monkeypatch.setattr(owner, step, interrupted)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        solve(path, Objective(), budget=800)
+    assert caught.value.result.evaluations.tolist() == [saved] * 2
+    solve(path, f := Objective(), budget=800)
+    assert len(f.values) == 2 * (800 - saved)
+
+
+def test_the_lock_outlasts_a_copy_of_its_folder(path, tmp_path_factory):
+    def copy_and_intrude():
+        shutil.copytree(path.parent, copy := tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
+        solve(copy / path.name, Objective())
+        solve(path, Objective())
+
+    with pytest.raises(ValueError, match=f"Another job is using {path}"):
+        solve(path, Objective(1, copy_and_intrude))
+
+
+def test_another_users_lock_is_not_passed_by(path, monkeypatch):
+    def deny(name, *args, **options):
+        if str(name).endswith(".lock"):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return open_file(name, *args, **options)
+
+    solve(path, Objective())
+    assert path.with_name(".job.lock").stat().st_mode & 0o666 == 0o666
+    open_file = os.open
+    monkeypatch.setattr(os, "open", deny)
+    with pytest.raises(PermissionError, match=r"cannot be locked.*\.job\.lock"):
+        solve(path, Objective())
+
+
+def test_a_failure_to_unlock_does_not_lose_the_result(path, monkeypatch):
+    def failing(descriptor, operation):
+        if operation == fcntl.LOCK_UN and next(failures, False):
+            raise OSError(errno.EIO, "Input/output error")
+        flock(descriptor, operation)
+
+    flock, failures = fcntl.flock, iter([True])
+    monkeypatch.setattr(fcntl, "flock", failing)
+    chex.assert_trees_all_equal(solve(path, Objective()), jaxeda.load(path))
+
+
+def test_a_drive_on_which_nothing_can_be_removed_is_not_left_locked(path, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EIO, "Input/output error")
+
+    for owner, name in (os, "unlink"), (os, "remove"), (Path, "unlink"):
+        monkeypatch.setattr(owner, name, refuse)
+    chex.assert_trees_all_equal(solve(path, Objective()), solve(path, Objective()))
 
 
 def test_max_seconds_cuts_a_long_batch_of_calls():

@@ -1,6 +1,7 @@
 """The file format: a zip of `.npy` arrays, and a `header.json` that holds their tree. No pickle."""
 
 import collections
+import contextlib
 import io
 import json
 import os
@@ -43,7 +44,7 @@ def write(path: Destination, content: dict[str, Any]) -> None:
         cause = f"Could not save ({error.strerror}); any earlier file is unchanged"
         raise OSError(error.errno, cause, os.fspath(path)) from error
     finally:
-        if scratch.exists():
+        with contextlib.suppress(OSError):  # It is gone, unless the save failed.
             scratch.unlink()
 
 
@@ -54,18 +55,21 @@ def build(tag: str, fields: dict[str, Any]) -> Any:
 
 def read(path: Destination, build_older: Build = build) -> dict[str, Any]:
     """Return what `write` saved, with NumPy arrays; and the format's `version`."""
-    with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                header = json.loads(archive.read("header.json"))
-                if (version := header["version"]) <= VERSION:
-                    make = build if version == VERSION else build_older
-                    return _decode(header["content"], archive, make) | {"version": version}
-        except _DAMAGE as error:
-            raise ValueError(
-                f"{os.fspath(path)} is damaged, or was not saved by jaxeda ({error}). "
-                "It has been left as it is."
-            ) from None
+    try:  # Reading it whole tells a fault of the drive from damage to the file.
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            header = json.loads(archive.read("header.json"))
+            if (version := header["version"]) <= VERSION:
+                make = build if version == VERSION else build_older
+                return _decode(header["content"], archive, make) | {"version": version}
+    except _DAMAGE as error:
+        raise ValueError(
+            f"{os.fspath(path)} is damaged, or was not saved by jaxeda ({error}). "
+            "It has been left as it is."
+        ) from None
     raise ValueError(f"{os.fspath(path)} has format version {version}: it needs a newer jaxeda.")
 
 

@@ -33,7 +33,8 @@ class Portfolio(Phased):
         return [0] * len(self.members(context))
 
     def sizes(self, context: Context) -> Sizes:
-        return Sizes(self.members(context)[0].sizes(context).rows)
+        sizes = [member.sizes(context) for member in self.members(context)]
+        return Sizes(sizes[0].rows, sum(each.working_bytes for each in sizes))
 
     def start(
         self, key: Array, context: Context, starts: Packed | None

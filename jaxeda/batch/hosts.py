@@ -1,5 +1,6 @@
 """Sharing a job among the processes of `jax.distributed`. Each gets all the results."""
 
+import collections
 import warnings
 
 import jax
@@ -26,6 +27,12 @@ class Hosts:
                 "devices must be this process's own, or include some of every process."
             )
         self.count = len(set(processes))
+        counts = collections.Counter(device.process_index for device in jax.devices())
+        if self.count > 1 and len(set(counts.values())) > 1:  # JAX's gather needs a full grid.
+            raise ValueError(
+                f"Each process must have the same number of devices, but they have {dict(counts)}. "
+                "Give jax.distributed.initialize as many local_device_ids in each."
+            )
         self._owners = np.resize(np.array(processes, np.int32), num_runs)
         self.runs = np.flatnonzero(self._owners == self._own)
         own = [device for device in devices if device.process_index == self._own]

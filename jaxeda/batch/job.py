@@ -15,12 +15,11 @@ import numpy as np
 from jax import Array
 from tqdm import TqdmWarning
 
-from jaxeda._core import checks
+from jaxeda._core import checks, saved_format
 from jaxeda.batch.checkpoints.checkpoint import Checkpoint
 from jaxeda.batch.compiling.compiler import Compiler
-from jaxeda.batch.compiling.program import RUNNING
+from jaxeda.batch.compiling.program import RUNNING, Calls
 from jaxeda.batch.compiling.sizing import check_devices, fit_program, is_out_of_memory
-from jaxeda.batch.compiling.stepped import Stepped
 from jaxeda.batch.compiling.ways import choose_stepping
 from jaxeda.batch.hosts import Hosts
 from jaxeda.batch.ledger import Ledger
@@ -80,14 +79,15 @@ class Job:
         """Compile the first program, and take in any checkpoint, unless that has been done."""
         if self._is_compiled:
             return self
-        self.hosts.connect()
-        if self._checkpoint is not None:
-            self._checkpoint.claim(self.plan, self.seeds)
-        with jax.default_device(self.hosts.devices[0]):  # As in the compiler, to share its traces.
+        try:
+            self.hosts.connect()
+            self._claim()
             self._fit(len(self.hosts.runs))
-            self._ledger = Ledger(self.plan, self.num_runs)
-        if self._checkpoint is not None:
-            self._checkpoint.restore(self._ledger, self.plan)
+            self._ledger = self._first_ledger()
+        except KeyboardInterrupt as error:
+            self._claim()
+            vars(error)["result"] = self._result(self._first_ledger().results)
+            raise
         self._is_compiled = True
         return self
 
@@ -106,16 +106,20 @@ class Job:
 
         Whatever it raises has the `result` so far.
         """
+        if callback is not None:
+            check_function("callback", callback)
         own = self.compile().hosts.runs
         self._assign(own[self._ledger.stages[own] == RUNNING])
         try:
-            if callback is not None:
-                check_function("callback", callback)
             with (
                 deferring_sigterm(self._stop.set) if self._checkpoint else contextlib.nullcontext(),
                 progress_bar(len(own), progress) as bar,
             ):
-                self._finish(bar, callback)
+                self._save()  # A path that cannot be written fails before any work is done.
+                try:
+                    self._finish(functools.partial(self._report, bar, callback))
+                finally:
+                    self._save()
             self.hosts.gather(results := self._so_far())
         except BaseException as error:
             vars(error).setdefault("result", self._result(self._so_far()))
@@ -127,90 +131,83 @@ class Job:
             result = result.replace(_remark=_DEFAULT_BUDGET)
         return result
 
-    def _finish(self, bar: Any, callback: Callback | None) -> None:
+    def _claim(self) -> None:
+        if self._checkpoint is not None:
+            self._checkpoint.claim(self.plan, self.seeds)
+
+    def _first_ledger(self) -> Ledger:
+        with jax.default_device(self.hosts.devices[0]):  # As in the compiler, to share its traces.
+            ledger = Ledger(self.plan, self.num_runs)
+        if self._checkpoint is not None:
+            self._checkpoint.restore(ledger, self.plan)
+        return ledger
+
+    def _finish(self, report: Callable[[], None]) -> None:
         """Do the waiting runs, with a smaller chunk if memory runs out, and fused if they last."""
-        while len(self._waiting):
-            fits, workers = self._try_chunk(bar, callback), self._workers
-            left = self._waiting[~workers.served[self._waiting]]
-            if not fits:  # Runs under way begin again, unless the ledger holds them.
-                seconds = max(0, workers.deadline - time.perf_counter())
-                self._max_seconds = min(self._max_seconds, seconds)
+        while len((workers := self._workers).left):
+            slots = self.program.size // len(self.hosts.devices)
+            if not self._try_chunk(report, slots):  # Runs that the ledger lacks begin again.
+                self._max_seconds = max(0, workers.deadline - time.perf_counter())
                 self._stop.clear()
                 workers.drop_chunks()
                 gc.collect()  # The error's traceback is a cycle, and holds the slots' arrays.
-                self._fit(len(self.hosts.runs), self._slots // 2)
-            elif self._stop.is_set() or workers.deadline < math.inf or not len(left):
+                self._fit(len(self.hosts.runs), slots // 2)
+            elif self._stop.is_set() or workers.deadline < math.inf or not len(workers.left):
                 return
             else:
                 self._stepping = None
-                self._fit(len(left))
-            self._assign(left)
+                self._fit(len(workers.left))
+            self._assign(workers.left)
 
-    def _fit(self, runs: int, slots: int | None = None) -> None:
-        """Compile a chunk that fits the devices' memory, with at most `slots` on each."""
-        self.program, self.threads = fit_program(
-            self.plan, self.hosts.devices, max(1, runs), self._chunk_size, self._stepping, slots
-        )
-        self._compilers.append(self.program.compiler)
-
-    def _assign(self, waiting: np.ndarray) -> None:
-        """Make the workers that will take these runs through the program."""
-        seconds = min(SLICE_SECONDS, self._between_saves, self._max_seconds / 10)
-        if self.hosts.devices[0].platform == "cpu":
-            seconds = max(seconds, self.program.device_bytes / _BYTES_A_SECOND)
-        self._waiting, identify = waiting, functools.partial(_identify, self.seeds)
-        journals = self._checkpoint.journals if self._checkpoint else {}
-        if isinstance(self.program, Stepped):
-            self.program.stop, self.program.journals = self._stop, journals
-        paid = journals.values() if self.plan.problem.calls_python else None
-        self._workers = Workers(
-            self.program, self._ledger, waiting, identify, seconds, self._stop, paid
-        )
-
-    def _try_chunk(self, bar: Any, callback: Callback | None) -> bool:
-        """Do the waiting runs. Returns False if memory ran out, and a smaller chunk may do."""
+    def _try_chunk(self, report: Callable[[], None], slots: int) -> bool:
+        """Do the waiting runs. Returns False if memory ran out, and fewer `slots` may do."""
+        self._workers.deadline = time.perf_counter() + self._max_seconds
         try:
-            self._work(bar, callback)
+            watch(self._workers, self.threads, self._save, self._between_saves, report)
         except Exception as error:
             # Runs may have to begin again, and a Python objective must not be paid twice.
             is_fixed = self._chunk_size is not None or self.plan.problem.calls_python
-            if is_fixed or self._slots == 1 or not is_out_of_memory(error):
+            if is_fixed or slots == 1 or not is_out_of_memory(error):
                 raise
             return False
         return True
 
-    @property
-    def _slots(self) -> int:
-        return self.program.size // len(self.hosts.devices)
+    def _fit(self, runs: int, slots: int | None = None) -> None:
+        """Compile a chunk that fits the devices' memory, with at most `slots` on each."""
+        with jax.default_device(self.hosts.devices[0]):
+            self.program, self.threads = fit_program(
+                self.plan, self.hosts.devices, max(1, runs), self._chunk_size, self._stepping, slots
+            )
+        self._compilers.append(self.program.compiler)
 
-    def _work(self, bar: Any, callback: Callback | None) -> None:
-        workers, done_before = self._workers, len(self.hosts.runs) - len(self._waiting)
+    def _assign(self, runs: np.ndarray) -> None:
+        """Make the workers that will take these runs through the program."""
+        seconds = min(SLICE_SECONDS, self._between_saves, self._max_seconds / 10)
+        if self.hosts.devices[0].platform == "cpu":
+            seconds = max(seconds, self.program.device_bytes / _BYTES_A_SECOND)
+        calls = Calls(self._checkpoint.journals if self._checkpoint else {}, self._stop)
+        self._workers = Workers(
+            self.plan, self.program, self._ledger, runs, self.seeds, seconds, calls
+        )
 
-        def report() -> None:
-            if not bar.disable and (more := done_before + workers.runs_done() - bar.n):
-                bar.update(more)
-            if callback is not None and workers.has_news:
-                with workers.lock:
-                    workers.has_news = False
-                    workers.enter_unfinished()
-                    so_far = self._result(jax.tree.map(np.array, self._ledger.results))
-                if callback(so_far):
-                    self._stop.set()
-
-        self._save()  # A path that cannot be written fails before any work is done.
-        workers.deadline = time.perf_counter() + self._max_seconds
-        is_endless = self.plan.budget_source == "endless"
-        workers.shares_time = is_endless and workers.deadline < math.inf
-        watch(workers, self.threads, self._save, self._between_saves, report)
+    def _report(self, bar: Any, callback: Callback | None) -> None:
+        workers = self._workers
+        if not bar.disable and (more := bar.total - workers.work_left() - bar.n):
+            bar.update(more)
+        if callback is not None and workers.has_news:
+            with workers.entered():
+                workers.has_news = False
+                so_far = self._result(jax.tree.map(np.array, self._ledger.results))
+            if callback(so_far):
+                self._stop.set()
 
     def _save(self) -> None:
         """Bring the ledger up to date, and write the checkpoint, if there is one."""
-        with self._workers.lock:
-            self._workers.enter_unfinished()
+        with self._workers.entered():
             if self._checkpoint is None:
                 return
             snapshot = self._checkpoint.snapshot(self._ledger, self._result(self._so_far()))
-        self._checkpoint.write(snapshot)
+        saved_format.write(self._checkpoint.path, snapshot)
 
     def _so_far(self) -> Result:
         aborted = self._workers.aborted
@@ -223,12 +220,6 @@ class Job:
             generation_of_best=result.generation_of_best.astype(np.int64),
             seed=np.broadcast_to(self.seeds, self.shape).astype(np.int64),
         )
-
-
-def _identify(seeds: np.ndarray, runs: np.ndarray) -> np.ndarray:
-    """Return the seed and the instance `[runs, 2]` of each run."""
-    instances, positions = np.divmod(runs, len(seeds))
-    return np.stack([seeds[positions], instances], 1)
 
 
 def _warn_of_empty_runs(result: Result, is_late: bool) -> None:

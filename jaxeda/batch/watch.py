@@ -21,7 +21,14 @@ def watch(
     between_saves: float,
     report: Callable[[], None],
 ) -> None:
-    """Run the workers in threads until they end. `save` is called at times, and at any end."""
+    """Run the workers in threads until they end, and `save` at times. A failed save only warns."""
+
+    def try_saving() -> None:
+        try:
+            save()
+        except OSError as error:
+            warnings.warn(f"{error}. The job will try again.", RuntimeWarning, stacklevel=7)
+
     last_save, is_late = time.perf_counter(), False
     with futures.ThreadPoolExecutor(threads) as pool:
         tasks = everyone = {pool.submit(workers.work, worker, threads) for worker in range(threads)}
@@ -33,7 +40,7 @@ def watch(
                 workers.program.compile_wanted()
                 report()
                 if tasks and time.perf_counter() - last_save >= between_saves:
-                    save()
+                    try_saving()
                     last_save = time.perf_counter()
                 is_overdue = time.perf_counter() > workers.deadline + _GRACE_SECONDS
                 if tasks and is_overdue and not is_late:
@@ -44,23 +51,21 @@ def watch(
             raise
         finally:
             if futures.wait(tasks, _TICK_SECONDS).not_done:
-                save()  # A call under way may take long, and a kill may follow.
-                futures.wait(tasks)
-            save()
+                try_saving()  # A call under way may take long, and a kill may follow.
     for task in everyone:
         task.result()
 
 
 def _overrun(workers: Workers) -> None:
     """Cut a Python objective's batch short. Nothing can cut compiled code."""
-    if workers.journals is not None:
+    if workers.calls_python:
         workers.stop.set()
     else:
         warnings.warn(
             "max_seconds has passed, but a generation is not cut short, and this one is long. "
             "A smaller population_size, chunk_size or model makes shorter ones.",
             RuntimeWarning,
-            stacklevel=6,
+            stacklevel=7,
         )
 
 

@@ -4,10 +4,11 @@ Returning to the host between slices of batches also lets the job report, save a
 callback in the compiled program.
 """
 
+import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -20,47 +21,49 @@ from jaxeda.batch.compiling.program import (
     RUNNING,
     START,
     VACATE,
+    Calls,
     Program,
     Slice,
 )
 from jaxeda.batch.ledger import Ledger
-from jaxeda.problems.functions.journal import Journal
+from jaxeda.loop.plan import Plan
 
 SLICE_SECONDS = 0.2
 
 
 class Workers:
-    """Shares the waiting runs of a `ledger` among threads, each of which calls `work`.
-
-    `identify` gives runs' seeds and instances `[runs, 2]`. Hold the `lock` to read the ledger, and
-    set `stop` to stop. A job that calls Python has `journals`: one for each objective, or none.
+    """Shares some `runs` of a `ledger` among threads, each of which calls `work` until a `stop`.
 
     Attributes:
         deadline: on `time.perf_counter`.
-        shares_time: whether a run gives up its slot after its share of the time.
         has_news: set with each slice.
-        served: bool `[runs]`, those that have ended here, or have had their share of the time.
         aborted: the runs and the slice in which a Python objective was stopped, if one was.
     """
 
     def __init__(
         self,
+        plan: Plan,
         program: Program,
         ledger: Ledger,
-        waiting: np.ndarray,
-        identify: Callable[[np.ndarray], np.ndarray],
+        runs: np.ndarray,
+        seeds: np.ndarray,
         slice_seconds: float,
-        stop: threading.Event,
-        journals: Iterable[Journal] | None,
+        calls: Calls,
     ) -> None:
-        self.lock, self.deadline, self.shares_time = threading.Lock(), math.inf, False
-        self.program, self.stop, self.journals, self.has_news = program, stop, journals, False
-        self.served = np.zeros(len(ledger.stages), bool)
+        self.program, self.stop, self.deadline, self.has_news = program, calls.stop, math.inf, False
+        self.calls_python = plan.problem.calls_python
         self.aborted: tuple[np.ndarray, Slice] | None = None
-        self._ledger, self._identify, self._slice_seconds = ledger, identify, slice_seconds
-        self._waiting, self._total, self._finished = waiting, len(waiting), 0
+        self._shares_time, self._slice_seconds = plan.budget_source == "endless", slice_seconds
+        self._ledger, self._seeds, self._calls = ledger, seeds, calls
+        self._runs = self._waiting = runs
+        self._served, self._lock = np.zeros(len(ledger.stages), bool), threading.Lock()
         self._chunks: dict[int, tuple[np.ndarray, Slice]] = {}
         self._x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+
+    @property
+    def left(self) -> np.ndarray:
+        """The runs that have neither ended nor had their share of the time."""
+        return self._runs[~self._served[self._runs]]
 
     def work(self, worker: int, threads: int) -> None:
         """Advance one of `threads` chunks until no run is left, time is up or the job stops."""
@@ -73,15 +76,16 @@ class Workers:
         orders = np.full((program.size, 3), [0, 0, VACATE], np.uint32)
         progress = program.place()
         while time.perf_counter() < self.deadline and not self.stop.is_set():
-            with self.lock:
-                share = -(-self._total // threads) - np.sum(runs >= 0)  # Leave some to the others.
+            with self._lock:
+                share = -(-len(self._runs) // threads) - np.sum(runs >= 0)  # Leave some to others.
                 free = np.flatnonzero(runs < 0)[: min(len(self._waiting), share)]
                 runs[free], self._waiting = self._waiting[: len(free)], self._waiting[len(free) :]
                 until[free] = self._end_of_share(threads * program.size)
             if (runs < 0).all():
                 return
             resumed = ledger.held[runs[free]]
-            orders[free, :2] = self._identify(runs[free])
+            orders[free, 1], positions = np.divmod(runs[free], len(self._seeds))
+            orders[free, 0] = self._seeds[positions]
             orders[free, 2] = np.where(resumed, RESUME, START)
             if resumed.any():
                 progress = program.place(ledger.load(runs[free[resumed]], free[resumed], progress))
@@ -90,52 +94,56 @@ class Workers:
                 if self.stop.wait(0.005):
                     return
             seconds = min(self._slice_seconds, until[runs >= 0].min() - time.perf_counter())
-            chunk = program(orders, progress, seconds, len(self._waiting) > 0)
+            chunk = program(orders, progress, seconds, len(self._waiting) > 0, self._calls)
 
             is_over = np.asarray(chunk.stage) != RUNNING
             expired = (until <= time.perf_counter()) & (runs >= 0) & ~is_over
             done = np.flatnonzero(is_over & (runs >= 0) | expired)
             if not self._commit(worker, runs, done, chunk):
-                if chunk.error is not None:
-                    raise chunk.error
+                if self._calls.error is not None:
+                    raise self._calls.error
                 return
             progress, orders[:, 2] = chunk.progress, np.where(expired, VACATE, KEEP)
 
     def _end_of_share(self, slots: int) -> float:
         """Return when runs that begin now must leave their slots to those still waiting."""
-        if not self.shares_time:
+        if not self._shares_time:
             return self.deadline
         now, rounds = time.perf_counter(), 1 + math.ceil(len(self._waiting) / slots)
         return now + (self.deadline - now) / rounds
 
     def _commit(self, worker: int, runs: np.ndarray, done: np.ndarray, chunk: Slice) -> bool:
         """Accept a slice and free its `done` slots, unless an objective was stopped in it."""
-        with self.lock:
-            if self.stop.is_set() and self.journals is not None:
+        with self._lock:
+            if self.stop.is_set() and self.calls_python:
                 self.aborted = runs, chunk
                 return False
             if len(done):
                 self._ledger.enter(runs[done], done, chunk)
-                self.served[runs[done]] = np.asarray(chunk.stage)[done] != OUTGROWN
-            self._finished += self.served[runs[done]].sum()
+                self._served[runs[done]] = np.asarray(chunk.stage)[done] != OUTGROWN
             runs[done] = -1
             self._chunks[worker], self.has_news = (runs.copy(), chunk), True
-            for journal in self.journals or ():
+            for journal in self._calls.journals.values():
                 journal.recent.clear()
             return True
 
-    def enter_unfinished(self) -> None:
-        """Copy the runs that are under way into the ledger, as of their last slice."""
-        for runs, chunk in self._chunks.values():
-            slots = np.flatnonzero(runs >= 0)
-            self._ledger.enter(runs[slots], slots, chunk)
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        """Copy the runs under way into the ledger, as of their last slice, and hold it still."""
+        with self._lock:
+            for runs, chunk in self._chunks.values():
+                slots = np.flatnonzero(runs >= 0)
+                self._ledger.enter(runs[slots], slots, chunk)
+            yield
 
     def drop_chunks(self) -> None:
         """Let go of the last slices, and so of their memory on the devices."""
-        self._chunks.clear()
+        with self.entered():
+            self._chunks.clear()
 
-    def runs_done(self) -> float:
-        """Count the finished runs, and each of the others by the share of its budget spent."""
-        with self.lock:
+    def work_left(self) -> float:
+        """Count the runs that are `left`, each less the share of its budget that is spent."""
+        with self._lock:
             shares = [np.asarray(chunk.share)[runs >= 0] for runs, chunk in self._chunks.values()]
-            return self._finished + float(sum(share.sum() for share in shares))
+            unserved = len(self._runs) - np.count_nonzero(self._served)
+            return unserved - float(sum(share.sum() for share in shares))

@@ -22,6 +22,8 @@ from jaxeda.loop.result import Result
 from jaxeda.problems.functions.host_objective import HostObjective
 from jaxeda.problems.functions.journal import Journal
 
+_NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP  # On network drives.
+
 
 @contextlib.contextmanager
 def open_checkpoint(
@@ -36,16 +38,23 @@ def open_checkpoint(
     target = Path(path).resolve()
     if not target.parent.is_dir():  # The lock would create it, as on a drive that is not mounted.
         raise FileNotFoundError(errno.ENOENT, "The checkpoint's folder does not exist", path)
-    with contextlib.ExitStack() as stack:
-        try:
-            stack.enter_context(filelock.FileLock(target.with_name(f".{target.name}.lock"), 0))
-        except filelock.Timeout:
-            message = f"Another job is using {path}: wait for it, or use another path."
-            raise ValueError(message) from None
-        except OSError as error:  # Some network drives have no locks.
-            message = f"{path} cannot be locked ({error.strerror}): run only one job on it."
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+    # The file stays, so all users who share the folder must be able to lock it.
+    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), timeout=0, mode=0o666)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        message = f"Another job is using {path}: wait for it, or use another path."
+        raise ValueError(message) from None
+    except OSError as error:
+        cause = f"{path} cannot be locked ({error.strerror})"
+        if error.errno not in _NO_LOCKS:  # Such as another user's lock: a job may hold it.
+            raise OSError(error.errno, cause, lock.lock_file) from None
+        warnings.warn(f"{cause}: run only one job on it.", RuntimeWarning, stacklevel=2)
+    try:
         yield Checkpoint(path, processes, seconds, tag)
+    finally:
+        with contextlib.suppress(OSError):  # That must not cost the job its result.
+            lock.release()
 
 
 class Checkpoint:
@@ -60,7 +69,9 @@ class Checkpoint:
     def __init__(self, path: str, processes: list[int], seconds: float, tag: str | None) -> None:
         self.path, self._processes, self._tag = path, processes, tag
         self.seconds = checks.rate("checkpoint_seconds", seconds, math.inf)
-        self._saved = migrations.read(path) if os.path.exists(path) else None
+        self._saved = None
+        with contextlib.suppress(FileNotFoundError):  # After any other error, it may be there.
+            self._saved = migrations.read(path)
         if self._saved is not None and "job" not in self._saved:
             raise ValueError(f"{path} holds a saved result, not a checkpoint: choose another path.")
         self.settings: dict[str, str] = self._saved["job"]["settings"] if self._saved else {}
@@ -86,8 +97,7 @@ class Checkpoint:
 
     def restore(self, ledger: Ledger, plan: Plan) -> None:
         """Fill a new ledger, the journals and the objectives' caches from the file, if any."""
-        saved, self._saved = self._saved, None
-        if saved is None:
+        if (saved := self._saved) is None:
             return
         ledger.stages[:], ledger.held[:] = saved["stages"], saved["held"]
         copy_rows(ledger.results, np.s_[:], saved["results"], np.s_[:])
@@ -99,9 +109,10 @@ class Checkpoint:
                 objective.cache.update(_entries(*cached))
         if self._limits != saved["limits"]:
             ledger.reopen()
+        self._saved = None
 
     def snapshot(self, ledger: Ledger, result: Result) -> dict[str, Any]:
-        """Return a copy of what `write` saves. `jaxeda.load` gives the `result`."""
+        """Return a copy of the file's content. `jaxeda.load` gives the `result`."""
         arrays = {"results": ledger.results, "stages": ledger.stages, "held": ledger.held}
         states = jax.tree.map(lambda rows: rows[ledger.held], ledger.states)
         values = [
@@ -110,10 +121,6 @@ class Checkpoint:
         ]
         rest = {"states": states, "values": values, "job": self._job, "limits": self._limits}
         return jax.tree.map(np.array, arrays) | rest | {"result": result._map(np.array)._to_save()}
-
-    def write(self, snapshot: dict[str, Any]) -> None:
-        """Replace the file."""
-        saved_format.write(self.path, snapshot)
 
 
 def _entries(points: np.ndarray, values: np.ndarray) -> list[tuple[bytes, Any]]:

@@ -17,6 +17,7 @@ from jaxeda.batch.compiling.program import (
     RESUME,
     START,
     VACATE,
+    Calls,
     Program,
     Slice,
     fewest_busy,
@@ -60,7 +61,7 @@ class Fused(Program):
         return jax.device_put(progress, self._each)
 
     def __call__(
-        self, orders: np.ndarray, progress: Progress, seconds: float, refill: bool
+        self, orders: np.ndarray, progress: Progress, seconds: float, refill: bool, calls: Calls
     ) -> Slice:
         started, work = time.perf_counter(), max(1, min(int(self._rate * seconds), self._most_work))
         limits = np.array([work, fewest_busy(self._per_device, refill)], np.uint32)

@@ -10,8 +10,8 @@ from jax import Array
 from jax.stages import Compiled
 
 from jaxeda.batch.compiling.compiler import Compiler, Source
-from jaxeda.batch.compiling.program import ORDER, report, resume, start
-from jaxeda.batch.compiling.steps import Exchange, Objective, step_slots
+from jaxeda.batch.compiling.program import ORDER, resume, start
+from jaxeda.batch.compiling.steps import Exchange, Objective, report_slots, step_slots
 from jaxeda.bits.bundles import Bundle, Layout
 from jaxeda.loop import stepping
 from jaxeda.loop.engine import Proposal
@@ -20,7 +20,6 @@ from jaxeda.loop.progress import Answer, Progress
 from jaxeda.problems.functions.python_function import blank_reply
 
 _LARGEST_BUNDLED = 32
-_report_slots = jax.vmap(report, (None, 0, 0))
 
 
 class Parts(dict[object, Compiled]):
@@ -74,7 +73,10 @@ class Parts(dict[object, Compiled]):
             yield from self._objective(exchange, orders, positions)
         if not self.members:
             yield "start", Source(start, (), (self.search, ORDER))
-            yield "report", Source(_report_slots, (), (self.search, orders, self.no_runs()))
+            yield (
+                "report",
+                Source(report_slots, (), (self.search, orders, self.no_runs(), pause_at)),
+            )
             if self._plan.resumable:
                 yield "resume", Source(resume, (), (self.search, ORDER, self.progress.shapes))
 

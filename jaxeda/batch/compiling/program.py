@@ -1,6 +1,9 @@
 """What the fused and the stepped program share: a chunk of slots, each with one run at a time."""
 
 import abc
+import dataclasses
+import threading
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -12,6 +15,8 @@ from jaxeda.batch.compiling.compiler import Compiler
 from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Progress
 from jaxeda.loop.result import Result
+from jaxeda.problems.functions.host_objective import HostObjective
+from jaxeda.problems.functions.journal import Journal
 
 KEEP, START, RESUME, VACATE = range(4)
 """What a slot is told to do with the progress that it holds."""
@@ -25,15 +30,23 @@ has `OUTGROWN` the stepped program goes on in the fused one."""
 
 
 class Slice(NamedTuple):
-    """Each slot after a while, with its `stage` and the `share` of its budget that is spent.
-
-    A Python objective's `error` cuts it short.
-    """
+    """Each slot after a while, with its `stage` and the `share` of its budget that is spent."""
 
     progress: Progress
     result: Result
-    stage: Array | np.ndarray
+    stage: Array
     share: Array
+
+
+@dataclasses.dataclass
+class Calls:
+    """A job's calls of its Python objectives, which end at a `stop` or at their first `error`.
+
+    The values go into the objectives' `journals`, if they have any.
+    """
+
+    journals: Mapping[HostObjective, Journal]
+    stop: threading.Event
     error: BaseException | None = None
 
 
@@ -55,7 +68,7 @@ class Program(abc.ABC):
 
     @abc.abstractmethod
     def __call__(
-        self, orders: np.ndarray, progress: Progress, seconds: float, refill: bool
+        self, orders: np.ndarray, progress: Progress, seconds: float, refill: bool, calls: Calls
     ) -> Slice:
         """Follow `orders` `[size, 3]` (seed, instance, command) for a batch, or about `seconds`.
 

@@ -1,6 +1,7 @@
 """Where runs go: on which devices, in how many threads, and how many at once."""
 
 import contextlib
+import math
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -23,6 +24,7 @@ _CPU_RUNS_PER_SLOT = 16  # At least; then the last, slow runs leave few slots id
 _STEPPED_SLOTS = 8
 _MEMORY_SHARE = 0.6  # Of a device's memory, for all its chunks.
 _FIRST_TRY_SHARE = 0.3  # The first size comes from an estimate, and a second would compile again.
+_CAUTIOUS_BYTES = 2**32  # What chunks are sized for, on a device of unknown memory.
 
 
 def check_devices(devices: Any) -> list[Any]:
@@ -69,9 +71,10 @@ def fit_program(
     place of an estimate.
     """
     devices = devices[:1] if stepping else devices
-    memory = min(_free_bytes(plan, device) for device in devices)
+    free = min(_free_bytes(plan, device) for device in devices)
+    memory = int(free) if free < math.inf else _CAUTIOUS_BYTES
     threads = count_threads(plan, devices, num_runs)
-    _require_memory(plan, estimate := _run_bytes(plan), memory)
+    _require_memory(plan, estimate := _run_bytes(plan), free)
     runs_each = -(-num_runs // len(devices))
     if stepping and plan.algorithm.is_phased:
         threads = 1  # Its steps are short, and threads would wait for Python's lock.
@@ -98,7 +101,7 @@ def fit_program(
             if not may_shrink or program.device_bytes <= memory * _MEMORY_SHARE:
                 break
             slots = max(1, int(0.9 * slots * memory * _MEMORY_SHARE / program.device_bytes))
-    _require_memory(plan, program.device_bytes, memory, slots)
+    _require_memory(plan, program.device_bytes, free, slots)
     chunks_in_memory = max(1, int(memory * _MEMORY_SHARE) // max(1, program.device_bytes))
     # A callback may not be safe in two threads, and LAPACK waits for XLA's own, which may be busy.
     threads = 1 if program.compiler.calls_out else threads
@@ -131,7 +134,7 @@ def _run_bytes(plan: Plan) -> int:
     return total + 64 * plan.history_capacity + 8 * n * plan.keep_best
 
 
-def _require_memory(plan: Plan, needed: int, memory: int, slots: int = 1) -> None:
+def _require_memory(plan: Plan, needed: int, memory: float, slots: int = 1) -> None:
     if needed <= memory:
         return
     n = plan.problem.num_bits
@@ -145,7 +148,7 @@ def _require_memory(plan: Plan, needed: int, memory: int, slots: int = 1) -> Non
     )
 
 
-def _free_bytes(plan: Plan, device: jax.Device) -> int:
+def _free_bytes(plan: Plan, device: jax.Device) -> float:
     """Return a device's memory, less what is in use. The plan's arrays count with the program."""
     arrays = (leaf for leaf in jax.tree.leaves(plan) if isinstance(leaf, jax.Array))
     own = sum(array.nbytes for array in arrays if device in array.devices())
@@ -153,10 +156,11 @@ def _free_bytes(plan: Plan, device: jax.Device) -> int:
     return _memory_bytes(device) - max(0, in_use - own)
 
 
-def _memory_bytes(device: jax.Device) -> int:
+def _memory_bytes(device: jax.Device) -> float:
+    """Return infinity if the system does not say, so that no job is refused on a guess."""
     if device.platform == "cpu" and hasattr(os, "sysconf"):
         return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_container_limits()])
-    return (device.memory_stats() or {}).get("bytes_limit", 2**34)
+    return (device.memory_stats() or {}).get("bytes_limit", math.inf)
 
 
 def _container_limits(root: Path = Path("/")) -> Iterator[int]:

@@ -1,9 +1,7 @@
 """The stepped program: the host passes each batch from the search to the objective, and back."""
 
 import operator
-import threading
 import time
-from collections.abc import Mapping
 
 import jax
 import numpy as np
@@ -14,38 +12,29 @@ from jaxeda.algorithms import Info
 from jaxeda.batch.compiling.parts import Parts
 from jaxeda.batch.compiling.program import (
     KEEP,
-    OUTGROWN,
     RESUME,
-    RUNNING,
     VACATE,
+    Calls,
     Program,
     Slice,
     fewest_busy,
 )
-from jaxeda.batch.compiling.ways import NEVER, Stepping
+from jaxeda.batch.compiling.ways import Stepping
 from jaxeda.bits.bundles import Bundle
 from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Progress
 from jaxeda.loop.stepping import ABSORB, NOBODY
-from jaxeda.problems.functions.host_objective import HostObjective
-from jaxeda.problems.functions.journal import Journal
 from jaxeda.problems.functions.python_function import blank_reply, fill_reply
 
 
 class Stepped(Program):
-    """Advances `size` slots on a `device`, and keeps their progress on the host between slices.
-
-    Attributes:
-        stop, journals: those of the job, for its Python objectives.
-    """
+    """Advances `size` slots on a `device`, and keeps their progress on the host between slices."""
 
     def __init__(
         self, plan: Plan, device: jax.Device, size: int, way: Stepping, run_bytes: int
     ) -> None:
-        self._plan, self._way, self._parts = plan, way, Parts(plan, device, size, way.capacity)
+        self._plan, self._parts = plan, Parts(plan, device, size, way.capacity)
         self.size, self.device_bytes, self.compiler = size, size * run_bytes, self._parts.compiler
-        self.stop = threading.Event()
-        self.journals: Mapping[HostObjective, Journal] = {}
         self._pause_now, self._pause_at = self._parts.put((np.int32(0), np.int32(way.evaluations)))
         self._wanted = set(way.members)
         self.compile_wanted()
@@ -66,28 +55,28 @@ class Stepped(Program):
         return progress.replace(history=history)
 
     def __call__(
-        self, orders: np.ndarray, progress: Progress, seconds: float, refill: bool
+        self, orders: np.ndarray, progress: Progress, seconds: float, refill: bool, calls: Calls
     ) -> Slice:
         parts, ready, end = self._parts, self._parts.members, time.perf_counter() + seconds
         history, exchanged = jax.tree.map(np.array, progress.history), dict(parts.blanks)
         (runs, positions), own = self._begin(orders, progress), parts.put(orders[:, :2])
         # An idle slot costs nothing here, but Python's workers would go short of points.
         fewest = fewest_busy(self.size, refill and self._plan.problem.calls_python)
-        index, has_asked, errors = NOBODY, False, list[BaseException]()
+        index, has_asked = NOBODY, False
         while due := ready.intersection(turns := _turns(positions)):
             index = index if index in due else min((i for i in due if i > index), default=min(due))
             has_time = time.perf_counter() < end and self.size - turns.count(NOBODY) > fewest
             is_compiled = {*turns} <= {*due, NOBODY}
-            goes_on = (has_time or not has_asked) and is_compiled and not self.stop.is_set()
+            goes_on = (has_time or not has_asked) and is_compiled and not calls.stop.is_set()
             pause_at = self._pause_at if goes_on else self._pause_now
             slots = runs, positions, *exchanged[index]
             runs, positions, proposals = parts["step", index](parts.leaves, own, pause_at, *slots)
-            exchanged[index] = proposals, self._answer(index, own, positions, proposals, errors)
+            exchanged[index] = proposals, self._answer(index, own, positions, proposals, calls)
             has_asked = has_asked or ABSORB in np.asarray(positions.small)[:, 1]
             if history is not None:
                 self._log(history, positions)
         self._wanted = self._wanted | {*turns} - {NOBODY}
-        return self._slice(own, runs, history)._replace(error=errors[0] if errors else None)
+        return self._slice(own, runs, history)
 
     def _begin(self, orders: np.ndarray, progress: Progress) -> tuple[Bundle, Bundle]:
         """Follow the commands, and return the slots' progress and positions."""
@@ -109,14 +98,9 @@ class Stepped(Program):
         return parts.put((parts.progress.pack_rows(runs, self.size), positions))
 
     def _answer(
-        self,
-        index: int,
-        orders: Array,
-        positions: Bundle,
-        proposals: Bundle,
-        errors: list[BaseException],
+        self, index: int, orders: Array, positions: Bundle, proposals: Bundle, calls: Calls
     ) -> Bundle:
-        """Call the objective. A Python one's error joins the `errors`, and stops the job."""
+        """Call the objective. A Python one's error stops the job, after this batch."""
         parts = self._parts
         if not self._plan.problem.calls_python:
             return parts["assess", index](parts.data, orders, positions, proposals)
@@ -124,10 +108,10 @@ class Stepped(Program):
         handles, octets, due = map(np.asarray, question)
         reply = blank_reply(octets, self._plan.context)
         try:
-            fill_reply(reply, handles, due, self.journals, self.stop)
+            fill_reply(reply, handles, due, calls.journals, calls.stop)
         except BaseException as error:
-            errors.append(error)
-            self.stop.set()
+            calls.error = calls.error or error
+            calls.stop.set()
         return parts["answer", index](parts.data, orders, proposals, reply)
 
     def _log(self, history: Info, positions: Bundle) -> None:
@@ -140,12 +124,11 @@ class Stepped(Program):
     def _slice(self, orders: Array, runs: Bundle, history: Info | None) -> Slice:
         parts = self._parts
         progress = parts.progress.unpack(jax.device_get(runs))
-        result, stage, share = jax.device_get(parts["report"](parts.search, orders, progress))
+        reported = parts["report"](parts.search, orders, progress, self._pause_at)
+        result, stage, share = jax.device_get(reported)
         progress = progress.replace(history=history, tally=history and progress.tally)
         state = self._plan.search_state(progress.state) if self._plan.keep_state else None
         result = result.replace(history=progress.filled_history(), state=state)
-        is_long = np.minimum(result.evaluations.to_int(), NEVER - 1) >= self._way.evaluations
-        stage = np.where((stage == RUNNING) & is_long, OUTGROWN, stage)
         return Slice(progress, result, stage, share)
 
 

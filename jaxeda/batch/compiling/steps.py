@@ -4,6 +4,7 @@ Both work on bundles with a row for each slot. `orders` are the slots' seeds and
 or a problem comes as a list of its `leaves`, which is quicker to pass.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
@@ -15,12 +16,15 @@ from jax.tree_util import PyTreeDef
 from jaxeda._core.lockstep import one_by_one, when
 from jaxeda._core.padding import resized
 from jaxeda._core.pytree import ArrayTree
+from jaxeda.batch.compiling.program import OUTGROWN, RUNNING, report
 from jaxeda.batch.compiling.ways import NEVER
 from jaxeda.bits.bundles import Bundle, Layout
 from jaxeda.bits.packed import head
 from jaxeda.loop import engine, stepping
 from jaxeda.loop.engine import Proposal
+from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Answer, Progress, Request
+from jaxeda.loop.result import Result
 from jaxeda.loop.stepping import ABSORB, END, ENTER, PROPOSE, Position
 from jaxeda.problems.base import Problem, unwrapped
 from jaxeda.problems.functions.host_objective import Reply
@@ -58,9 +62,7 @@ def step_slots(
 ) -> tuple[Bundle, Bundle, Bundle]:
     """Take each of a member's slots to its next proposal, or pause it at so many evaluations."""
     plan, index = jax.tree.unflatten(structure, leaves), exchange.member
-
-    def has_time(progress: Progress) -> Array:
-        return jnp.minimum(progress.state.record.evaluations.to_int32(), NEVER - 1) < pause_at
+    has_time = functools.partial(_is_before, pause_at)
 
     def absorb(slot: Pair, order: Array, proposal: Bundle, answer: Bundle) -> Pair:
         position, move = exchange.position.opened(slot[0])
@@ -95,6 +97,19 @@ def step_slots(
     slots = each(absorb, [ABSORB], (positions, runs), proposals, answers)
     positions, runs = each(next_phase, [ENTER, END], slots)
     return runs, *each(propose, [PROPOSE], (positions, proposals), runs)
+
+
+def report_slots(
+    plan: Plan, orders: Array, runs: Progress, pause_at: Array
+) -> tuple[Result, Array, Array]:
+    """As `report`. The runs that have reached so many evaluations have outgrown this program."""
+    result, stage, share = jax.vmap(report, (None, 0, 0))(plan, orders, runs)
+    is_outgrown = (stage == RUNNING) & ~_is_before(pause_at, runs)
+    return result, jnp.where(is_outgrown, OUTGROWN, stage), share
+
+
+def _is_before(evaluations: Array, progress: Progress) -> Array:
+    return jnp.minimum(progress.state.record.evaluations.to_int32(), NEVER - 1) < evaluations
 
 
 class Objective(NamedTuple):
