@@ -120,9 +120,9 @@ class Job:
                     self._finish(functools.partial(self._report, bar, callback))
                 finally:
                     self._save()
-            self.hosts.gather(results := self._so_far())
+            self.hosts.gather(results := self._ledger.so_far())
         except BaseException as error:
-            vars(error).setdefault("result", self._result(self._so_far()))
+            vars(error).setdefault("result", self._result(self._ledger.so_far()))
             raise
         result, deadline = self._result(results), self._workers.deadline
         _warn_of_empty_runs(result, time.perf_counter() >= deadline)
@@ -206,12 +206,8 @@ class Job:
         with self._workers.entered():
             if self._checkpoint is None:
                 return
-            snapshot = self._checkpoint.snapshot(self._ledger, self._result(self._so_far()))
+            snapshot = self._checkpoint.snapshot(self._ledger, self._result(self._ledger.so_far()))
         saved_format.write(self._checkpoint.path, snapshot)
-
-    def _so_far(self) -> Result:
-        aborted = self._workers.aborted
-        return self._ledger.results if aborted is None else self._ledger.with_aborted(*aborted)
 
     def _result(self, rows: Result) -> Result:
         result = jax.tree.map(lambda x: x.reshape(*self.shape, *x.shape[1:]), rows)

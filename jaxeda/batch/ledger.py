@@ -31,6 +31,7 @@ class Ledger:
         results: with their counts still in `Counter`s. An unfinished run's status is `TIME`.
         stages: each run's stage; one that has not begun is `RUNNING`.
         held: which runs have their row of `states`, from which they can go on.
+        aborted: the runs and the slice in which a Python objective was stopped, if one was.
     """
 
     def __init__(self, plan: Plan, num_runs: int) -> None:
@@ -41,6 +42,7 @@ class Ledger:
         history = jax.tree.map(lambda x: np.zeros(log, x.dtype), result.history)
         self.results: Result = self._rows(result.replace(history=None)).replace(history=history)
         self.stages, self.held = np.full(num_runs, RUNNING, np.uint8), np.zeros(num_runs, bool)
+        self.aborted: tuple[np.ndarray, Slice] | None = None
         problem = plan.problem
         self.results.status[:] = Status.TIME
         self.results.best_fitness[:] = fitness_rules.worst(problem.dtype, problem.sense)
@@ -68,11 +70,14 @@ class Ledger:
         if held.any():
             copy_rows(self.states, runs[held], chunk.progress.replace(history=None), slots[held])
 
-    def with_aborted(self, runs: np.ndarray, chunk: Slice) -> Result:
-        """Return the results, with the best points and the counts of a slice that was stopped.
+    def so_far(self) -> Result:
+        """Return the results, with the best points and the counts of any `aborted` slice.
 
         It has learned from a batch with values missing, so its states do not hold.
         """
+        if self.aborted is None:
+            return self.results
+        runs, chunk = self.aborted
         slots, results = np.flatnonzero(runs >= 0), jax.tree.map(np.array, self.results)
         status = np.where(chunk.result.success, Status.TARGET, Status.TIME)
         new = chunk.result.replace(history=None, state=None, status=status)

@@ -37,7 +37,6 @@ class Workers:
     Attributes:
         deadline: on `time.perf_counter`.
         has_news: set with each slice.
-        aborted: the runs and the slice in which a Python objective was stopped, if one was.
     """
 
     def __init__(
@@ -52,7 +51,6 @@ class Workers:
     ) -> None:
         self.program, self.stop, self.deadline, self.has_news = program, calls.stop, math.inf, False
         self.calls_python = plan.problem.calls_python
-        self.aborted: tuple[np.ndarray, Slice] | None = None
         self._shares_time, self._slice_seconds = plan.budget_source == "endless", slice_seconds
         self._ledger, self._seeds, self._calls = ledger, seeds, calls
         self._runs = self._waiting = runs
@@ -116,7 +114,7 @@ class Workers:
         """Accept a slice and free its `done` slots, unless an objective was stopped in it."""
         with self._lock:
             if self.stop.is_set() and self.calls_python:
-                self.aborted = runs, chunk
+                self._ledger.aborted = runs, chunk
                 return False
             if len(done):
                 self._ledger.enter(runs[done], done, chunk)
