@@ -133,6 +133,12 @@ def test_the_search_keeps_to_constraints():
     assert 9 not in values and max(values[-10:]) <= 5
 
 
+def test_equal_choices_do_not_stall_it(no_model):
+    study = new_study()
+    study.optimize(lambda trial: trial.suggest_categorical("a", [1, True, 2]), 4)
+    assert {trial.value for trial in study.trials} == {1, 2}
+
+
 def test_a_wide_logarithmic_integer_keeps_its_scale():
     study = new_study()
     study.optimize(lambda trial: trial.suggest_int("n", 1, 10**6, log=True), 9)

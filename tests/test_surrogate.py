@@ -10,6 +10,7 @@ from scipy import stats
 
 import jaxeda
 from jaxeda import Encoding, problems
+from jaxeda._core.score import Score
 from jaxeda.algorithms.search import acquisition
 from jaxeda.batch.checkpoints.settings import describe_job
 from jaxeda.batch.defaults import pick
@@ -155,3 +156,13 @@ def test_a_large_offset_costs_nothing_and_a_repair_brings_few_repeats():
     for gain, weight in zip(gains, weights, strict=True):
         most[weight:] = np.maximum(most[weight:], most[:-weight] + gain)
     assert len(seen) > 35 and result.best_fitness[0] - 2 * 10**9 >= 0.9 * most[-1]
+
+
+@pytest.mark.parametrize("unit", [1e-50, 1e200])
+def test_the_units_of_float64_values_change_no_target(unit, x64):
+    def targets(unit):
+        score, used = Score.of(unit * np.array([3.0, 1, 4, 1, 5]), "max"), np.ones(5, bool)
+        return acquisition._targets(acquisition.Window(np.zeros((5, 1)), score, used, ~used))[0]
+
+    np.testing.assert_allclose(targets(unit), targets(1), atol=1e-6)
+    assert targets(1).argmax() == 4

@@ -1,5 +1,7 @@
 """The good points that a run keeps: its best distinct ones, or its Pareto front."""
 
+from typing import cast
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -90,7 +92,7 @@ def _with_front(archive: Archive, batch: Scored) -> Archive:
         overflows = stays.sum() > capacity
         stays = when(overflows, lambda marks: pareto.thinned(score, marks, capacity), stays)
         members = _compacted(everyone, stays, capacity)
-        return archive.replace(members=members, thinned=overflows | archive.thinned)
+        return archive.replace(members=members, thinned=cast(Array, archive.thinned) | overflows)
 
     def admit(archive: Archive, new: Scored) -> Archive:
         enters = new.score.feasible & ~pareto.covers(archive.members.score, new.score).any(0)

@@ -17,6 +17,7 @@ from jaxeda.spaces.values import MAX_VALUES
 from jaxeda.study.suggestions import suggestions
 
 _MOST_LOG_VALUES = 64  # The model's scale is linear, and would neglect the small ones of more.
+_MOST_TRIES = 20  # Choices that are equal, as 1 and True are, may make every try a repeat.
 _LOCK = threading.RLock()  # Threads that chose at once would all find the same point.
 
 
@@ -25,8 +26,8 @@ class OptunaSampler(optuna.samplers.BaseSampler):
 
     It searches the categorical, integer and stepped parameters that all complete trials share,
     except for integers with `log=True` and over 64 values. Failed, pruned and infeasible trials
-    count as failures, and running and waiting ones as pending. No point is repeated until all have
-    been tried, also among processes that share a storage. It takes one objective.
+    count as failures, and running and waiting ones as pending. Unless there are other parameters,
+    no point is repeated until all have been tried, by any process. It takes one objective.
 
     Args:
         seed: by default a new one.
@@ -110,7 +111,7 @@ class OptunaSampler(optuna.samplers.BaseSampler):
         given = trials.given(trial)
         is_given = np.array([name in given for name in space])
         free = {name: kind for name, kind in space.items() if name not in given}
-        while free:
+        for _ in range(_MOST_TRIES if free else 0):
             trials.claim(study, trial, space, values)
             own, rivals = trials.row(space, values | given, {}), trials.others(study, trial)
             if is_whole:

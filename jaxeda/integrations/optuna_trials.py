@@ -62,7 +62,7 @@ def claim(
 
 
 def _claimed(trial: FrozenTrial) -> dict[str, float]:
-    pieces = (trial.system_attrs.get(_CLAIM.format(index)) for index in itertools.count())
+    pieces = (trial.system_attrs.get(_CLAIM.format(index), "") for index in itertools.count())
     try:  # A piece of a longer claim may follow.
         return json.JSONDecoder().raw_decode("".join(itertools.takewhile(bool, pieces)))[0]
     except json.JSONDecodeError:  # There is none, or it is being written.

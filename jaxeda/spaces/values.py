@@ -51,8 +51,8 @@ def position_of(name: Hashable, options: Sequence[Any], value: Any) -> Any:
     """
     if checks.is_traced(value):
         return _nearest_position(options, value)
-    plain = value.item() if hasattr(value, "item") and np.size(value) == 1 else value
-    is_finite = isinstance(plain, numbers.Real | Decimal) and abs(plain) < math.inf
+    plain: Any = value.item() if hasattr(value, "item") and np.size(value) == 1 else value
+    is_finite = (_is_number(plain) or type(plain) is bool) and abs(plain) < math.inf
     if isinstance(options, range):  # It finds an int at once, but compares all others in turn.
         if is_finite and (whole := round(plain)) in options and _rounds_to(plain, whole, 1):
             return options.index(whole)
@@ -73,7 +73,7 @@ def position_of(name: Hashable, options: Sequence[Any], value: Any) -> Any:
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool)
 
 
 def _rounds_to(value: float, option: float, scale: float) -> bool:
@@ -82,7 +82,7 @@ def _rounds_to(value: float, option: float, scale: float) -> bool:
         return value == option
     pair = value, option
     was_float32 = all(x % 1 for x in pair) and any(float(np.float32(x)) == x for x in pair)
-    slack = 0 if value and option else 1e-13 * scale
+    slack = 0 if value and option else 1e-13 * float(scale)
     return math.isclose(value, option, rel_tol=2**-22 if was_float32 else 1e-13, abs_tol=slack)
 
 
