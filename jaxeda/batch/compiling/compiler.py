@@ -57,11 +57,14 @@ class Compiler:
 
     def __call__(self, sources: Iterable[tuple[object, Source]]) -> dict[object, Compiled]:
         """Return the named programs. XLA works on each while Python traces the next."""
-        started = time.perf_counter()
-        with jax.default_device(self._device), futures.ThreadPoolExecutor(cores()) as pool:
-            tasks = {name: pool.submit(self._lower(source).compile) for name, source in sources}
-        self.seconds += time.perf_counter() - started
-        return {name: task.result() for name, task in tasks.items()}
+        started, pool = time.perf_counter(), futures.ThreadPoolExecutor(cores())
+        try:
+            with jax.default_device(self._device):
+                tasks = {name: pool.submit(self._lower(source).compile) for name, source in sources}
+            return {name: task.result() for name, task in tasks.items()}
+        finally:  # After Ctrl-C in a join, Python would exit under XLA's thread, and abort.
+            pool.shutdown(wait=False, cancel_futures=True)
+            self.seconds += time.perf_counter() - started
 
     def device_bytes(self, source: Source, compiled: Compiled) -> int:
         """Return the memory that it needs on each device. Asking takes longer than many a job."""
