@@ -161,7 +161,7 @@ def test_a_large_offset_costs_nothing_and_a_repair_brings_few_repeats():
 @pytest.mark.parametrize("unit", [1e-50, 1e200])
 def test_the_units_of_float64_values_change_no_target(unit, x64):
     def targets(unit):
-        score, used = Score.of(unit * np.array([3.0, 1, 4, 1, 5]), "max"), np.ones(5, bool)
+        score, used = Score.of(unit * jnp.array([3.0, 1, 4, 1, 5]), "max"), np.ones(5, bool)
         return acquisition._targets(acquisition.Window(np.zeros((5, 1)), score, used, ~used))[0]
 
     np.testing.assert_allclose(targets(unit), targets(1), atol=1e-6)
