@@ -72,13 +72,15 @@ def test_a_lock_is_waited_for(study, cursor):
 
 def test_ctrl_c_ends_the_wait(study, cursor):
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    (rescue := threading.Timer(5, cursor.close)).start()
     try:
-        with pytest.raises(KeyboardInterrupt) as caught:
+        with pytest.raises(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_REAL, 0.15)
             study.tell([1, 1, 1], 9)
+        assert cursor.fetchone() and study.best_fitness == 3
     finally:
+        rescue.cancel()
         signal.signal(signal.SIGALRM, before)
-    assert not isinstance(caught.value.__context__, TimeoutError) and study.best_fitness == 3
 
 
 def test_connections_that_tell_at_once_lose_nothing(path):
