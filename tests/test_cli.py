@@ -94,15 +94,15 @@ def test_an_instance_with_constraints_and_a_row_for_each_run(capsys, tmp_path):
     assert "NO: no run found a feasible point" in solve(capsys, *words[:-1])[1]
 
 
-def test_a_doubt_about_a_file_gets_a_line_and_a_flag_settles_it(capsys, tmp_path):
+def test_an_ambiguous_file_is_refused_and_flags_settle_it(capsys, tmp_path):
     path = tmp_path / "tags.csv"
-    path.write_text("r,p,q\n5,1,2\n#7,2,3\n")
-    words = path, "--format", "maxcut", "--algorithm", "umda", "--json"
+    path.write_text("r;p;q;s\n5.000;1;2;9\n#7;2;3;9\n")
+    words = [path, "--format", "maxcut", "--algorithm", "umda", "--json"]
+    for flags in ["--comments"], ["--columns", "p, q,0"], ["--decimal", "."]:
+        status, text, errors = solve(capsys, *words)
+        assert (status, text, errors.count("\n")) == (2, "", 1) and flags[0] in errors
+        words += flags
     status, text, errors = solve(capsys, *words)
-    assert (status, json.loads(text)["labels"]) == (0, [1, 5])
-    assert errors.count("jaxeda: warning: ") == errors.count("\n") == 2
-    assert "--columns" in errors and "line 3" in errors and "--no-comments" in errors
-    status, text, errors = solve(capsys, *words, "--columns", "p,q,0", "--comments")
     assert (status, errors, json.loads(text)["best_fitness"]) == (0, "", 5)
 
 

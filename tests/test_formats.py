@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import itertools
 import lzma
 import re
 
@@ -11,11 +12,12 @@ import pandas as pd
 import pytest
 
 from jaxeda import problems
-from jaxeda.problems.formats import lines
+from jaxeda.problems.formats import dimacs, lines, objectives, triples
 from tests import reference
 from tests.writers import WRITERS, X
 
 CLEAN = "4 3\n1 2 5\n4 2 -1\n3 4 2\n"
+MKNAP2 = "2 4\n9 8 7 6\n5 5\n1 2 3 4\n4 3 2 1\n\n15\n"
 UNSETTLED = {
     "maxcut": "maxcut, biqmac_sparse",
     "biqmac_sparse": "maxcut, biqmac_sparse",
@@ -63,7 +65,6 @@ def test_files_as_people_save_them(read, format, monkeypatch):
         text.replace("\n", " \n\n  "),
         "\ufeff" + text,
         "# café\n" + text.replace("\n", "\n# note\n"),
-        b"# caf\xe9\n" + text.encode(),
     ]
     if "," not in text:
         saved.append("c title, 2\nc{\n% note\n" + text.replace("\n", " # end\nc\n"))
@@ -92,7 +93,8 @@ def test_random_damage_is_traced_to_its_line(read, format, monkeypatch):
             continue  # Any word can name a node.
         with pytest.raises(ValueError, match=rf"data\.txt, line {line}: "):
             read(text[:start] + word + text[end:], format)
-        if format not in ("wcnf2022", "maxcut_edges") and line > 3:  # Those state no count.
+        is_last_clause = "cnf" in format and line == text.count("\n")  # It may lack its 0.
+        if format not in ("wcnf2022", "maxcut_edges") and line > 3 and not is_last_clause:
             with pytest.raises(ValueError, match=r"data\.txt"):
                 read(text[:start], format)
 
@@ -113,8 +115,9 @@ def test_random_damage_is_traced_to_its_line(read, format, monkeypatch):
         ("maxcut", CLEAN.replace("5", "1,5"), "line 2: expected a number, found '1,5'"),
         ("maxcut", CLEAN.replace("5", "5" * 12), "data.txt: Weights add up to .* x64"),
         ("maxcut", "4 99999999999\n", "line 1: the number of edges must be .* to 100,000,000"),
-        ("maxcut", CLEAN.encode("utf-16"), "line 1: not UTF-8"),
-        ("maxcut", gzip.compress(CLEAN.encode()), "line 1: not UTF-8.*.gz or .xz"),
+        ("maxcut", CLEAN.encode("utf-16"), "data.txt: not UTF-8"),
+        ("maxcut", b"# caf\xe9\n" + CLEAN.encode(), "data.txt: not UTF-8"),
+        ("maxcut", gzip.compress(CLEAN.encode()), "data.txt: not UTF-8.*.gz or .xz"),
         ("biqmac_sparse", CLEAN, "line 3: entries must all lie on one side"),
         ("qbsolv", "p qubo 0 2 0 1\n1 1 3\n", "line 1: the header promises 0 nodes, but 1"),
         ("cnf", "p cnf 2 1\n1 3 0\n", "line 2: a literal must be .* -2 to 2, found 3"),
@@ -123,10 +126,17 @@ def test_random_damage_is_traced_to_its_line(read, format, monkeypatch):
         ("cnf", "p cnf 99999999999 1\n1 0\n", "line 1: .* to 10,000,000"),
         ("cnf", CLEAN, "line 1: expected 'p cnf"),
         ("wcnf2022", "h 1 0\n3 1 2", "line 2: the file ends within a clause"),
+        ("cnf", "p cnf 2 3\n1 0\n2", "line 3: the file ends within a clause"),
+        ("wcnf", "p wcnf 2 2\n3 1 0\n4", "line 3: the file ends within a clause"),
+        ("maxcut", "# ObjectiveOffset 2\n" + CLEAN, "the format is biqmac_sparse"),
+        ("biqmac_sparse", "# ObjectiveOffset x\n1 1\n1 1 1\n", "must be a number, found 'x'"),
+        ("mknap", MKNAP2, "mknap2 layout"),
+        (None, MKNAP2, "mknap2 layout"),
+        (None, "Tests, from papers\n\n problem WEING1.DAT\n +++\n" + MKNAP2, "mknap2 layout"),
         ("nk", "2 0 1\n1 2 3 4\n6\n1 1\n", "line 4: the permutation repeats"),
         ("nk", "50 40 1\n", "line 1: k must be .* to 15"),
         ("qubo_matrix", "1,2\n3\n", "line 2: expected 2 cells, found 1"),
-        ("qubo_matrix", "1,2\n3,4\n5,6\n", "must be square, but there are 3 rows of 2"),
+        ("qubo_matrix", "1,2\n3,4\n5,6\n", "not square: there are 3 rows of 2"),
         ("maxcut_edges", "a,b,1\nb,a,2\n", "between 'a' and 'b' has both 1.0 and 2.0"),
         ("qubo_matrix", ",b,c\na,1,2\nb,3,4\n", "rows and columns must have the same names"),
         ("maxcut_edges", "a;b;1,5\nb;c;1.200\n", "line 2: .* may mark thousands or decimals"),
@@ -170,8 +180,51 @@ def test_a_negative_weight_rewards_a_false_clause(read):
 
 @pytest.mark.parametrize("text", ["-3 1 0\n4 -1 2 0\n", "3 1 0\n4 2 0\n5 -1 0\n"])
 def test_clauses_that_may_be_something_else(read, text):
-    with pytest.warns(UserWarning, match="read as wcnf2022, but may be .*--format"):
-        chex.assert_trees_all_equal(read(text, None), read(text, "wcnf2022"))
+    with pytest.raises(ValueError, match=r"format=.*one of: wcnf2022, (cnf|qubo_matrix)"):
+        read(text, None)
+    chex.assert_trees_all_equal(read(text, None, "data.wcnf"), read(text, "wcnf2022"))
+
+
+def test_the_last_clause_needs_no_zero_if_the_count_is_right(read):
+    for text in "p cnf 2 2\n1 0\n-1 2", "p wcnf 2 2 9\n3 1 0\n4 -1 2":
+        chex.assert_trees_all_equal(read(text, None), read(text + " 0\n", None))
+
+
+def test_a_wcnf_file_may_open_with_an_empty_clause(read):
+    assert read("5 0\n3 1 0\n4 -1 0\n", None).evaluate([[0], [1]]).tolist() == [8, 9]
+
+
+def test_the_offset_of_a_qs_file_is_added(read):
+    text = "# ObjectiveOffset 202539\n# Vars Non-zeros\n2 2\n1 1 -1\n1 2 3\n"
+    for format in None, "qubo", "biqmac_sparse":
+        assert read(text, format).evaluate([[0, 0], [1, 1]]).tolist() == [202539, 202544]
+
+
+BIG, HALF = 2**62 + 1, 2**52 + 1
+
+
+@pytest.mark.parametrize(
+    "format, text, expected",
+    [
+        ("wcnf", f"p wcnf 1 3 {2**63}\n{BIG} 1 0\n3 1 0\n{2**63} -1 0\n", [BIG, 3, np.inf]),
+        ("wcnf2022", f"h 1 0\n{BIG}.0 1 0\n{HALF} -1 0\n", [np.inf, BIG, HALF]),
+        ("wcnf2022", "0.1 1 0\n16777217 -1 0\n", [0.1, 16777217]),
+        ("biqmac_sparse", f"2 2\n1 1 3\n1 2 {BIG}\n", [3, 2 * BIG]),
+        ("maxcut_edges", f"a,b,{BIG}\na,b,2\n", [BIG + 2]),
+        ("maxcut_edges", f"a,b,{HALF}\n" * 3, [3 * HALF]),
+        ("qubo_matrix", f"{BIG};0\n0;0,0\n", [BIG]),
+        ("qubo", f"%%MatrixMarket matrix array integer general\n1 1\n{BIG}\n", [BIG]),
+    ],
+    ids=range(8),
+)
+def test_coefficients_are_handed_on_exactly(read, monkeypatch, format, text, expected):
+    """Python compares integers and floats exactly."""
+    problem, given = problems.onemax(1), []
+    monkeypatch.setattr(dimacs, "from_literals", lambda *args: given.append(args[2]) or problem)
+    for module, name in itertools.product((objectives, triples), ("qubo", "maxcut")):
+        monkeypatch.setattr(module, name, lambda g, *_, **__: given.append(g.weights) or problem)
+    read(text, format)
+    assert given[0].tolist() == expected
 
 
 def test_headers_and_repeats_in_an_edge_list(read):

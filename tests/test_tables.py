@@ -1,4 +1,4 @@
-"""Tables and arrays: what other libraries write comes back as the same problem, or with a word."""
+"""Tables and arrays: what other libraries write comes back as the same problem, or is refused."""
 
 import io
 import warnings
@@ -82,7 +82,7 @@ def assert_comes_back(read, content, expected, objective, layout, **truth):
     """Unaided it is right, or names a keyword; told the `truth`, it is right and silent."""
     try:
         assert bonds(read(content, objective)) == expected, content
-    except (UserWarning, ValueError) as message:
+    except ValueError as message:
         assert any(f"{word}=" in str(message) for word in truth) or "one of" in str(message), (
             content
         )
@@ -159,7 +159,7 @@ def test_what_dimod_writes(read, vartype):
         if vartype == "BINARY":
             assert bonds(read(coo.dumps(bqm), "qubo")) == bonds(problem)
         else:
-            with pytest.raises(UserWarning, match="vartype=SPIN"):
+            with pytest.raises(ValueError, match=r"line 1: .*vartype=SPIN.*fields="):
                 read(coo.dumps(bqm), "ising")
 
 
@@ -194,6 +194,26 @@ def test_an_adjacency_matrix_is_never_taken_for_clauses(read):
         ("0,,,\n1,0,,\n0,0,0,\n0,0,5,0\n", "0 1 1, 2 3 5"),
         ("% a graph\n1 2 0 # none\n2 3 0\n3 4 0\n4 5 6\n", "4 5 6"),
         ("cat cow 2\ncow c 3\n", "cat cow 2, cow c 3"),
+        ("Network,2024\nsource,target\na,b\nb,c\n", "a b, b c"),
+        ("Roads from A to B\nsource target\na b\nb c\n", "a b, b c"),
+        ("Roads,2024,\nu,v,km\na,b,3\nb,c,4\n", "a b 3, b c 4"),
+        ("Roads, and rails\n1;2;1,5\n2;3;2,5\n", "1 2 1.5, 2 3 2.5"),
+        ("hub,gate\n1,2\n2,3\n3,4\n", "1 2, 2 3, 3 4"),
+        ("#source,target\na,b\nb,c\n", "a b, b c"),
+        ("#,from,to\n1,5,6\n2,6,7\n", "5 6, 6 7"),
+        ("% 78 34\n1 2 5\n2 3 6\n", "1 2 5, 2 3 6"),
+        ("1 2 1,5\n2 3 2,5\n", "1 2 1.5, 2 3 2.5"),
+        ("1 2\t3\n2 3\t4\n", "1 2 3, 2 3 4"),
+        ("a,\tb\nb,\tc\n", "a b, b c"),
+        ("from to weight\na b 1,5\nb c 2,5\n", "a b 1.5, b c 2.5"),
+        ("u,v,w\n-1,2,1\n2,3,1\n3,4,1\n4,5,1\n5,6,1\n", "-1 2, 2 3, 3 4, 4 5, 5 6"),
+        ("a;b;1,125\n", "a b 1.125"),
+        ("a;b;1.125\nb;c;2.5\n", "a b 1.125, b c 2.5"),
+        ("a;b;1.234,5\nb;c;1\u00a0000\nc;d;\u22122\n", "a b 1234.5, b c 1000, c d -2"),
+        ("a b {'weight':2}\nb c {\"Weight\" : 3, 'x': 1}\nc d {}\n", "a b 2, b c 3, c d 1"),
+        ("\u00e9,b,1\ne\u0301,c,2\n", "\u00e9 b 1, \u00e9 c 2"),
+        ("US,NA,1\nNA,ZA,2\n", "US NA 1, NA ZA 2"),
+        (",a,b,c\nA,0,1,2\nB,1,0,0\nC,2,0,0\n", "a b 1, a c 2"),
     ],
 )
 def test_plain_tables_are_read_in_silence(read, text, expected):
@@ -201,29 +221,100 @@ def test_plain_tables_are_read_in_silence(read, text, expected):
 
 
 @pytest.mark.parametrize(
-    "text, unaided, keywords, expected",
+    "text, line, keywords, expected",
     [
-        ("#jax,#gpu,3\na,b,1\n", "a b", {"comments": False}, "#jax #gpu 3, a b"),
-        ("a,b\nb,c\n#d,a\n", "a b, b c", {"comments": True}, "a b, b c"),
-        ("0,1,2\n5,6,7\n", "0 1 2, 5 6 7", {"header": True}, "5 6 7"),
-        ("hub,gate\na,b\nb,c\n", "hub gate, a b, b c", {"header": True}, "a b, b c"),
-        ("hub,gate\n1,hub\n", "1 hub", {"header": False}, "hub gate, 1 hub"),
-        ("to,weight,kind\na,3,b\n", "a b 3", {"columns": [0, 2]}, "a b"),
-        ("u,v\nv,w\nw,z\n", "v w, w z", {"header": False}, "u v, v w, w z"),
-        ("4 3\n1 2\n2 3\n1 4\n", "4 3, 1 2, 2 3, 1 4", {"header": True}, "1 2, 2 3, 1 4"),
-        ("r,p,q\n5,1,2\n", "5 1 2", {"columns": ["p", "q", "r"]}, "1 2 5"),
-        ("from,to,year\na,b,1999\n", "a b 1999", {"columns": ["from", "to"]}, "a b"),
-        ("a,b,3,4\nb,c,5,6\n", "a b 3, b c 5", {"columns": [0, 1, 3]}, "a b 4, b c 6"),
-        ("1,2.0,5\n2,3.0,6\n", "1 2 5, 2 3 6", {"labels": True}, "1 2.0 5, 2 3.0 6"),
-        ("1,2,5\n2.0,3,6\n", "1 2 5, 2.0 3 6", {"labels": False}, "1 2 5, 2 3 6"),
+        ("#jax,#gpu,3\na,b,1\n", 1, {"comments": False}, "#jax #gpu 3, a b"),
+        ("a,b\nb,c\n#d,a\n", 3, {"comments": True}, "a b, b c"),
+        ("0,1,2\n5,6,7\n", 1, {"header": True}, "5 6 7"),
+        ("hub,gate\na,b\nb,c\n", 1, {"header": True}, "a b, b c"),
+        ("hub,gate\n1,hub\n", 1, {"header": False}, "hub gate, 1 hub"),
+        ("u,v\nv,w\nw,z\n", 1, {"header": False}, "u v, v w, w z"),
+        ("a,b\nfrom,to\nb,c\n", 1, {"header": False}, "a b, from to, b c"),
+        ("4 3\n1 2\n2 3\n1 4\n", 1, {"header": True}, "1 2, 2 3, 1 4"),
+        (",1,2,3,4\n1,,4,0,0\n2,4,,0,0\n3,0,0,,0\n4,0,0,0,\n", 1, {"header": True}, "1 2 4"),
+        ("to,weight,kind\na,3,b\n", 1, {"columns": [0, 2]}, "a b"),
+        ("r,p,q\n5,1,2\n", 1, {"columns": ["p", "Q", "r"]}, "1 2 5"),
+        ("from,to,year\na,b,1999\n", 1, {"columns": ["from", "to"]}, "a b"),
+        ("from,to,p,q\na,b,1,2\n", 1, {"columns": ["from", "to", "q"]}, "a b 2"),
+        ("a,b,3,4\nb,c,5,6\n", 1, {"columns": [0, 1, 3]}, "a b 4, b c 6"),
+        ("a,b,c,note\n0,1,2,x\n1,2,3,y\n2,3,4,z\n", 1, {"columns": [0, 1]}, "0 1, 1 2, 2 3"),
+        ("1,2.0,5\n2,3.0,6\n", 2, {"labels": True}, "1 2.0 5, 2 3.0 6"),
+        ("1,2,5\n2.0,3,6\n", 2, {"labels": False}, "1 2 5, 2 3 6"),
+        ("Ann,Bob\nBob,Cy\nCy,ANN\n", 3, {"labels": True}, "Ann Bob, Bob Cy, Cy ANN"),
+        ("1,2,5\n2,NA,6\n", 2, {"labels": True}, "1 2 5, 2 NA 6"),
+        ("NaN,a,5\n2,b,6\n", 1, {"labels": True}, "NaN a 5, 2 b 6"),
+        ("a b 1,5\nb c 2,5\n", 1, {"decimal": ","}, "a b 1.5, b c 2.5"),
+        ("a;b;2\nb;c;1.200\n", 2, {"decimal": ","}, "a b 2, b c 1200"),
+        ("a;b;2\nb;c;1.250\n", 2, {"decimal": "."}, "a b 2, b c 1.25"),
+        ("a\tb\t2\nb\tc\t1,200\n", 2, {"decimal": "."}, "a b 2, b c 1200"),
     ],
 )
-def test_a_doubt_names_what_settles_it(read, tmp_path, text, unaided, keywords, expected):
+def test_a_doubt_is_refused_and_names_what_settles_it(read, text, line, keywords, expected):
     assert bonds(read(text, **keywords)) == edges(expected)
     (keyword,) = keywords
-    with pytest.warns(UserWarning, match=f"data.txt.*{keyword}=.*--{keyword}") as caught:
-        assert bonds(problems.read(tmp_path / "data.txt", "maxcut")) == edges(unaided)
-    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.raises(ValueError, match=rf"data\.txt, line {line}: .*{keyword}="):
+        read(text)
+
+
+Q = np.array([[-1, 2.5, 0, 7], [0, -2, 3, 0], [0, 0, -3.25, 1], [0, 0, 0, 9]])
+TABLES = {
+    "edges": [
+        ["source", "target", "weight"],
+        *([*"wxyz"[i] + "wxyz"[j], Q[i, j]] for i, j in np.argwhere(Q)),
+    ],
+    "named matrix": [["", *"wxyz"], *([name, *row] for name, row in zip("wxyz", Q, strict=True))],
+    "matrix": Q.tolist(),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+@pytest.mark.parametrize("mark, point", [",.", ";.", ";,", "\t.", "\t,", "|.", ",,"])
+def test_the_way_that_a_table_is_saved_makes_no_difference(read, kind, mark, point):
+    quote = '"{}"' if mark == point else " {} "
+    cells = [[quote.format(str(cell).replace(".", point)) for cell in row] for row in TABLES[kind]]
+    (first, *rest), gap = map(mark.join, cells), mark * (len(cells[0]) - 1)
+    names = "0123" if kind == "matrix" else "wxyz"
+    expected = {frozenset(names[k] for k in ij): w for ij, w in np.ndenumerate(Q) if w}
+    for rows in (
+        [first, *rest],
+        [f"sep={mark}", first, *rest],
+        ["My QUBO", first, *rest],
+        ["My QUBO" + gap, gap, "By me" + gap, first, gap, *rest, gap],
+        [row + mark for row in ("My QUBO" + gap, first, *rest)],
+        [first.upper() if kind == "edges" else first, "", *rest],
+    ):
+        for text in "\n".join(rows), "\ufeff" + "\r\n".join(rows):
+            assert bonds(read(text, "qubo")) == expected, text
+
+
+def test_a_title_or_a_size_above_a_matrix_between_spaces(read):
+    for n in 2, 3, 4:
+        text = written(np.savetxt, Q[:n, :n]).decode()
+        for first in [n, "QUBO", "My rather small and simple QUBO"]:
+            problem = read(f"{first}\n{text}", "qubo_matrix" if n < 4 and first != n else None)
+            assert problem.labels is None and bonds(problem) == bonds(read(text, "qubo_matrix"))
+
+
+def test_a_coo_file_with_one_entry(read):
+    for text, format in ("# vartype=BINARY\n0 1 2.0\n", None), ("0 1 2.000000\n", "qubo"):
+        assert bonds(read(text, format)) == edges("0 1 2")
+    with pytest.raises(ValueError, match="one of: qubo_edges, maxcut_edges, ising_edges"):
+        read("0 1 2.000000\n", None)
+
+
+@pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.coo_array])
+def test_matrix_market_is_read_as_scipy_reads_it(tmp_path, symmetry, form):
+    q = {"general": Q, "symmetric": Q + Q.T}.get(symmetry, Q - Q.T)
+    scipy.io.mmwrite(path := tmp_path / "q.mtx", form(q), symmetry=symmetry)
+    np.testing.assert_array_equal(problems.read(path, "qubo").pairs, q)
+
+
+def test_numbers_in_matrix_market_are_read_whole(read):
+    assert bonds(read(MARKET + "2 2 1\n1 2 1e3\n")) == edges("0 1 1000")
+    assert bonds(read(MARKET.replace("integer", "real") + "2 2 1\n1 2 +1.5\n")) == edges("0 1 1.5")
+    pattern = "%%MatrixMarket matrix coordinate pattern symmetric\n3 3 2\n2 1\n3 2\n"
+    assert bonds(read(pattern)) == edges("0 1, 1 2")
 
 
 def test_the_order_and_the_type_of_labels(read):
@@ -236,10 +327,11 @@ def test_the_order_and_the_type_of_labels(read):
 
 def test_the_diagonal_gives_fields(read):
     points = [[1, 1], [1, 0], [0, 1]]
-    for text, format in ("a,b,2\na,a,5\n", "ising"), ("5,2\n2,0\n", "ising_matrix"):
+    for text, format in ("a,b,2\na,a,5\n", "ising"), ("a,b\n5,2\n2,0\n", "ising_matrix"):
+        assert read(text, format, fields=True).labels == ("a", "b")
         assert read(text, format, fields=True).evaluate(points).tolist() == [-7, -3, 7]
         assert read(text, format, fields=False).evaluate(points).tolist() == [-7, -3, -3]
-        with pytest.raises(UserWarning, match=r"fields=True.*--fields"):
+        with pytest.raises(ValueError, match=r"line 2: .*fields=True.*--fields"):
             read(text, format)
 
 
@@ -249,7 +341,20 @@ MARKET = "%%MatrixMarket matrix coordinate integer general\n"
 @pytest.mark.parametrize(
     "content, keywords, message",
     [
-        ("from,to,p,q\na,b,1,2\n", {}, "any of the columns 'p', 'q'. Give columns="),
+        (",a,b,c\na,-1,2,0\nb,0,-2,3\nc,0,0,-3\nTotal,-1,0,0\n", {}, "not square: .* 4 rows of 3"),
+        (",a,b,notes\na,-1,2,low\nb,0,-2,\n", {}, "not square: .* 2 rows of 3"),
+        ("node,x,y,z,sum\nx,0,1,2,3\ny,1,0,0,1\nz,2,0,0,2\n", {}, "not square"),
+        (",0,1,2\n0,0,1,2\n1,1,0,0\n2,2,0,0\nTotal,3,1,2\n", {}, "not square"),
+        ("p,q,r\n-1,2,0\n0,-2,3\n0,0,0.5\n-1,0,3.5\n", {}, "not square: .* 4 rows of 3"),
+        (",a,b,Total\na,0,1,1\nb,1,0,1\nTotal,1,1,2\n", {}, "'Total' holds totals"),
+        ("Roads,2024\nu,v\na,b\nb,c\n", {}, "line 1: .* may be a header"),
+        ("p,q,q,r\n" + "0,1,2,3\n" * 4, {}, "line 1: .* each once"),
+        ("a,\nb,c\nc,a\n", {}, "line 1: it names a node"),
+        ("a,b,NA\nc,d,2\n", {}, "line 1: a weight must be"),
+        ("a,b\nb,c\n", {"decimal": ";"}, "decimal must be"),
+        ('a,b\nb,"c\nc,d\nd,"e"\n', {}, "line 2: a quotation mark is never closed"),
+        ("Zoé,b\nb,c\n".encode("cp1252"), {}, r"data\.txt: not UTF-8.*save it as UTF-8 CSV"),
+        ("a,b\nb,c\n".encode("utf-16-le"), {}, "line 1: not UTF-8"),
         ("from,to\na,b\n", {"columns": ["from", "too"]}, r"names \['from', 'to'\]"),
         ("a,b\nb,c\n", {"columns": "ab"}, "columns must be two nodes"),
         ("a,b\nb,c\n", {"header": 0}, "header must be True, False or None"),
@@ -267,7 +372,7 @@ MARKET = "%%MatrixMarket matrix coordinate integer general\n"
             "ends after 2 of 3 entries",
         ),
         (MARKET + "2 3 1\n1 2 1\n", {}, "must be square"),
-        (MARKET + "2 2 9999999999\n", {}, "past 10,000,000 variables or 100,000,000 entries"),
+        (MARKET + "2 2 9999999999\n", {}, "line 2: the number of entries .* to 100,000,000"),
         (written(np.save, np.array([[{}]])), {}, "pickled objects"),
         (written(np.save, np.eye(4) * 1j), {}, "expected real numbers"),
         (written(np.save, np.eye(4))[:-9], {}, r"data\.txt: .*(read|reshape)"),

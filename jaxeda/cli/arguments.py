@@ -5,8 +5,6 @@ import inspect
 import math
 import os
 import re
-import sys
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -83,12 +81,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--instance", type=_count, default=1, metavar="N", help="in a file of several (default: 1)")
     for keyword, meaning in _TABLE_SWITCHES.items():
         add(f"--{keyword}", action=argparse.BooleanOptionalAction, help=meaning)
-    add(
-        "--columns",
-        type=lambda text: [name.strip() for name in text.split(",")],
-        metavar="A,B[,W]",
-        help="an edge list's nodes and weight, by name or by position from 0",
-    )
+    edge = "an edge list's nodes and weight, by name or by position from 0"
+    add("--columns", type=re.compile(" *, *").split, metavar="A,B[,W]", help=edge)
+    add("--decimal", choices=(".", ","), metavar="MARK", help="a table's decimal mark: . or ,")
     add("--sense", choices=("max", "min"), help="default: the problem's own")
     add("--keep-best", type=_count, metavar="K", help="list the best distinct points of all runs")
     add("--json", action="store_true", help="print one JSON object")
@@ -101,17 +96,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def table_keywords(options: argparse.Namespace) -> dict[str, Any]:
     """Return those of `problems.read`'s keywords for tables that flags have given."""
-    given = {keyword: getattr(options, keyword) for keyword in (*_TABLE_SWITCHES, "columns")}
+    given = {name: getattr(options, name) for name in (*_TABLE_SWITCHES, "columns", "decimal")}
     return {keyword: value for keyword, value in given.items() if value is not None}
 
 
 def load_problem(
     text: str, format: str | None, sense: Sense | None, instance: int = 1, **keywords: Any
 ) -> problems.Problem:
-    """Read the file that `text` names or, failing that, build the benchmark.
-
-    Each doubt about the file gets a line on the standard error.
-    """
+    """Read the file that `text` names or, failing that, build the benchmark."""
     name, _, values = text.partition(":")
     name = name.lower().replace("-", "_")
     if os.path.isfile(text) or name not in BENCHMARKS:
@@ -119,11 +111,7 @@ def load_problem(
             raise ValueError(
                 f"{text}: no such file, nor one of the benchmarks {', '.join(BENCHMARKS)}."
             )
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
-            problem = problems.read(text, format, instance, sense, **keywords)
-        for doubt in doubts:
-            print("jaxeda: warning:", doubt.message, file=sys.stderr)
-        return problem
+        return problems.read(text, format, instance, sense, **keywords)
     if flags := ["format"] * (format is not None) + ["instance"] * (instance != 1) + [*keywords]:
         raise ValueError(f"--{flags[0]} is for files, and {text} is a benchmark.")
     return _benchmark(name, values).with_sense(sense)

@@ -1,18 +1,17 @@
 """Reading problems from files."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
 from jaxeda.problems.base import Problem
 from jaxeda.problems.formats import dimacs, streams, triples
-from jaxeda.problems.formats.arrays import open_array
-from jaxeda.problems.formats.inference import doubt_clauses, is_table, text_formats
+from jaxeda.problems.formats.arrays import is_array
+from jaxeda.problems.formats.edge_lists import Options
+from jaxeda.problems.formats.inference import possible_formats
 from jaxeda.problems.formats.lines import Lines, open_lines
 from jaxeda.problems.formats.objectives import LAYOUTS, OBJECTIVES, read_coefficients
-from jaxeda.problems.formats.tables import Options, Table
 
 _ONE_INSTANCE: dict[str, Callable[[Lines], Problem]] = {
     "maxcut": triples.read_maxcut,
@@ -45,11 +44,12 @@ def read(
     comments: bool | None = None,
     labels: bool | None = None,
     fields: bool | None = None,
+    decimal: str | None = None,
 ) -> Problem:
     """Read a problem from UTF-8 text or `.npy`, which may be compressed as `.gz`, `.xz` or `.bz2`.
 
-    The keywords from `header` on are for tables. Left at None, the content decides, and a warning
-    names the keyword where it leaves a doubt.
+    The keywords from `header` on are for tables. Left at None, the content decides; a file that
+    has two readings is refused, with the keyword that settles it.
 
     Args:
         path: the file.
@@ -67,9 +67,10 @@ def read(
         labels: whether an edge list's nodes stay text, in the order in which they appear. If
             False, they are whole numbers, however they are spelled.
         fields: whether an Ising model's entries (i, i) are its fields, and not constants.
+        decimal: "." or ",", the decimal mark. The other then marks thousands.
 
     Raises:
-        ValueError: if the file is damaged, naming the line and the cause.
+        ValueError: if the file is damaged or ambiguous, naming the line and the cause.
     """
     instance = checks.integer("instance", instance)
     sense = None if sense is None else fitness_rules.check_sense(sense)
@@ -81,50 +82,37 @@ def read(
             raise TypeError(f"{name} must be True, False or None, got {value!r}.")
     if columns is not None and (isinstance(columns, str | int) or len(columns) not in (2, 3)):
         raise ValueError(f"columns must be two nodes and, optionally, a weight, got {columns!r}.")
-    options = Options(header, None if columns is None else tuple(columns), comments, labels)
+    columns = None if columns is None else tuple(columns)
+    options = Options(header, columns, comments, labels, fields, decimal)
     with open_lines(path) as lines:
-        problem = _read(lines, format, instance, options, fields)
-    for doubt in lines.doubts.values():
-        warnings.warn(doubt, stacklevel=2)
-    return problem.with_sense(sense)
+        return _read(lines, format, instance, options).with_sense(sense)
 
 
-def _read(
-    lines: Lines, format: str | None, instance: int, options: Options, fields: bool | None
-) -> Problem:
+def _read(lines: Lines, format: str | None, instance: int, options: Options) -> Problem:
     given = [name for name, value in options._asdict().items() if value is not None]
-    if format in (None, *OBJECTIVES, *_LAID_OUT):
-        if (array := open_array(lines)) and given:
-            raise lines.error(f"{given[0]}= (--{given[0]}) is for tables of text, not arrays")
-        is_said = format in _LAID_OUT or (given and not text_formats(lines))
-        if array or is_said or is_table(lines, format):
-            _check_single(lines, "table", instance)
-            return read_coefficients(lines, array or Table(lines, options), format, fields)
-    format = _settle(lines, format)
-    if given := given + ["fields"] * (fields is not None):
-        raise lines.error(f"{given[0]}= (--{given[0]}) is for tables, not a {format} file")
-    if format in _MANY_INSTANCES:
-        return _MANY_INSTANCES[format](lines, instance)
-    _check_single(lines, f"{format} file", instance)
-    return _ONE_INSTANCE[format](lines)
-
-
-def _check_single(lines: Lines, kind: str, instance: int) -> None:
+    if is_array(lines) and format in (None, *OBJECTIVES, *_LAID_OUT):
+        kind, given = None, [name for name in given if name != "fields"]
+    elif (kind := _text_format(lines, format, is_table=bool(given))) is None:
+        given = []
+    if given:
+        what = f"a {kind} file" if kind else "arrays"
+        raise lines.error(f"{given[0]}= (--{given[0]}) is for tables, not {what}")
+    if kind in _MANY_INSTANCES:
+        return _MANY_INSTANCES[kind](lines, instance)
     if instance != 1:
-        raise lines.error(f"a {kind} holds one instance, so there is no instance {instance}")
+        raise lines.error(f"the file holds one instance, so there is no instance {instance}")
+    return _ONE_INSTANCE[kind](lines) if kind else read_coefficients(lines, format, options)
 
 
-def _settle(lines: Lines, format: str | None) -> str:
-    """Return the one format, other than a table's, that the file and the user's word leave."""
-    if format is not None and format not in _FAMILIES:
-        return format
-    lines.head(1)  # Refuses a file that is empty, or not text.
-    choices = [name for name in text_formats(lines) if not format or name in _FAMILIES[format]]
-    if not choices:
-        cause = "its format is not recognised"
-        raise lines.error(f"{cause}. Give the format, one of: {', '.join(FORMATS)}")
-    if len(choices) > 1:
-        raise lines.unsettled(choices)
-    if choices == ["wcnf2022"]:
-        doubt_clauses(lines)
-    return choices[0]
+def _text_format(lines: Lines, format: str | None, is_table: bool) -> str | None:
+    """Return the one format that the file and the user's word leave, or None for a table."""
+    found = possible_formats(lines, format) if format in (None, *OBJECTIVES) else [format or ""]
+    if format in _LAID_OUT or found is None or (is_table and not found):
+        return None
+    if not lines.head(1):
+        raise lines.error("the file has no data")
+    choices = [name for name in found if name in _FAMILIES.get(format or "", FORMATS)]
+    if len(choices) != 1 and format != "maxcut":
+        cause = f"its format is not recognised. Give the format, one of: {', '.join(FORMATS)}"
+        raise lines.unsettled(choices) if choices else lines.error(cause)
+    return "maxcut" if format == "maxcut" else choices[0]

@@ -3,37 +3,39 @@
 import re
 from collections.abc import Sequence
 
-from jaxeda.problems.formats.spreadsheets import Sheet
+from jaxeda.problems.formats.spreadsheets import Sheet, is_number
 
 CURE = "Give columns= (--columns) with the two nodes and, optionally, the weight"
 
 _PAIRS = [
-    pair.split()
-    for pair in (
-        *("source target", "src dst", "from to", "source destination", "origin destination"),
-        *("node1 node2", "vertex1 vertex2", "row col", "row column", "start end", "tail head"),
-        *("u v", "i j", "a b", "x y"),
-    )
+    *("source target", "src dst", "from to", "source destination", "origin destination"),
+    *("node1 node2", "vertex1 vertex2", "row col", "row column", "start end", "tail head"),
+    *("u v", "i j", "a b", "x y"),
 ]
 WEIGHT = re.compile(
-    r"(edge[ _]?)?(weights?|w|wt|value|val|cost|coupling|coeff?|coefficient|bias|strength"
-    r"|capacity|distance|length|score|count)",
-    re.I,
+    r"(?i)(edge[ _]?)?(weights?|w|wt|value|val|cost|coupling|coeff?|coefficient|bias|strength"
+    r"|capacity|distance|length|score|count)"
 )
-_INDEX = re.compile(r"|#|unnamed: \d+|index|idx|key|edge|(edge[ _]?)?id", re.I)
-_NO_WEIGHT = re.compile(r"year|date|time(stamp)?|type|label|group|colou?r|(source|target).+", re.I)
+_INDEX = re.compile(r"(?i)#|unnamed: \d+|index|idx|key|edge|(edge[ _]?)?id")
+_NO_WEIGHT = re.compile(r"(?i)year|date|time(stamp)?|type|label|group|colou?r|(source|target).+")
 
 
 def named_ends(names: Sequence[str]) -> list[int]:
     """Return the two columns whose names make a pair such as source and target, or else none."""
     words = [re.sub(r"[ _.]|(?<=..)(node)?[ _]?id$|(?<=..)node$", "", n.lower()) for n in names]
-    pair = next((pair for pair in _PAIRS if set(pair) <= set(words)), [])
+    pair = next((pair for pair in map(str.split, _PAIRS) if set(pair) <= set(words)), [])
     return sorted(map(words.index, pair))
+
+
+def is_edge_header(row: Sequence[str]) -> bool:
+    """Whether a row names an edge's ends. Single letters name a matrix's nodes just as often."""
+    return not any(map(is_number, row)) and any(len(row[i]) > 1 for i in named_ends(row))
 
 
 def given_columns(sheet: Sheet, names: Sequence[str], wanted: Sequence[str | int]) -> list[int]:
     """Find the columns that the user asked for, by name or by position."""
-    places = [names.index(c) if isinstance(c, str) and c in names else c for c in wanted]
+    known = {spelt: i for i, name in enumerate(names) for spelt in (name.lower(), name)}
+    places = [known.get(c, known.get(c.lower(), c)) if isinstance(c, str) else c for c in wanted]
     found = [int(p) for p in places if str(p).isdecimal() and int(p) < sheet.width]
     if len(set(found)) < len(wanted):
         have = f"the names {list(names)} or " if names else ""
@@ -44,51 +46,32 @@ def given_columns(sheet: Sheet, names: Sequence[str], wanted: Sequence[str | int
 
 def find_columns(sheet: Sheet, names: Sequence[str]) -> list[int]:
     """Return the columns of the two nodes and, if there is one, of the weight."""
-    if not names:
-        columns, is_sure = list(range(min(sheet.width, 3))), sheet.width <= 3
-    else:
-        columns, is_sure = _by_name(sheet, names)
-    if len(columns) < 2:
-        raise sheet.lines.error("an edge list needs two columns of nodes")
-    if not is_sure:
-        one, other, *weight = (repr(names[i]) if names else str(i) for i in columns)
-        weighed = f"{weight[0]} as the weight" if weight else "none as the weight"
-        cause = f"the columns {one} and {other} were taken as the nodes, and {weighed}"
-        sheet.lines.doubt(cause, CURE)
+    is_indexed = len(names) > 2 and not names[0] and bool(names[1])
+    places = list(range(is_indexed, sheet.width))
+    # pandas and R number the columns that have no names.
+    is_unnamed = "".join(names) in ("", "0", "01", "012", "V1V2", "V1V2V3")
+    columns = places if is_unnamed else _by_name(sheet, names, places)
+    if len(columns) not in (2, 3):
+        cause = "nothing says which of the columns are an edge's two nodes, and which its weight"
+        raise sheet.lines.error(f"{cause}. {CURE}", sheet.head[0][0])
     return columns
 
 
-def _by_name(sheet: Sheet, names: Sequence[str]) -> tuple[list[int], bool]:
-    """Return the columns, and whether the names leave no doubt of them."""
-    rows = [row for _, row in sheet.head[1:]] or [[""] * sheet.width]
-    weights = [i for i, name in enumerate(names) if WEIGHT.fullmatch(name)]
-    others = [i for i in range(sheet.width) if i not in weights]
-    unknown = [i for i in others if not _INDEX.fullmatch(names[i])]
-    if ends := named_ends(names):
-        is_sure = sum(i < ends[0] for i in unknown) < 2
-    elif len(unknown) == 2 and (weights or len(others) == 2):
-        ends, is_sure = unknown, unknown[1] == unknown[0] + 1
-    else:
-        is_indexed = sheet.width > 2 and not names[0] and bool(names[1])
-        places = [i for i in others if i or not is_indexed]
-        ends = places[:2] if len(places) > 1 else list(range(is_indexed, sheet.width))[:2]
-        # Three columns fall into place if only the last can be the weight.
-        last = [row[-1] for row in rows]
-        is_plain = not all(sheet.is_number(rows[0][i]) for i in ends) or not all(
-            cell.isdecimal() for cell in last
-        )
-        is_sure = sheet.width - is_indexed == 2 or (
-            sheet.width - is_indexed == 3 and is_plain and set(ends) <= set(unknown)
-        )
-        is_sure |= list(names[is_indexed:]) in (["0", "1", "2"], ["V1", "V2", "V3"], ["", "", "0"])
-    weights = [i for i in weights if i not in ends]
-    weights = [i for i in weights if "weight" in names[i].lower()] or weights
+def _by_name(sheet: Sheet, names: Sequence[str], places: list[int]) -> list[int]:
+    """Return the nodes' columns and the possible weights', or none if the names leave a doubt."""
+    rows = [row for _, row in sheet.head[1:]]
+    weights = [i for i in places if WEIGHT.fullmatch(names[i])]
+    spare = [i for i in places if i not in weights and not _INDEX.fullmatch(names[i])]
+    ends = named_ends(names) or spare[:2]
+    numeric = [i for i in spare if i not in ends and any(re.match(r"\W*\d", r[i]) for r in rows)]
+    if named_ends(names):  # The first columns of a wider matrix are often a, b or x, y.
+        is_sure = bool(weights) or len(spare) <= 3 or names[ends[0]].lower() not in ("a", "x")
+    elif weights:
+        is_sure = len(spare) == 2 and spare[1] == spare[0] + 1
+    else:  # Three columns fall into place if only the last can be the weight.
+        are_whole = all(cell.isdecimal() for row in rows for cell in row[-3:])
+        is_sure = spare == places and len(spare) <= (2 if are_whole else 3)
     if not weights:
-        spare = [i for i in range(sheet.width) if i not in ends and i in unknown]
-        spare += [i for i in range(ends[-1] + 1, sheet.width) if not names[i]]
-        weights = [i for i in spare if any(re.match(r"\W{0,2}\d", row[i]) for row in rows)]
-        is_sure &= all(i == ends[-1] + 1 and not _NO_WEIGHT.fullmatch(names[i]) for i in weights)
-    if len(weights) > 1:
-        choices = ", ".join(repr(names[i]) for i in weights[:5])
-        raise sheet.lines.error(f"the weight may be any of the columns {choices}. {CURE}")
-    return ends + weights, is_sure
+        is_sure &= all(i == ends[1] + 1 and not _NO_WEIGHT.fullmatch(names[i]) for i in numeric)
+    weights = [i for i in weights if "weight" in names[i].lower()] or weights or numeric
+    return ends + weights if is_sure and sum(i < min(ends, default=0) for i in spare) < 2 else []

@@ -17,24 +17,24 @@ MAX_BYTES = 2**30
 
 MAX_LINE_LENGTH = 50_000_000
 
-COMMENT = re.compile(r"[#%].*|^[ \t]*c.*", re.MULTILINE)
-REMARK = re.compile(r"\s[#%]\s.*")
-"""A comment at the end of a line whose words may contain these marks."""
+Row = tuple[int, list[str]]
+"""A line's number, and its fields."""
+
+COMMENT = re.compile(r"#.*|(?<!\S)%.*|^[ \t]*c.*", re.MULTILINE)
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _BLOCK_LENGTH = 2**20
+_NOT_TEXT = (
+    "not UTF-8 text. If it is a table, save it as UTF-8 CSV; save other text as UTF-8, and name a "
+    "compressed file .bz2, .gz or .xz"
+)
 
 
 class Lines:
-    """Reads a file from its start, any number of times.
-
-    Attributes:
-        doubts: the warnings that the user is owed, one for each way to settle them.
-    """
+    """Reads a file from its start, any number of times."""
 
     def __init__(self, name: str, file: TextIO) -> None:
         self.name, self._file = name, file
-        self.doubts: dict[str, str] = {}
 
     def binary(self) -> BinaryIO:
         """Return the unpacked bytes, from their start."""
@@ -50,6 +50,8 @@ class Lines:
             if len(rest) == MAX_LINE_LENGTH:
                 last = number + block.count("\n")
                 raise self.error(f"longer than {MAX_LINE_LENGTH:,} characters", last)
+            if "\0" in block:
+                raise self.error(_NOT_TEXT, number + block.count("\n", 0, block.index("\0")))
             yield number, block
             number += block.count("\n")
 
@@ -57,21 +59,15 @@ class Lines:
         for first, block in self.blocks():
             yield from enumerate(block.removesuffix("\n").split("\n"), first)
 
-    def head(self, count: int) -> list[tuple[int, list[str]]]:
-        """Return the numbers and the blank-separated fields of the first lines that have data."""
-        split = ((number, COMMENT.sub("", line).split()) for number, line in self)
-        head = list(itertools.islice(((n, fields) for n, fields in split if fields), count))
-        for number, fields in head:
-            self.check_text(" ".join(fields), number)
-        if not head:
-            raise self.error("the file has no data")
-        return head
+    def head(self, count: int) -> list[Row]:
+        """Return the blank-separated fields of the first lines that have data."""
+        rows = ((number, COMMENT.sub("", line).split()) for number, line in self)
+        return list(itertools.islice((row for row in rows if row[1]), count))
 
-    def check_text(self, text: str, number: int) -> None:
-        """Refuse data that did not decode. Comments may be in any encoding."""
-        if "\0" in text or "\ufffd" in text:
-            cause = "not UTF-8 text; save it as UTF-8, or name a compressed file .bz2, .gz or .xz"
-            raise self.error(cause, number)
+    def preamble(self) -> str:
+        """Return the `#` and `%` comments that the file begins with."""
+        texts = filter(None, (text.strip() for _, text in self))
+        return "\n".join(itertools.takewhile(lambda text: text[0] in "#%", texts))
 
     def error(self, cause: str, number: int | None = None) -> "FileError":
         """Return the exception for a fault on the line with this `number`."""
@@ -80,14 +76,13 @@ class Lines:
 
     def unsettled(self, choices: Sequence[str]) -> "FileError":
         """Return the exception for a file that may be in any of these formats."""
-        cause = "its content does not settle its format"
+        cause = "its content does not settle format= (--format)"
         return self.error(f"{cause}. Give the format, one of: {', '.join(choices)}")
 
-    def doubt(self, cause: str, cure: str, number: int | None = None) -> None:
-        """Note a reading that may be wrong. The `cure` is a sentence, or a Boolean keyword."""
-        if cure.isidentifier():
-            cure = f"Give {cure}=True or {cure}=False (--{cure} or --no-{cure})"
-        self.doubts.setdefault(cure, str(self.error(f"{cause}. {cure}", number)))
+    def ambiguous(self, cause: str, keyword: str, number: int | None) -> "FileError":
+        """Return the exception for a line with two readings, which a Boolean `keyword` settles."""
+        cure = f"Give {keyword}=True or {keyword}=False (--{keyword} or --no-{keyword})"
+        return self.error(f"{cause}. {cure}", number)
 
 
 class FileError(ValueError):
@@ -98,7 +93,7 @@ class FileError(ValueError):
 def open_lines(path: str | os.PathLike[str]) -> Iterator[Lines]:
     """Open a file, and put its name on whatever goes wrong with its content."""
     opener = _OPENERS.get(Path(path).suffix.lower(), open)
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+    with opener(path, "rt", encoding="utf-8-sig") as file:
         lines = Lines(os.fspath(path), file)
         try:
             file.buffer.seek(MAX_BYTES)  # An archive unpacks up to there, and keeps nothing.
@@ -109,9 +104,10 @@ def open_lines(path: str | os.PathLike[str]) -> Iterator[Lines]:
             if opener is open or getattr(error, "errno", None):  # bz2 raises a bare OSError.
                 raise
             raise lines.error(f"the archive is damaged or cut short ({error})") from None
+        except UnicodeDecodeError:
+            raise lines.error(_NOT_TEXT) from None
         except ValueError as error:
-            fault = error if isinstance(error, FileError) else lines.error(str(error))
-            raise FileError(" ".join([str(fault), *lines.doubts.values()])) from None
+            raise error if isinstance(error, FileError) else lines.error(str(error)) from None
 
 
 def plain_suffix(name: str) -> str:

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,10 @@ class Field(NamedTuple):
         return f"{self.name} must be a whole number from {low:,} to {high:,}, found {found}"
 
 
+NODE = Field("a node", (-(2**62), 2**62))
+"""A node whose number is its name."""
+
+
 def count_of(things: str, minimum: int = 0) -> Field:
     """Describe how many edges, clauses or the like a header promises."""
     return Field(f"the number of {things}", (minimum, MAX_TERMS))
@@ -49,16 +54,22 @@ def size_in(things: str) -> Field:
 
 
 def parse(words: Sequence[str]) -> np.ndarray:
-    """Return numbers as float64 or, if that would round an integer, as Python objects."""
+    """Return numbers as float64 or, if that would round a 64-bit integer, as Python objects."""
     values = np.fromiter(map(float, words), np.float64, len(words))
-    large = np.flatnonzero(np.isfinite(values) & (np.abs(values) >= 2**53)).tolist()
-    if exact := [index for index in large if words[index].lstrip("+-").isdigit()]:
+    if large := np.flatnonzero((np.abs(values) >= 2**53) & (np.abs(values) <= 2**64)).tolist():
         values = values.astype(object)
-        values[exact] = [int(words[index]) for index in exact]
+        values[large] = [round(Decimal(words[index])) for index in large]
     return values
 
 
-def is_number(word: str) -> bool:
+def exact(values: np.ndarray) -> np.ndarray:
+    """Return coefficients as float64 or, if they are whole and a sum could round, as integers."""
+    wide = values.astype(np.float64, copy=False)
+    is_wide = np.abs(wide).sum() >= 2**53 and np.abs(wide).max() <= 2**64
+    return np.frompyfunc(int, 1, 1)(values) if is_wide and not (wide % 1).any() else wide
+
+
+def is_float(word: str) -> bool:
     """Whether `parse` takes it."""
     try:
         float(word)
@@ -67,21 +78,8 @@ def is_number(word: str) -> bool:
     return True
 
 
-def header(lines: Lines, line: tuple[int, list[str]], *fields: Field) -> list[Any]:
-    """Check one of the first lines, before the rest of the file is read, and return its numbers."""
-    number, words = line
-    if len(words) != len(fields):
-        raise lines.error(_expected(fields, len(words)), number)
-    values = []
-    for field, word in zip(fields, words, strict=True):
-        if not is_number(word) or field.faults(value := parse([word]))[0]:
-            raise lines.error(field.complaint(repr(word[:60])), number)
-        values.append(value[0] if field.bounds is None else int(value[0]))
-    return values
-
-
 class Numbers:
-    """The numbers after a given line, taken from the front.
+    """A file's numbers, taken from the front. A `problem_line` such as "p cnf" comes before them.
 
     Attributes:
         values: all of them. With `clauses`, an `h` that starts a line reads as infinity, and a `%`
@@ -89,43 +87,41 @@ class Numbers:
         position: how many have been taken.
     """
 
-    def __init__(self, lines: Lines, after: int = 0, clauses: bool = False) -> None:
+    def __init__(self, lines: Lines, problem_line: str = "", clauses: bool = False) -> None:
         self._lines, self.position = lines, 0
-        values, lengths = [np.zeros(0)], []
+        keywords = problem_line.split()
+        ((top, words),) = lines.head(1) if keywords else [(0, [])]
+        if words[:2] != keywords[:2]:
+            raise lines.error(f"expected '{problem_line}' and the sizes", top)
+        values, lengths = [], []
         for first, block in lines.blocks():
-            skipped = min(max(after - first + 1, 0), block.count("\n") + 1)
-            rest = "".join(block.split("\n", skipped)[skipped:])
-            block = "\n" * min(skipped, block.count("\n")) + rest
             block, *ended = _LONE_PERCENT.split(block, 1) if clauses and "%" in block else [block]
             if any(mark in block for mark in "#%c"):
                 block = COMMENT.sub("", block)
             if clauses and "h" in block:
                 block = _HARD.sub("inf", block)
             rows = list(map(str.split, block.removesuffix("\n").split("\n")))
-            values.append(self._parse(rows, first))
+            if 0 <= top - first < len(rows):
+                del rows[top - first][: len(keywords)]
+            try:
+                values.append(parse(list(itertools.chain.from_iterable(rows))))
+            except ValueError:
+                pairs = ((number, word) for number, row in enumerate(rows, first) for word in row)
+                number, word = next(pair for pair in pairs if not is_float(pair[1]))
+                raise lines.error(f"expected a number, found {word[:60]!r}", number) from None
             lengths.append(np.fromiter(map(len, rows), np.int32, len(rows)))
             if ended:
                 break
         self.values = np.concatenate(values)
         self._line_ends = np.cumsum(np.concatenate(lengths), dtype=np.int32)
-        self._after = after
 
-    @property
-    def remaining(self) -> int:
-        """How many numbers have not been taken."""
-        return len(self.values) - self.position
-
-    def take(self, field: Field, count: int, things: str = "numbers") -> np.ndarray:
+    def take(self, field: Field, count: int = 1, things: str = "numbers") -> np.ndarray:
         """Take `count` numbers of one kind, wherever the lines break."""
-        if count > self.remaining:
-            raise self.error(f"the file ends after {self.remaining:,} of {count:,} {things}")
-        return self._columns(count, [field])[0]
+        return self._columns(count, things, [field])[0]
 
-    def take_one(self, field: Field) -> Any:
-        """Take one number, wherever the lines break."""
-        if not self.remaining:
-            raise self.error(f"the file ends before {field.name}")
-        return self._columns(1, [field])[0].tolist()[0]
+    def take_line(self, *fields: Field) -> list[Any]:
+        """Take one line that holds these `fields`."""
+        return [column.item() for column in self.take_lines(1, "lines of its header", *fields)]
 
     def take_lines(self, count: int, things: str, *fields: Field) -> list[np.ndarray]:
         """Take `count` lines that each hold these `fields`, and return a column for each."""
@@ -133,48 +129,30 @@ class Numbers:
         last = np.searchsorted(self._line_ends, self.position + count * len(fields))
         lengths = np.diff(self._line_ends[first : last + 1], prepend=np.int32(self.position))
         if len(wrong := np.flatnonzero((lengths != 0) & (lengths != len(fields)))):
-            raise self._lines.error(_expected(fields, lengths[wrong[0]]), first + wrong[0] + 1)
-        if (found := self.remaining // len(fields)) < count:
-            raise self.error(f"the file ends after {found:,} of {count:,} {things}")
-        return self._columns(count, fields)
+            expected = f"expected {len(fields)} fields ({', '.join(f.name for f in fields)})"
+            raise self._lines.error(f"{expected}, found {lengths[wrong[0]]}", first + wrong[0] + 1)
+        return self._columns(count, things, fields)
 
     def finish(self, things: str) -> None:
         """Refuse whatever is left."""
-        if self.remaining:
+        if self.position < len(self.values):
             raise self.error(f"more {things} than the header promises", self.position)
-
-    def require(self, faults: np.ndarray, position: Callable[[int], int], cause: Any) -> None:
-        """Raise for the first of the `faults`, whose index gives its `position` and `cause`."""
-        if faults.any():
-            index = int(faults.argmax())
-            raise self.error(cause(index), position(index))
 
     def check(self, field: Field, positions: np.ndarray) -> np.ndarray:
         """Return the numbers at `positions`, if they are of this kind."""
         values = self.values[positions]
-        self.require(field.faults(values), positions.item, lambda i: field.complaint(values[i]))
-        return values if field.bounds is None else values.astype(np.int64)
+        if (faults := field.faults(values)).any():
+            raise self.error(field.complaint(values[faults][0]), positions[faults][0])
+        return exact(values) if field.bounds is None else values.astype(np.int64)
 
     def error(self, cause: str, position: int | None = None) -> FileError:
         """Return the exception for a fault in the number at `position`, by default the last."""
         position = len(self.values) - 1 if position is None else position
-        line = int(np.searchsorted(self._line_ends, position, "right")) + 1
-        return self._lines.error(cause, max(line, self._after))
+        return self._lines.error(cause, int(self._line_ends.searchsorted(position, "right")) + 1)
 
-    def _columns(self, count: int, fields: Sequence[Field]) -> list[np.ndarray]:
+    def _columns(self, count: int, things: str, fields: Sequence[Field]) -> list[np.ndarray]:
+        if (found := (len(self.values) - self.position) // len(fields)) < count:
+            raise self.error(f"the file ends after {found:,} of {count:,} {things}")
         start, self.position = self.position, self.position + count * len(fields)
         rows = np.arange(start, self.position, len(fields), dtype=np.int32)
         return [self.check(field, rows + column) for column, field in enumerate(fields)]
-
-    def _parse(self, rows: list[list[str]], first: int) -> np.ndarray:
-        try:
-            return parse(list(itertools.chain.from_iterable(rows)))
-        except ValueError:
-            words = ((number, word) for number, row in enumerate(rows, first) for word in row)
-            number, word = next(pair for pair in words if not is_number(pair[1]))
-        self._lines.check_text(word, number)
-        raise self._lines.error(f"expected a number, found {word[:60]!r}", number)
-
-
-def _expected(fields: Sequence[Field], found: int) -> str:
-    return f"expected {len(fields)} fields ({', '.join(f.name for f in fields)}), found {found}"

@@ -7,19 +7,19 @@ import numpy as np
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.problems.benchmarks.nk_landscapes import MAX_K, NK
 from jaxeda.problems.formats.lines import Lines
-from jaxeda.problems.formats.numbers import Field, Numbers, count_of, header, size_in
-from jaxeda.problems.formats.triples import counted_instances
+from jaxeda.problems.formats.numbers import Field, Numbers, count_of, size_in
+from jaxeda.problems.formats.triples import count_instances
 from jaxeda.problems.structured.knapsacks import knapsack
 from jaxeda.problems.structured.terms import rounding
 
 
 def read_nk(lines: Lines) -> Problem:
     """DSMGA-II: `n k step`, the tables, the optimum, and a permutation. Windows do not wrap."""
-    (first,) = lines.head(1)
-    n, k, step = header(lines, first, size_in("bits"), Field("k", (0, MAX_K)), count_of("steps", 1))
-    body, count = Numbers(lines, first[0]), -(-n // step)
+    body = Numbers(lines)
+    n, k, step = body.take_line(size_in("bits"), Field("k", (0, MAX_K)), count_of("steps", 1))
+    count = -(-n // step)
     tables = body.take(Field("an entry"), count * 2 ** (k + 1), "table entries").reshape(count, -1)
-    optimum = body.take_one(Field("the optimum"))
+    optimum = body.take(Field("the optimum")).item()
     order = body.take(Field("an index", (0, n - 1)), n, "indices")
     body.finish("numbers")
     if len(np.unique(order)) < n:
@@ -36,10 +36,14 @@ def read_nk(lines: Lines) -> Problem:
 
 def read_mknap(lines: Lines, instance: int) -> Problem:
     """OR-Library: a count, then for each `n m optimum`, profits, weights and capacities."""
-    body, count = counted_instances(lines, instance)
-    for index in range(1, count + 1):
-        n, m = body.take_one(size_in("items")), body.take_one(count_of("constraints", 1))
-        optimum = body.take_one(Field("the optimum"))
+    ((number, words),) = lines.head(1)
+    if len(words) == 2 or not words[0].isdecimal():
+        other = "OR-Library's mknap2 layout (m n, profits, capacities, weights, optimum)"
+        raise lines.error(f"expected the number of instances; {other} is not read", number)
+    body = Numbers(lines)
+    for index in range(1, count_instances(body, instance) + 1):
+        n, m = body.take(size_in("items")).item(), body.take(size_in("constraints")).item()
+        optimum = body.take(Field("the optimum")).item()
         profits = body.take(Field("a profit"), n, "profits")
         weights = body.take(Field("a weight"), m * n, "weights").reshape(m, n)
         capacities = body.take(Field("a capacity"), m, "capacities")
