@@ -7,9 +7,9 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import jax
 import jax.numpy as jnp
@@ -28,15 +28,22 @@ def write(path: Destination, content: dict[str, Any]) -> None:
     """Replace the file at `path` in one step: a failure or a kill leaves the old one as it was."""
     arrays: list[np.ndarray] = []
     header = {"format": "jaxeda", "version": VERSION, "content": _encode(content, arrays)}
+    deflated = zipfile.ZIP_DEFLATED
+    with replacing(path) as file, zipfile.ZipFile(file, "w", deflated, compresslevel=1) as archive:
+        archive.writestr("header.json", json.dumps(header))
+        for index, array in enumerate(arrays):
+            with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+@contextlib.contextmanager
+def replacing(path: Destination) -> Iterator[BinaryIO]:
+    """Open a new file, which takes the place of the one at `path` once it is complete."""
     target = Path(path).resolve()
     scratch = target.with_name(f".{target.name}.partial")
     try:
         with scratch.open("wb") as file:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                archive.writestr("header.json", json.dumps(header))
-                for index, array in enumerate(arrays):
-                    with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array, allow_pickle=False)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         scratch.replace(target)

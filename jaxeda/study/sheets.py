@@ -1,14 +1,42 @@
-"""A study's table as CSV that is safe in a spreadsheet, and back."""
+"""A study's table as CSV that is safe in a spreadsheet; and its rows, from CSV or a DataFrame."""
 
+import contextlib
 import csv
 import functools
+import io
+import os
 import re
-from collections.abc import Sequence
-from typing import Any
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxeda._core.saved_format import Destination
+from jaxeda._core.saved_format import Destination, replacing
+from jaxeda.problems.formats.lines import open_lines
+from jaxeda.problems.formats.numbers import is_float, parse
+from jaxeda.problems.formats.spreadsheets import MISSING, Sheet
+from jaxeda.spaces import Encoding, frames
+from jaxeda.spaces.encoding import Points
+from jaxeda.spaces.values import position_of
+from jaxeda.study.table import FAILED, MEASURED, PENDING
+
+_STATUSES = {PENDING: PENDING, FAILED: FAILED} | dict.fromkeys((MEASURED, "done", "ok"), MEASURED)
+
+
+class Row(NamedTuple):
+    """A row: its `place`, for errors; its point; its fitness, or NaN; and its status, or ""."""
+
+    place: str
+    point: Points
+    value: float
+    status: str
+
+
+def own_names(encoding: Encoding) -> list[str]:
+    """Return the names of the columns of measurements and of statuses."""
+    return [frames.free_name(name, encoding.variables) for name in ("fitness", "status")]
 
 
 def cell(value: object) -> str:
@@ -18,51 +46,103 @@ def cell(value: object) -> str:
     return re.sub(r"^(?=\s*[=+\-@]|[\t\r'])", "'", str(value))
 
 
-def write(path: Destination, columns: dict[Any, list[Any]]) -> None:
+def write(path: Destination, columns: dict[Hashable, list[object]]) -> None:
     """Write a header and the rows."""
-    with open(path, "w", newline="", encoding="utf-8-sig") as file:
-        rows = [list(columns), *zip(*columns.values(), strict=True)]
-        csv.writer(file).writerows(map(cell, row) for row in rows)
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    csv.writer(text := io.StringIO()).writerows(map(cell, row) for row in rows)
+    with replacing(path) as file:
+        file.write(text.getvalue().encode("utf-8-sig"))
 
 
-def read(path: Destination) -> dict[str, list[str]]:
-    """Return the text of each column, by that of its header."""
-    with open(path, newline="", encoding="utf-8-sig") as file:
-        header, *rows = [row for row in csv.reader(file) if any(row)] or [[]]
-    if len(set(header)) < len(header) or any(len(row) != len(header) for row in rows):
-        raise ValueError(f"{path} needs a header of distinct names, and as many cells in each row.")
-    return {name: [row[index] for row in rows] for index, name in enumerate(header)}
+def read(table: Points, encoding: Encoding, decimal: str | None, results: bool) -> list[Row]:
+    """Return the rows of a DataFrame or a file, but for those that are still to be filled in.
+
+    Without `results`, only the points are read, and all of them.
+    """
+    names, kinds = list(encoding.column_names), list(encoding.variables.values())
+    if is_file := isinstance(table, str | os.PathLike):
+        texts = [cell(option) for kind in kinds if not isinstance(kind, range) for option in kind]
+        verbatim = any(t != unicodedata.normalize("NFC", t.strip()) or "}" in t for t in texts)
+        is_header = set(map(_folded, names)).issubset
+        with open_lines(table) as lines:
+            sheet = Sheet(lines, lambda row: is_header(map(_folded, row)), False, decimal, verbatim)
+            body = [(f"{table}, line {number}", row) for number, row in sheet.rows(1)]
+        source, header, title = str(table), sheet.head[0][1], sheet.title
+    else:
+        source, header, title = "The DataFrame", list(table.columns), []
+        body = list(zip(map("Row {}".format, table.index), table.to_numpy(object), strict=True))
+    plain_number: Callable[[str], str] = sheet.plain_number if is_file else str
+    *columns, fitness, status = _find_columns(source, header, names + own_names(encoding), results)
+    readers = [_reader(*pair, plain_number, is_file) for pair in zip(names, kinds, strict=True)]
+
+    def parsed(place: str, cells: Sequence[Any]) -> Row:
+        pairs = zip(readers, (cells[index] for index in columns), strict=True)
+        values = [reader(each) if isinstance(each, str) else each for reader, each in pairs]
+        point = dict(zip(names, values, strict=True)) if encoding.names else values
+        value, state = (
+            "" if i is None or not results or str(cells[i]).strip() in MISSING else cells[i]
+            for i in (fitness, status)
+        )
+        if state != "" and _folded(state) not in _STATUSES:
+            raise ValueError(f"the status must be measured, failed or pending, found {state!r}")
+        state = _STATUSES.get(_folded(state), "")
+        if state == FAILED or value == "":
+            return Row(place, point, np.nan, state)
+        if isinstance(value, str) and not is_float(value := plain_number(value.strip())):
+            raise ValueError(f"the fitness column must hold numbers, found {cells[fitness]!r}")
+        return Row(place, point, float(value), state)
+
+    rows = []
+    for number, cells in title:
+        with contextlib.suppress(ValueError, IndexError):
+            rows.append(parsed("", cells))
+        if rows:
+            raise ValueError(f"{table}, line {number}: this row belongs below the header.")
+    for place, cells in body:
+        try:
+            rows.append(parsed(place, cells))
+        except ValueError as error:
+            raise ValueError(f"{place}: {str(error).removesuffix('.')}.") from None
+    unfilled = (PENDING, "") if any(row.status for row in rows) else ()
+    return [row for row in rows if row.value == row.value or row.status not in unfilled]
 
 
-def numbers(name: object, texts: list[str]) -> list[float]:
-    """Return a column of measurements, with NaN for an empty cell."""
-    try:
-        return [float(text.strip() or "nan") for text in texts]
-    except ValueError as error:
-        raise ValueError(f"The column {name!r} must hold numbers: {error}.") from None
+def _folded(value: object) -> str:
+    """Return the text that is left without letter case, padding and a spreadsheet's `'`."""
+    return unicodedata.normalize("NFC", " ".join(str(value).lstrip("'").split())).casefold()
 
 
-def values(name: object, options: Sequence[Any], texts: list[str]) -> list[Any]:
-    """Undo `cell` for a column of a variable that has these `options`."""
+def _find_columns(source: str, header: list[Any], names: list[Any], results: bool) -> list[Any]:
+    """Return the place of each name. The last two, the fitness and the status, may have none."""
+    spellings = {spelt: name for name in names for spelt in (name, cell(name))}
+    places: dict[tuple[bool, Hashable], list[int]] = defaultdict(list)
+    for index, text in enumerate(header):
+        places[text in spellings, spellings.get(text, _folded(text))].append(index)
+    found = [places[True, name] or places.pop((False, _folded(name)), []) for name in names]
+    for index, (name, each) in enumerate(zip(names, found, strict=True)):
+        if len(each) > 1 or (not each and index < len(names) - 2 + results):
+            count = "more than one" if each else "no"
+            raise ValueError(f"{source} has {count} column {name!r}, among {header[:20]}.")
+    return [each[0] if each else None for each in found]
+
+
+def _reader(
+    name: Hashable, options: Sequence[object], plain_number: Callable[[str], str], is_file: bool
+) -> Callable[[str], object]:
+    """Return a function from a cell's text to one of a variable's `options`."""
+    listed = () if isinstance(options, range) else options
 
     @functools.cache
-    def value(text: str) -> Any:
-        if isinstance(options, range):
-            found = [int(text)] if re.fullmatch(r"\s*-?\d+\s*", text) else []
-        else:
-            found = [option for option in options if cell(option) == text]
-            found = found or [option for option in options if _is_retyped(option, text)]
+    def value(text: str) -> object:
+        exact = (cell, text) if is_file else (repr, repr(text))
+        for spell, wanted in exact, (str, text), (_folded, _folded(text)):
+            if found := [option for option in listed if spell(option) == wanted]:
+                break
+        if not found and is_float(word := plain_number(text.strip())):
+            number = int(n) if (n := parse([word]).item()) % 1 == 0 else n
+            return options[position_of(name, options, number)]
         if len(found) != 1:
-            raise ValueError(f"{text!r} must stand for exactly one of {name}'s values, {options}.")
+            raise ValueError(f"{text!r} must stand for exactly one of {name}'s values, {options}")
         return found[0]
 
-    return list(map(value, texts))
-
-
-def _is_retyped(option: object, text: str) -> bool:
-    """Whether a spreadsheet may have saved it so: as TRUE, as 1 for 1.0, or without the `'`."""
-    if isinstance(option, bool):
-        return text.lower() == str(option).lower()
-    if isinstance(option, int | float):
-        return bool(re.fullmatch(r"-?\d*\.?\d+([eE][-+]?\d+)?", text)) and float(text) == option
-    return text == str(option)
+    return value

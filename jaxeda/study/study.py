@@ -4,6 +4,8 @@ import itertools
 import json
 import os
 import re
+from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from jaxeda._core.saved_format import Destination
 from jaxeda.spaces import Encoding, frames
 from jaxeda.spaces.encoding import Points
 from jaxeda.spaces.values import are_equal
-from jaxeda.study import sheets
+from jaxeda.study import repeats, sheets
 from jaxeda.study.suggestions import suggestions
 from jaxeda.study.table import FAILED, MEASURED, PENDING, Table
 
@@ -49,7 +51,8 @@ class Study:
     ) -> None:
         if not isinstance(space, Encoding):
             space = Encoding.categorical(checks.integer("space", space), 2)
-        self._encoding, self._space, self._names = space, space.space, list(space.column_names)
+        self._encoding, self._space = space, space.space
+        self._path = None if path is None else Path(path).resolve()
         self._sign = 1 if fitness_rules.check_sense(sense) == "max" else -1
         self._seed = checks.integer("seed", seed, minimum=0)
         described = _describe(space, is_saved=path is not None)
@@ -75,19 +78,38 @@ class Study:
                         chosen.append(position)
         return self._points(np.array(chosen, np.int32))
 
-    def tell(self, points: Points, values: Any = None) -> None:
+    def tell(
+        self,
+        points: Points,
+        values: Any = None,
+        *,
+        all_new: bool | None = None,
+        decimal: str | None = None,
+    ) -> None:
         """Add a measurement of each point, asked for or not; NaN or None is a failure.
 
-        `points` may also be one point, a DataFrame with the columns of `to_dataframe`, or the path
-        of a file from `to_csv`. A table's "fitness" stands in for `values`, and its pending rows
-        that have none are then left out.
+        Args:
+            points: a batch or one point; or a table, which is a DataFrame with the columns of
+                `to_dataframe` or the path of a file such as `to_csv` writes.
+            values: one for each point. A Series goes with a DataFrame by index. Without them, a
+                table's "fitness" is read, and pending rows that have none are left out.
+            all_new: whether to add even those of a table's rows that the study holds already.
+                By default, a table with a "status" adds only what is new.
+            decimal: "." or ",", a file's decimal mark, where its content does not settle it.
         """
-        if isinstance(points, str | os.PathLike) or hasattr(points, "columns"):
-            positions, values = self._from_table(points, values)
-        else:
-            positions = self._positions(points)
+        rows, values = [], _in_order_of(points, values)
+        if (is_file := isinstance(points, str | os.PathLike)) or hasattr(points, "columns"):
+            table = sheets.read(points, self._encoding, decimal, results=values is None)
+            points = [row.point for row in table]
+            if values is None:
+                rows, values = table, [row.value for row in table]
+        positions = self._positions(points)
         values = _measurements(values, len(positions))
+        may_be_old = is_file or all_new is False or any(row.status for row in rows)
         with self._table.transaction():
+            if rows and may_be_old and not all_new:
+                is_new = repeats.are_new(rows, positions, self._read(), is_strict=all_new is None)
+                positions, values = positions[is_new], values[is_new]
             for position, value in zip(positions, values.tolist(), strict=True):
                 self._table.drop_pending(position)
                 is_valid = self._sign * value > -np.inf
@@ -95,6 +117,8 @@ class Study:
 
     def give_up(self, points: Points) -> None:
         """Forget pending points that will never be measured. `ask` may give them again."""
+        if hasattr(points, "columns"):
+            points = [row.point for row in sheets.read(points, self._encoding, None, results=False)]
         with self._table.transaction():
             for position in np.unique(self._positions(points), axis=0):
                 if not self._table.drop_pending(position):
@@ -135,8 +159,11 @@ class Study:
     def to_csv(self, path: Destination) -> None:
         """Write `to_dataframe`'s table, which `tell(path)` reads back. Needs no pandas.
 
-        Text that a spreadsheet would compute gets a leading `'`.
+        Text that a spreadsheet would compute gets a leading `'`. If writing fails, any earlier
+        file stays as it was.
         """
+        if (file := Path(path).resolve()) == self._path or (file.exists() and not file.is_file()):
+            raise ValueError(f"{path} is the study's own file, a folder or a device: name another.")
         sheets.write(path, self._columns())
 
     def __repr__(self) -> str:
@@ -152,50 +179,24 @@ class Study:
         return self._encoding.from_positions(positions)
 
     def _positions(self, points: Points) -> np.ndarray:
-        if hasattr(points, "columns"):
-            if missing := [name for name in self._names if name not in points]:
-                raise ValueError(f"The DataFrame has no column {missing[0]!r}.")
-            points = points[self._names]
         if not len(points):
             return np.zeros((0, len(self._space.counts)), np.int32)
         return self._encoding.to_positions(points).reshape(-1, len(self._space.counts))
 
-    def _from_table(self, table: Any, values: Any) -> tuple[np.ndarray, Any]:
-        """Return the positions `[rows, V]` of a DataFrame or a file, and their values."""
-        fitness, status = self._column("fitness"), self._column("status")
-        if hasattr(table, "columns"):
-            positions = self._positions(table)
-        else:
-            positions = self._positions(self._points_in(table := sheets.read(table)))
-            if fitness in table:
-                table[fitness] = sheets.numbers(fitness, table[fitness])
-        if values is not None or fitness not in table:
-            return positions, values
-        values = _measurements(table[fitness], len(positions))
-        if status not in table:
-            return positions, values
-        is_told = (np.array(table[status], str) != PENDING) | ~np.isnan(values)
-        return positions[is_told], values[is_told]
-
-    def _points_in(self, sheet: dict[str, list[str]]) -> list[Any]:
-        if missing := [name for name in self._names if sheets.cell(name) not in sheet]:
-            raise ValueError(f"The file has no column {missing[0]!r}.")
-        kinds = zip(self._names, self._encoding.variables.values(), strict=True)
-        columns = [sheets.values(name, kind, sheet[sheets.cell(name)]) for name, kind in kinds]
-        rows = list(zip(*columns, strict=True))
-        if self._encoding.names is None:
-            return rows
-        return [dict(zip(self._names, row, strict=True)) for row in rows]
-
-    def _column(self, name: str) -> str:
-        return frames.free_name(name, self._encoding.variables)
-
     def _columns(self) -> dict[Any, list[Any]]:
         positions, values, statuses = self._read()
-        return self._encoding.columns(positions) | {
-            self._column("fitness"): values.tolist(),
-            self._column("status"): statuses.tolist(),
-        }
+        own = zip(sheets.own_names(self._encoding), (values, statuses), strict=True)
+        return self._encoding.columns(positions) | {name: each.tolist() for name, each in own}
+
+
+def _in_order_of(points: Points, values: Any) -> Any:
+    """Match pandas's values to a DataFrame's rows by their index."""
+    is_indexed = all(hasattr(each, "loc") for each in (points, values)) and points.ndim == 2
+    if not is_indexed or values.index.equals(points.index):
+        return values
+    if not values.index.is_unique or Counter(values.index) != Counter(points.index):
+        raise ValueError("Give values the same index as the points, or give values.to_numpy().")
+    return values.loc[points.index]
 
 
 def _measurements(values: Any, count: int) -> np.ndarray:
