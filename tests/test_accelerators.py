@@ -40,7 +40,7 @@ def products(function, *args, platform="tpu"):
 
 def precisions(problem):
     def assess(bits):
-        return problem.assess(jax.random.key(0), pack(bits), True)
+        return problem.for_program().assess(jax.random.key(0), pack(bits), True)
 
     lines = products(assess, np.zeros((3, 6), int))
     return [re.search("DEFAULT|HIGHEST|HIGH", line)[0] for line in lines]
@@ -69,11 +69,6 @@ def test_a_chosen_precision_is_kept():
     assert precisions(own) == ["DEFAULT"]
     with jax.default_matmul_precision("tensorfloat32"):
         assert precisions(problems.from_function(quadratic, 6)) == ["HIGH"] * 2
-
-
-def test_a_traced_matrix_finds_its_tolerance_at_the_highest_precision():
-    lines = products(lambda matrix: problems.qubo(matrix).tolerance, Q)
-    assert lines and all("HIGHEST" in line for line in lines)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])

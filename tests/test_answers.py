@@ -110,12 +110,16 @@ def test_a_recommendation_is_unbiased_and_its_error_is_calibrated(key):
 
 
 def test_a_lucky_value_in_the_race_is_no_success():
-    """The search sees 100 zeros, and the race 300 values above the target."""
+    """The search sees 100 zeros, and half of the race's 300 values are above the target."""
     calls = []
-    problem = problems.from_python(lambda x: calls.append(x) or len(calls) > 100, 30, noisy=True)
+    problem = problems.from_python(
+        lambda x: calls.append(x) or len(calls) % 2 * 2 * (len(calls) > 100), 30, noisy=True
+    )
     options = {"max_evaluations": 400, "recommend": 300, "target": 1}
     result = jaxeda.solve(problem, jaxeda.RandomSearch(population_size=10), **options).best_run()
-    assert result.evaluations == len(calls) == 400 and result.recommended_fitness == 1
+    assert result.evaluations == len(calls) == 400 and result.recommended_fitness == pytest.approx(
+        1
+    )
     assert result.best_fitness == 0 and not result.success and result.status == jaxeda.Status.BUDGET
 
 

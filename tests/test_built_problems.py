@@ -91,24 +91,6 @@ def test_heavy_clauses_and_items_that_are_not_summed_do_not_widen_the_tolerance(
 WIDE = np.array([3 * 10**9, 2**32])
 
 
-@pytest.mark.parametrize(
-    "f",
-    [
-        lambda x: x @ WIDE,
-        lambda x: x[0] * WIDE[0],
-        lambda x, table={"w": pd.Series(WIDE[::-1])}: x @ table["w"].to_numpy(),  # noqa: B008
-        lambda x: jnp.asarray(WIDE.astype(np.uint64))[x[0]],
-        jax.jit(lambda x: (x * 2 ** np.array([1, 40])).sum()),
-        lambda x: Encoding(k=range(0, 4 * 10**9, 10**9)).decode(x)["k"],
-        lambda x: Encoding(k=[0.5, 1, 2, 2**24 + 1]).decode(x)["k"],
-        lambda x: Encoding(k=[0, 1, *WIDE]).decode(x)["k"],
-    ],
-)
-def test_integers_that_would_wrap_are_refused(f):
-    with pytest.raises(ValueError, match=r"cannot hold.*x64"):
-        problems.from_function(f, 2)
-
-
 def test_wide_integers_that_do_not_wrap_are_used(request):
     def scaled(x):
         return x @ jnp.asarray(WIDE, float) + x @ np.array([0, 0])
@@ -177,7 +159,6 @@ def test_fields_are_matched_by_label():
     "call, message",
     [
         (lambda: problems.ising({(0, 0): 1, (0, 1): 1}), "Spin 0 is coupled to itself.*fields="),
-        (lambda: problems.ising(nx.Graph([(3, 1), (1, 2)]), [1, 2, 3]), "not in order.*labels="),
         (lambda: problems.maxcut({(2433, 2463): 1}), "2,464 bits.*labels=True"),
     ],
 )
@@ -234,8 +215,6 @@ def test_from_dimod_has_the_models_energy(vartype, bonds):
 def test_offsets_are_exact_and_stack():
     both = problems.stack([problems.qubo([[2]], offset=2**24 + 1), problems.qubo([[2]])])
     assert both.evaluate([1]).tolist() == [2**24 + 3, 2]
-    with pytest.raises(ValueError, match="x64"):
-        problems.qubo([[2]], offset=2**31 - 1)
 
 
 def test_a_sparse_knapsack_takes_memory_by_its_entries():
@@ -268,3 +247,8 @@ def test_functions_are_compared_by_what_they_compute():
         return jax.tree.structure(problems.from_function(f, 3, noisy=True))
 
     assert build(2.0) == build(2.0) != build(3.0)
+
+
+def test_a_vector_of_fields_for_spins_out_of_order_is_refused():
+    with pytest.raises(ValueError, match=r"not in order.*labels="):
+        problems.ising(nx.Graph([(3, 1), (1, 2)]), [1, 2, 3])

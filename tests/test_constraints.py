@@ -28,7 +28,9 @@ def test_a_search_that_starts_infeasible(build):
     with pytest.warns(RuntimeWarning, match="No run found a feasible point"):
         early = jaxeda.solve(problem, UMDA, seeds=4, history=30, max_generations=1, target=0)
     assert not early.success.any() and not early.feasible.any()
-    np.testing.assert_array_equal(early.best_fitness, early.best_bits @ PROFITS)
+    unknown = problem.calls_python  # It is not called at infeasible points.
+    expected = -np.inf if unknown else early.best_bits @ PROFITS
+    np.testing.assert_array_equal(early.best_fitness, expected)
     np.testing.assert_array_equal(early.violation, early.best_bits.sum(1) - 3)
     assert early.best_run().violation == early.violation.min()
     assert early.summary().fitness_quantiles[1.0] < 0
@@ -54,7 +56,7 @@ def test_constraints_add_up_and_pass_through_a_scramble(key):
     expected = np.maximum(2 * x.sum(1) - 5, 0) + x[:, 0] / 2 + x[:, 1]
     np.testing.assert_array_equal(both.violation(x), expected)
     hidden = problems.scramble(problems.constrain(sack, repair=keep_first_three), 9)
-    scored = hidden.assess(key, jaxeda.bits.pack(x), True)
+    scored = hidden.for_program().assess(key, jaxeda.bits.pack(x), True)
     inner = reference.apply_maps(hidden.maps, np.array(jaxeda.bits.unpack(scored.points)))
     np.testing.assert_array_equal((inner ^ hidden.flips).sum(1), scored.score.fitness)
     assert scored.score.fitness.max() == 3

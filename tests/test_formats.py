@@ -113,7 +113,7 @@ def test_random_damage_is_traced_to_its_line(read, format, monkeypatch):
         ("maxcut", CLEAN.replace("3 4", "3 5"), "line 4: a node must be .* found 5"),
         ("maxcut", CLEAN.replace("5", "1e999"), "line 2: the weight must be a finite"),
         ("maxcut", CLEAN.replace("5", "1,5"), "line 2: expected a number, found '1,5'"),
-        ("maxcut", CLEAN.replace("5", "5" * 12), "data.txt: Weights add up to .* x64"),
+        ("maxcut", CLEAN.replace("5", str(2**63 - 1)), "data.txt: Weights add up to .* 64 bits"),
         ("maxcut", "4 99999999999\n", "line 1: the number of edges must be .* to 100,000,000"),
         ("maxcut", CLEAN.encode("utf-16"), "data.txt: not UTF-8"),
         ("maxcut", b"# caf\xe9\n" + CLEAN.encode(), "data.txt: not UTF-8"),
@@ -233,7 +233,7 @@ def test_headers_and_repeats_in_an_edge_list(read):
     assert read("Tom,Cole\nCole,Ann\n", None).labels == problem.labels
 
 
-def test_weights_of_63_bits_are_exact_with_x64(read, x64):
+def test_weights_of_63_bits_are_exact(read):
     problem = read(f"p wcnf 1 2 {2**62 + 2}\n{2**62 + 1} 1 0\n{2**62 + 2} -1 0\n", None)
     assert problem.evaluate([[0], [1]]).tolist() == [2**62 + 1, 0]
     assert problem.violation([[0], [1]]).tolist() == [0, 1]

@@ -298,12 +298,6 @@ def test_max_seconds_cuts_a_long_batch_of_calls():
     )
 
 
-def test_values_that_the_dtype_merges_are_warned_of():
-    with pytest.warns(RuntimeWarning, match=r"equal in float32.*x64"):
-        solve(None, lambda x: 1e9 + float(x.sum()))
-    solve(None, lambda x: sum(0.1 * x))  # Warnings are errors here.
-
-
 def test_x64_may_be_on_in_this_thread_alone():
     with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
         problem = problems.from_python(lambda x: 1e9 + float(x.sum()), 20, dtype=float)

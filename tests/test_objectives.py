@@ -30,7 +30,7 @@ def test_tiled_scoring_equals_packed_scoring():
     built_in = jaxeda.solve(problems.alternated_bits(40), **options)
     np.testing.assert_array_equal(own.best_bits, built_in.best_bits)
     np.testing.assert_array_equal(own.evaluations_to_best, built_in.evaluations_to_best)
-    assert seen == [(np.int32, (40,))]
+    assert seen == [(np.int32, (40,)), (np.int64, (40,))]
 
 
 def test_captured_weights_are_taken_as_they_are_at_each_call(compilations):
@@ -129,11 +129,11 @@ def test_objectives_that_cannot_work(f, message):
         jaxeda.maximize(f, 3)
 
 
-def test_numbers_that_would_change_are_refused():
-    with pytest.raises(ValueError, match=r"args: int32 cannot hold 4294967296.*x64"):
-        problems.from_function(lambda x, w: w @ x, 1, args=(np.array([2**32]),))
-    with pytest.raises(ValueError, match="optimum: float32 cannot hold 16777217"):
-        problems.from_function(lambda x: 1.0 * x[0], 1, optimum=2**24 + 1)
+def test_numbers_that_32_bits_would_change_are_kept():
+    problem = problems.from_function(lambda x, w: w @ x, 1, args=(np.array([2**32]),))
+    assert problem.evaluate([1]) == 2**32
+    problem = problems.from_function(lambda x: 1.0 * x[0], 1, optimum=2**24 + 1)
+    assert problem.needs_x64 and problem.optimum == 2**24 + 1
 
 
 @pytest.mark.parametrize("batched", [False, True])
@@ -141,7 +141,7 @@ def test_a_python_objective_sees_counted_rows_only(batched):
     rows = []
 
     def f(x):
-        assert isinstance(x, np.ndarray) and x.dtype == np.int32 and x.ndim == 1 + batched
+        assert isinstance(x, np.ndarray) and x.dtype == np.int64 and x.ndim == 1 + batched
         rows.extend(np.atleast_2d(x))
         return x.sum(-1) / np.float64(3)
 
@@ -212,7 +212,7 @@ def test_every_ioh_problem_counts_and_logs_what_we_do(tmp_path):
         theirs.attach_logger(logger)
         result = jaxeda.solve(problems.from_ioh(theirs), **SMALL).best_run()
         assert result.evaluations == theirs.state.evaluations
-        assert result.best_fitness == np.float32(theirs.state.current_best.y)
+        assert result.best_fitness == theirs.state.current_best.y
         assert result.success or not theirs.state.optimum_found
         counts.append(result.evaluations)
         theirs.reset()
@@ -235,7 +235,7 @@ def test_a_large_batch_reaches_python_whole_but_in_pieces_below_100_kib():
     problem = problems.from_python(weigh, 1001, batched=True)
     mapped = jax.jit(jax.vmap(jax.vmap(problem.evaluate)))
     np.testing.assert_array_equal(mapped(bits), bits @ weights)
-    assert calls == [(np.int32, (3 * 5 * 130, 1001))]
+    assert calls == [(np.int64, (3 * 5 * 130, 1001))]
     (callback,) = re.findall(
         r"custom_call @\w*callback.*: \((.*?)\) ->", mapped.lower(bits).as_text()
     )

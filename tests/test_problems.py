@@ -130,10 +130,9 @@ def test_maxcut_from_every_kind_of_graph():
     assert problems.maxcut(nx.cycle_graph(4)).evaluate([0, 1, 0, 1]) == 4
 
 
-def test_huge_weights_need_x64_and_are_exact_with_it(request):
+def test_huge_weights_are_exact_with_x64_and_without(request):
     adjacency = np.array([[0, 2**60 + 1], [0, 0]])
-    with pytest.raises(ValueError, match="x64"):
-        problems.maxcut(adjacency)
+    assert int(problems.maxcut(adjacency).evaluate([0, 1])) == 2**60 + 1
     request.getfixturevalue("x64")
     assert int(problems.maxcut(adjacency).evaluate([0, 1])) == 2**60 + 1
 

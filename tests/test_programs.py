@@ -15,6 +15,7 @@ import pytest
 
 import jaxeda
 from jaxeda import Encoding, problems
+from jaxeda._core.precision import x64_mode
 from jaxeda.batch.compiling import compiler, parts, ways
 from jaxeda.batch.compiling.fused import Fused
 from jaxeda.batch.compiling.stepped import Stepped
@@ -40,9 +41,12 @@ def test_another_objective_compiles_only_itself(algorithm, members, compilations
     options = {"algorithm": algorithm, "max_evaluations": 2000}
     jaxeda.maximize(lambda x: x @ WEIGHTS @ x, 14, seeds=2, **options)
     compilations.clear()
-    result = jaxeda.maximize(lambda x: (x @ WEIGHTS[0]) ** 2 % 977, 14, seeds=5, **options)
-    assert compilations == ["assess"] * members
-    np.testing.assert_array_equal(result.best_fitness, (result.best_bits @ WEIGHTS[0]) ** 2 % 977)
+    modulus = 977 + len(repr(algorithm))  # A function that no other test has compiled.
+    result = jaxeda.maximize(lambda x: (x @ WEIGHTS[0]) ** 2 % modulus, 14, seeds=5, **options)
+    assert compilations == ["_probe"] + ["assess"] * members
+    np.testing.assert_array_equal(
+        result.best_fitness, (result.best_bits @ WEIGHTS[0]) ** 2 % modulus
+    )
     compilations.clear()
     jaxeda.solve(QUADRATIC, **options, **EVERYTHING)
     assert not compilations
@@ -59,7 +63,8 @@ jaxeda.maximize(eval(sys.argv[2]), 9, algorithm=jaxeda.UMDA(population_size=int(
     before = set(tmp_path.iterdir())
     in_new_process(code, tmp_path, "lambda x: x[0] * x[3] - x[1]", 70)
     assert any(path.name.startswith("jit_step_slots") for path in before)
-    assert {path.name.split("-")[0] for path in set(tmp_path.iterdir()) - before} == {"jit_assess"}
+    new = {path.name.split("-")[0] for path in set(tmp_path.iterdir()) - before}
+    assert new == {"jit_assess", "jit__probe"}
 
 
 def test_sweeps_of_the_population_compile_one_search(compilations):
@@ -202,7 +207,8 @@ def test_a_wrapped_python_objective_gives_the_run_that_a_callback_does(key):
     )
     options = {"algorithm": jaxeda.UMDA(**SMALL), "max_generations": 5, **EVERYTHING}
     stepped = jax.tree.map(lambda x: x[0], jaxeda.solve(problem, **options).replace(seed=None))
-    chex.assert_trees_all_equal(stepped, jaxeda.run(key, problem, **options))
+    with x64_mode(True):
+        chex.assert_trees_all_equal(stepped, jaxeda.run(key, problem, **options))
 
 
 @pytest.mark.parametrize(

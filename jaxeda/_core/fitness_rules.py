@@ -11,10 +11,18 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxeda._core.checks import has_tracers, is_traced
+from jaxeda._core.precision import TURN_ON_X64
 
 Sense = Literal["max", "min"]
 Senses = Sense | tuple[Sense, ...]
 """One objective's sense, or a tuple for several."""
+
+
+FIRST_VALUES = 64
+
+
+class TooNarrow(ValueError):
+    """A dtype cannot hold a number."""
 
 
 def check_sense(sense: object) -> Sense:
@@ -49,17 +57,19 @@ def require_one(sense: Senses, what: str) -> None:
         raise ValueError(f"{what} needs one objective, and there are {len(sense)}.")
 
 
-def check_dtype(dtype: DTypeLike) -> np.dtype:
+def real_dtype(dtype: DTypeLike) -> np.dtype:
     """Return the dtype that holds fitness of the given kind; booleans count as int32."""
-    if dtype in (int, float):
-        dtype = jax.dtypes.canonicalize_dtype(dtype)
     dtype = np.dtype(np.int32 if np.dtype(dtype) == bool else dtype)
     if not (is_float(dtype) or jnp.issubdtype(dtype, jnp.integer)):
         raise TypeError(f"Fitness must be a real number or a boolean, got dtype {dtype}.")
+    return dtype
+
+
+def check_dtype(dtype: DTypeLike) -> np.dtype:
+    """As `real_dtype`, for a program in the present mode, which `int` and `float` follow."""
+    dtype = real_dtype(jax.dtypes.canonicalize_dtype(dtype) if dtype in (int, float) else dtype)
     if jax.dtypes.canonicalize_dtype(dtype) != dtype:
-        raise ValueError(
-            f"dtype {dtype} needs x64: call jax.config.update('jax_enable_x64', True)."
-        )
+        raise ValueError(f"dtype {dtype} needs x64: {TURN_ON_X64}.")
     return dtype
 
 
@@ -113,6 +123,21 @@ def convert(name: str, values: Any, dtype: np.dtype, sense: Senses) -> tuple[Any
     return values.astype(dtype) if traced else _cast(name, values, dtype), valid
 
 
+def refuse_ties(name: str, values: Any, dtype: np.dtype) -> None:
+    """Refuse host values, `[count]` or `[count, objectives]`, most of which `dtype` merges.
+
+    It is for a run's `FIRST_VALUES`: those of a population that has converged may well be close.
+    """
+    for column in np.reshape(np.asarray(values, np.float64), (len(values), -1)).T:
+        exact = np.unique(column[np.isfinite(column)])
+        exact = exact[np.diff(exact, prepend=-np.inf) > 1e-13 * abs(exact)]  # Not just reordered.
+        with np.errstate(over="ignore", invalid="ignore"):
+            ties = np.flatnonzero(np.diff(exact.astype(dtype)) == 0)
+        if is_float(dtype) and 2 * len(ties) >= max(len(exact), 3):
+            pair = " and ".join(map(str, exact[ties[0] :][:2]))
+            raise TooNarrow(f"{name}: {pair} are equal in {dtype}. For float64, {TURN_ON_X64}.")
+
+
 def real_numbers(name: str, values: Any) -> Any:
     """As `host_numbers`, giving a JAX array if they are traced."""
     return jnp.asarray(values) if has_tracers(values) else host_numbers(name, values)
@@ -126,7 +151,7 @@ def host_numbers(name: str, values: Any) -> np.ndarray:
     if array.dtype.kind in "biu":
         return array
     if is_float(array.dtype):
-        return array.astype(np.float64)
+        return array.astype(np.float64, copy=False)
     found = next((v for v in array.ravel().tolist() if not isinstance(v, numbers.Real)), values)
     raise TypeError(f"{name} must be real numbers, got {found!r}.")
 
@@ -142,8 +167,6 @@ def _cast(name: str, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
         exact = cast.astype(np.float64) if is_float(dtype) else cast
         lost = (exact.astype(object) != values.astype(object)) & (wide == wide)
     if np.any(lost):
-        raise ValueError(
-            f"{name}: {dtype} cannot hold {values[lost].tolist()[0]!r}. Use a wider dtype; "
-            "64-bit ones need x64, jax.config.update('jax_enable_x64', True)."
-        )
+        cure = "" if dtype.itemsize == 8 else f" Use a wider dtype; for 64 bits, {TURN_ON_X64}."
+        raise TooNarrow(f"{name}: {dtype} cannot hold {values[lost].tolist()[0]!r}.{cure}")
     return cast

@@ -1,27 +1,31 @@
-"""A `jit` that does not keep every program, code for each platform, and a scope for x64."""
+"""A `jit` that does not keep every program, and code for each platform."""
 
 import functools
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import jax
-import jax.experimental
+
+from jaxeda._core import cpu_options
 
 Result = TypeVar("Result")
 
 _MOST_KINDS = 16
 
 
-def bounded_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+def bounded_jit(function: Callable[..., Any], effort: int | None = None) -> Callable[..., Any]:
     """As `jax.jit`, keeping programs only for the kinds of arguments that were used last.
 
     Each maps up to a thousand blocks of memory, and a process that runs out of those crashes.
+    On a CPU, an `effort` is that of `cpu_options.for_effort`.
     """
 
     @functools.lru_cache(_MOST_KINDS)
     def jitted(kind: object) -> Any:  # JAX frees a program with its function.
-        return jax.jit(functools.wraps(function)(lambda *args: function(*args)))
+        is_plain = effort is None or jax.default_backend() != "cpu"
+        options = None if is_plain else cpu_options.for_effort(effort or 0)
+        fresh = functools.wraps(function)(lambda *args: function(*args))
+        return jax.jit(fresh, compiler_options=options)
 
     @functools.wraps(function)
     def call(*args: object) -> Any:
@@ -40,9 +44,3 @@ def by_platform(*args: Any, cpu: Callable[..., Result], default: Callable[..., R
     if getattr(device, "platform", None) == "cpu":
         return cpu(*args)
     return jax.lax.platform_dependent(*args, cpu=cpu, default=default)
-
-
-def x64_mode(is_on: bool) -> AbstractContextManager[None]:
-    """Turn 64-bit types on or off, in this thread and for a block."""
-    home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental  # Before JAX 0.8.
-    return home.enable_x64(is_on)

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core.lockstep import when, while_any
-from jaxeda._core.pytree import Pytree
+from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import marked_indices
 from jaxeda.algorithms.operators import pareto
 from jaxeda.bits import count_ones, find_duplicates, largest, pack
@@ -28,11 +28,13 @@ class Archive(Pytree, tag="archive"):
             for each vector of values that none dominates; beyond its capacity, the most crowded go.
         recent_mean: if a recommendation is wanted, float32 `[n]`: the mean of the latest points.
         thinned: with several objectives, whether any point has gone for lack of capacity.
+        is_noisy: whether repeats of a point may differ. Each member then has its luckiest value.
     """
 
     members: Scored
     recent_mean: Array | None = None
     thinned: Array | None = None
+    is_noisy: bool = static(default=False)
 
     def __post_init__(self) -> None:
         if self.thinned is None and self.members.score.others is not None:
@@ -42,7 +44,7 @@ class Archive(Pytree, tag="archive"):
         """Take in evaluated points. Padding has the scores of empty places."""
         if self.thinned is not None:
             return _with_front(self, batch)
-        archive = self.replace(members=_with_best(self.members, batch))
+        archive = self.replace(members=_with_best(self.members, batch, self.is_noisy))
         if self.recent_mean is None:
             return archive
         count = batch.score.valid.sum(dtype=jnp.float32)
@@ -52,7 +54,7 @@ class Archive(Pytree, tag="archive"):
         return archive.replace(recent_mean=jnp.float32(moved))
 
 
-def _with_best(members: Scored, batch: Scored) -> Scored:
+def _with_best(members: Scored, batch: Scored, is_noisy: bool) -> Scored:
     capacity, size = members.points.size, batch.points.size
 
     def may_enter(members: Scored) -> Array:
@@ -71,7 +73,8 @@ def _with_best(members: Scored, batch: Scored) -> Scored:
     def admit(carry: tuple[Scored, Array, Array]) -> tuple[Scored, Array, Array]:
         """Merge the best that wait. Only if they were not enough are all repeats sought."""
         members, waiting, again = carry
-        waiting = when(again, lambda marks: marks & ~find_duplicates(batch.points, marks), waiting)
+        if not is_noisy:
+            waiting = when(again, lambda new: new & ~find_duplicates(batch.points, new), waiting)
         best = jnp.sort(largest([waiting, batch.score.keys()[-1]], 2 * capacity))
         members = merged(members, batch.take(best).only(waiting[best]))
         return members, waiting.at[best].set(False) & may_enter(members), jnp.bool_(True)

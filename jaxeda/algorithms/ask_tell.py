@@ -85,6 +85,8 @@ def check_told(
             f"tell needs exactly {size} rows and {size} fitness values, with NaN for missing "
             f"ones; got bits of shape {points.shape} and fitness of shape {values.shape}."
         )
+    if not checks.has_tracers((state, fitness)) and state.evaluations < fitness_rules.FIRST_VALUES:
+        fitness_rules.refuse_ties("fitness", fitness, context.dtype)
     if algorithm.is_phased and not checks.may_hold(state.memory.has_batch):
         raise ValueError(f"{type(algorithm).__name__}.tell needs the state that ask returned.")
     if (violation is not None) != context.constrained:

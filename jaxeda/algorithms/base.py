@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Senses
+from jaxeda._core.precision import in_mode
 from jaxeda._core.pytree import ArrayTree, Pytree, look_again
 from jaxeda.algorithms import ask_tell, batches
 from jaxeda.algorithms.state import State
@@ -93,6 +94,7 @@ class Algorithm(Pytree, abc.ABC):
         encoding = labelled(context.num_bits, encoding, None)
         starts = check_starts(initial_bits, encoding, self, context)
         look_again(self)
+        self._try_out(context)
         return batches.start(checks.key(key), self, context, starts)
 
     def ask(self, key: Array, state: State) -> tuple[Array, State]:
@@ -119,7 +121,7 @@ class Algorithm(Pytree, abc.ABC):
         `violation` has a number or a row of them for each point, as in `problems.constrain`.
         """
         _check_black_box(self)
-        told = ask_tell.check_told(self, check_state(state), bits, fitness, violation)
+        told = ask_tell.check_told(self, state := check_state(state), bits, fitness, violation)
         return ask_tell.tell(checks.key(key), self, state, *told)
 
     @abc.abstractmethod
@@ -151,6 +153,9 @@ class Algorithm(Pytree, abc.ABC):
     def read_coefficients(self, problem: Problem) -> ArrayTree:
         """Return what `context.coefficients` is to hold. A black-box search reads nothing."""
         return None
+
+    def _try_out(self, context: Context) -> None:
+        """Refuse users' code in it that hands back what a compiled program could not report."""
 
     def _at_capacity(self, context: Context, capacity: int) -> tuple[Self, Context]:
         """Return it with a population of `capacity`, and a context that has its true sizes as data.
@@ -186,7 +191,7 @@ def check_state(state: object) -> State:
         raise TypeError(f"Expected the state that init returned, got {type(state).__name__}.")
     if shape := jnp.shape(state.generations):
         raise ValueError(f"Expected one run's state, got a batch of shape {shape}: use jax.vmap.")
-    return state
+    return in_mode(state)
 
 
 def check_starts(

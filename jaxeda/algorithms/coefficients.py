@@ -2,12 +2,13 @@
 
 import operator
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import jax
 import numpy as np
 
 from jaxeda._core import checks
+from jaxeda._core.precision import is_x64
 from jaxeda._core.pytree import ArrayTree
 from jaxeda.algorithms.base import Algorithm
 from jaxeda.problems import Problem
@@ -16,12 +17,12 @@ from jaxeda.problems.energy import Energy
 Convert = Callable[[Sequence[Energy], np.dtype], Sequence[ArrayTree]]
 """Given the instances' energies and the fitness's dtype, gives pytrees of the same shapes."""
 
-_CONVERTED: dict[tuple[int, Convert], ArrayTree] = {}  # By a problem's id, for as long as it lives.
+_CONVERTED: dict[Hashable, ArrayTree] = {}  # By a problem's id, for as long as it lives.
 
 
 def from_energies(algorithm: Algorithm, problem: Problem, convert: Convert) -> ArrayTree:
     """Return what `convert` makes of a problem, computed once. A stack's has a leading axis."""
-    if (known := (id(problem), convert)) in _CONVERTED:
+    if (known := (id(problem), convert, is_x64())) in _CONVERTED:
         return _CONVERTED[known]
     instances = [problem]
     if problem.batch_shape:

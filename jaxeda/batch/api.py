@@ -1,12 +1,14 @@
 """The host-side ways in: many seeds and instances in one call."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.precision import is_x64, x64_mode
 from jaxeda._core.saved_format import Destination
 from jaxeda.algorithms import Algorithm
 from jaxeda.batch.checkpoints.checkpoint import Checkpoint, open_checkpoint
@@ -16,7 +18,9 @@ from jaxeda.batch.job import Callback, Job, Seeds
 from jaxeda.loop.recommendation import make_plan
 from jaxeda.loop.result import Result
 from jaxeda.problems import from_function
-from jaxeda.problems.base import Problem
+from jaxeda.problems.base import Problem, check_problem
+from jaxeda.problems.functions.probes import MOST_ANSWERS, answers_hold, may_be_rounded
+from jaxeda.problems.functions.tracing import check_function
 from jaxeda.spaces.encoding import Encoding, Points
 
 
@@ -43,6 +47,8 @@ def solve(
     callback: Callback | None = None,
 ) -> Result:
     """Run every seed on every instance. Seed s is `run(jax.random.key(s), ...)`, in any batch.
+
+    It works in 64 bits if the problem `needs_x64` or calls Python.
 
     Args:
         problem: one instance, or a `problems.stack` of them.
@@ -74,7 +80,8 @@ def solve(
     >>> solve(glasses, seeds=8).success.shape
     (3, 8)
     """
-    with open_job(
+    return solve_by(
+        running(progress, callback),
         problem,
         algorithm,
         seeds=seeds,
@@ -92,12 +99,25 @@ def solve(
         history=history,
         keep_state=keep_state,
         keep_best=keep_best,
-    ) as job:
-        return job.run(progress, callback)
+    )
 
 
-@contextlib.contextmanager
-def open_job(
+def running(progress: bool = False, callback: Callback | None = None) -> Callable[[Job], Result]:
+    """Return what runs a job, and calls `callback` with x64 as it is now."""
+    mode = is_x64()
+    if callback is None:
+        return lambda job: job.run(progress)
+    check_function("callback", callback)
+
+    def report(result: Result) -> object:
+        with x64_mode(mode):
+            return callback(result)
+
+    return lambda job: job.run(progress, report)
+
+
+def solve_by(
+    run: Callable[[Job], Result],
     problem: Problem,
     algorithm: Algorithm | None,
     *,
@@ -111,8 +131,11 @@ def open_job(
     recommend: int | None = None,
     largest: int = 0,
     **options: Any,
-) -> Iterator[Job]:
-    """Make the job of a call of `solve`, with its checkpoint locked. `options` are `Plan.of`'s."""
+) -> Result:
+    """Make the job of a call of `solve`, and `run` it. `options` are `Plan.of`'s.
+
+    If 64 bits do not confirm what it found in 32, the job is done again in 64.
+    """
     opened: contextlib.AbstractContextManager[Checkpoint | None] = contextlib.nullcontext()
     if checkpoint is not None:
         devices = check_devices(devices)
@@ -121,8 +144,31 @@ def open_job(
         if algorithm is None:
             saved = file.settings if file else {}
             algorithm, recommend = pick(problem, seeds, recommend, saved, **options)
-        plan = make_plan(problem, algorithm, recommend, **options)
-        yield Job(plan, seeds, devices, chunk_size, max_seconds, file, largest)
+
+        def attempt() -> Result:
+            plan = make_plan(problem, algorithm, recommend, **options)
+            return run(Job(plan, seeds, devices, chunk_size, max_seconds, file, largest))
+
+        is_wide = check_problem(problem).wants_x64(options.get("target")) or (file and file.x64)
+        result = None
+        try:
+            result = None if is_wide else attempt()
+            if result is not None and _is_confirmed(problem, result):
+                return result
+            with problem.in_x64():
+                return attempt()
+        except KeyboardInterrupt as error:
+            if result is not None:
+                vars(error)["result"] = result
+            raise
+
+
+def _is_confirmed(problem: Problem, result: Result) -> bool:
+    """Whether the best runs' answers hold in 64 bits."""
+    if not may_be_rounded(problem, result.best_fitness):
+        return True
+    best = result._ranking()[..., :MOST_ANSWERS, None]
+    return answers_hold(problem, np.take_along_axis(result.best_bits, best, -2))
 
 
 def maximize(f: Callable[..., Any], num_bits: int | Encoding, **options: Any) -> Result:

@@ -1,7 +1,6 @@
 """Which algorithm runs when the user names none."""
 
 import ast
-import os
 
 from jaxeda._core import checks
 from jaxeda.algorithms import Algorithm
@@ -61,7 +60,7 @@ def _best_suited(problem: Problem, seeds: Seeds, budget: int | None, reserved: i
     if problem.calls_python and budget:
         length = len(problem.space.counts)
         if length <= _FEW_VARIABLES and budget * len(check_seeds(seeds)) <= _FEW_EVALUATIONS:
-            rows = min(_workers(problem), (budget - reserved) // _FEWEST_BATCHES)
+            rows = min(problem.host_objectives[0].workers, (budget - reserved) // _FEWEST_BATCHES)
             return SurrogateSearch(ask_size=rows if rows > 1 else None)
     if problem.noisy and (size := ((budget or 4000 * n) - reserved) // _NOISY_GENERATIONS) >= 10:
         return _for_noise(n, min(size, 60 * n))
@@ -86,12 +85,6 @@ def _is_given(problem: Problem) -> bool:
     if isinstance(problem, Shuffled):
         return _is_given(problem.inner)
     return isinstance(problem, Quadratic) and not problem.is_benchmark
-
-
-def _workers(problem: Problem) -> int:
-    """Return how many calls can run at once. An executor that does not say has one a core."""
-    executor = problem.host_objectives[0].executor
-    return 1 if executor is None else getattr(executor, "_max_workers", os.cpu_count() or 1)
 
 
 def _for_noise(num_bits: int, size: int | None) -> Algorithm:

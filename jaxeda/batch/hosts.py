@@ -57,7 +57,7 @@ class Hosts:
                 f"The other processes' results did not arrive, so only {len(self.runs)} of "
                 f"{len(self._owners)} runs are here: the others' evaluations are 0. {error}",
                 RuntimeWarning,
-                stacklevel=4,
+                stacklevel=7,
             )
             return
         for process, runs in enumerate(parts):

@@ -27,7 +27,6 @@ from jaxeda.batch.watch import deferring_sigterm, watch
 from jaxeda.batch.workers import SLICE_SECONDS, Workers
 from jaxeda.loop.plan import Plan, with_int_counts
 from jaxeda.loop.result import Result, Status
-from jaxeda.problems.functions.tracing import check_function
 
 Seeds = int | Sequence[int]
 Callback = Callable[[Result], object]
@@ -106,8 +105,6 @@ class Job:
 
         Whatever it raises has the `result` so far.
         """
-        if callback is not None:
-            check_function("callback", callback)
         own = self.compile().hosts.runs
         self._assign(own[self._ledger.stages[own] == RUNNING])
         try:
@@ -220,7 +217,7 @@ class Job:
 
 def _warn_of_empty_runs(result: Result, is_late: bool) -> None:
     def warn(message: str) -> None:
-        warnings.warn(message, RuntimeWarning, stacklevel=4)
+        warnings.warn(message, RuntimeWarning, stacklevel=7)
 
     runs, has_begun = result.status.size, result.evaluations > 0
     if is_late and (count := np.sum(~has_begun)):

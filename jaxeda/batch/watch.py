@@ -27,7 +27,7 @@ def watch(
         try:
             save()
         except OSError as error:
-            warnings.warn(f"{error}. The job will try again.", RuntimeWarning, stacklevel=7)
+            warnings.warn(f"{error}. The job will try again.", RuntimeWarning, stacklevel=10)
 
     last_save, is_late = time.perf_counter(), False
     with futures.ThreadPoolExecutor(threads) as pool:
@@ -65,7 +65,7 @@ def _overrun(workers: Workers) -> None:
             "max_seconds has passed, but a generation is not cut short, and this one is long. "
             "A smaller population_size, chunk_size or model makes shorter ones.",
             RuntimeWarning,
-            stacklevel=7,
+            stacklevel=10,
         )
 
 

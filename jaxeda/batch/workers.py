@@ -10,10 +10,9 @@ import threading
 import time
 from collections.abc import Iterator
 
-import jax
 import numpy as np
 
-from jaxeda._core.jit import x64_mode
+from jaxeda._core.precision import is_x64, x64_mode
 from jaxeda.batch.compiling.program import (
     KEEP,
     OUTGROWN,
@@ -56,7 +55,7 @@ class Workers:
         self._runs = self._waiting = runs
         self._served, self._lock = np.zeros(len(ledger.stages), bool), threading.Lock()
         self._chunks: dict[int, tuple[np.ndarray, Slice]] = {}
-        self._x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+        self._x64 = is_x64()
 
     @property
     def left(self) -> np.ndarray:

@@ -14,6 +14,7 @@ from jax import Array, lax
 
 from jaxeda._core.jit import by_platform
 from jaxeda._core.padding import Count, capacity_of, value_of
+from jaxeda._core.scatter import scatter_sum
 from jaxeda.bits.counting import as_numbers, count_ones
 from jaxeda.bits.fusion import materialise, unrolled_scan
 from jaxeda.bits.packed import Packed, gather, num_words, occupied, put, transpose_blocks
@@ -47,8 +48,8 @@ def count_patterns(points: Packed, variables: Array, weights: Array | None = Non
         return count_ones(pattern_masks(points, variables)).astype(jnp.float32)
 
     def histogram(rows: Array) -> Array:
-        table = jnp.zeros(2**width, jnp.float32)
-        return table.at[as_numbers(rows)[: points.size]].add(1 if weights is None else weights)
+        counted = jnp.ones(points.size, jnp.int32) if weights is None else jnp.float32(weights)
+        return jnp.float32(scatter_sum(counted, as_numbers(rows)[: points.size], 2**width))
 
     return jax.vmap(histogram)(_rows(points.padded(0, 1).words, variables))
 

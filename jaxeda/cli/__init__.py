@@ -10,8 +10,10 @@ from pathlib import Path
 
 import jax
 
-from jaxeda.batch.api import open_job
+from jaxeda.batch.api import solve_by
+from jaxeda.batch.job import Job
 from jaxeda.cli import arguments, output, report
+from jaxeda.loop.result import Result
 
 _MISTAKES = ValueError, TypeError, OSError, ImportError, MemoryError, jax.errors.JaxRuntimeError
 _SOLVE_KEYWORDS = (
@@ -59,18 +61,24 @@ def _solve(argv: Sequence[str] | None) -> None:
         make = arguments.ALGORITHMS[options.algorithm]
         algorithm = make(problem.num_bits, options.population_size)
     given = {name: getattr(options, name) for name in _SOLVE_KEYWORDS}
-    with open_job(problem, algorithm, history=history, **given) as job, warnings.catch_warnings():
+    facts = {}
+
+    def run(job: Job) -> Result:
         if algorithm is None:
             picked = arguments.without_population(job.plan.algorithm, options.population_size)
             options.algorithm = type(picked).__name__.lower()
         started = time.perf_counter()
         resumed, compiled_first = job.compile().evaluations, job.compile_seconds
         compiled = time.perf_counter()
-        warnings.filterwarnings("ignore", r"\d+ of \d+ runs|No run found")  # The report says it.
         result = job.run(progress=sys.stderr.isatty())
-    compiling = compiled - started + job.compile_seconds - compiled_first
-    seconds = time.perf_counter() - started - compiling
-    facts = report.collect(options, problem, job, result, resumed, compiling, seconds)
+        compiling = compiled - started + job.compile_seconds - compiled_first
+        seconds = time.perf_counter() - started - compiling
+        facts.update(report.collect(options, problem, job, result, resumed, compiling, seconds))
+        return result
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ of \d+ runs|No run found")  # The report says it.
+        result = solve_by(run, problem, algorithm, history=history, **given)
     print(json.dumps(facts) if options.json else report.as_text(facts))
     if options.output:
         output.write_runs(options.output, result)

@@ -1,5 +1,7 @@
 """`Annealer` as one of dimod's samplers."""
 
+import inspect
+import math
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,11 @@ dimod = extras.require("dimod", "DimodSampler")
 _GENERATIONS = 32
 
 
-class DimodSampler(dimod.Sampler):  # type: ignore[name-defined]
+class DimodSampler(dimod.Sampler, dimod.Initialized):  # type: ignore[name-defined]
     """A `dimod.Sampler` whose reads are independent runs of `Annealer`. Needs the extra `dimod`.
 
-    `sample`, `sample_qubo` and `sample_ising` take `num_reads` (by default 1), `seed` (by default
-    a new one each time) and each read's `max_evaluations` (by default 32 generations' worth).
-    A read is its run's best point, and dimod computes its energy. With `keep_best=k`, the rows are
-    instead the k best distinct points of all the reads.
+    A read is its run's best point, and dimod computes its energy. `sample_qubo` and `sample_ising`
+    take the keywords of `sample`.
 
     >>> DimodSampler().sample_ising({"a": 1}, {("a", "b"): 2}, seed=0).first.energy.item()
     -3.0
@@ -29,7 +29,7 @@ class DimodSampler(dimod.Sampler):  # type: ignore[name-defined]
     @property
     def parameters(self) -> dict[str, list[str]]:
         """The keywords of `sample`."""
-        return {"num_reads": [], "seed": [], "max_evaluations": [], "keep_best": []}
+        return {name: [] for name in list(inspect.signature(self.sample).parameters)[1:-1]}
 
     @property
     def properties(self) -> dict[str, Any]:
@@ -39,25 +39,70 @@ class DimodSampler(dimod.Sampler):  # type: ignore[name-defined]
     def sample(
         self,
         bqm: Any,
-        num_reads: int = 1,
+        num_reads: int | None = None,
         seed: int | None = None,
-        max_evaluations: int | None = None,
+        max_evaluations: float | None = None,
         keep_best: int | None = None,
+        initial_states: Any = None,
+        initial_states_generator: str = "random",
+        time_limit: float | None = None,
+        timeout: float | None = None,
         **unknown: Any,
     ) -> Any:
-        """Return a `dimod.SampleSet` with a row for each read."""
+        """Return a `dimod.SampleSet` with a row for each read.
+
+        Args:
+            bqm: the model.
+            num_reads: by default as many as the `initial_states`, or 1.
+            seed: by default a new one each time.
+            max_evaluations: for each read; by default 32 generations' worth, or all of the time.
+            keep_best: give instead so many of the best distinct points of all the reads.
+            initial_states: samples, one for each read, which then ends on no worse a point.
+            initial_states_generator: if those are too few: "random", "tile", or "none" to refuse.
+            time_limit: seconds for all reads, after compilation. Those not begun give no row.
+            timeout: the same, as milliseconds for each read.
+        """
         self.remove_unknown_kwargs(**unknown)
-        num_reads = checks.integer("num_reads", num_reads)
         seed = checks.optional_integer("seed", seed, 0)
+        given = 0 if initial_states is None else len(dimod.as_samples(initial_states)[0])
+        parsed = self.parse_initial_states(bqm, initial_states, initial_states_generator, num_reads)
         if not bqm.num_variables:
-            return dimod.SampleSet.from_samples_bqm((np.empty((num_reads, 0), np.int8), []), bqm)
-        problem, algorithm = from_dimod(bqm), Annealer()
+            return parsed.initial_states
+        shifted = bqm.copy()
+        shifted.offset = 0  # It could only cost precision.
+        problem, algorithm, count = from_dimod(shifted), Annealer(), parsed.num_reads
+        if timeout is not None:
+            time_limit = min(checks.rate("timeout", timeout) * count / 1000, time_limit or math.inf)
         if max_evaluations is None:
-            max_evaluations = _GENERATIONS * algorithm.sizes(problem.context).rows
-        seeds = np.random.SeedSequence(seed).generate_state(num_reads).tolist()
-        options: Any = {"seeds": seeds, "max_evaluations": max_evaluations, "keep_best": keep_best}
-        result = solve(problem, algorithm, **options)
-        kept = result.archive and result.archive.best(result.sense)
-        bits = kept[0] if kept else result.best_bits
-        values = 2 * bits - 1 if bqm.vartype is dimod.SPIN else bits
-        return dimod.SampleSet.from_samples_bqm((values.astype(np.int8), problem.labels), bqm)
+            usual = _GENERATIONS * algorithm.sizes(problem.context).rows
+            max_evaluations = usual if time_limit is None else math.inf
+        seeds = np.random.SeedSequence(seed).generate_state(count)
+        states, bits = parsed.initial_states.samples(sorted_by=None), []
+        for first, reads in _groups(count, given, initial_states_generator == "tile"):
+            result = solve(
+                problem,
+                algorithm,
+                seeds=seeds[reads],
+                max_evaluations=max_evaluations,
+                keep_best=keep_best,
+                initial_bits=dict(states[first]) if first < given else None,
+                max_seconds=time_limit and time_limit * len(reads) / count,
+            )
+            has_begun = result.evaluations > 0
+            kept = result.archive and result.archive.best(result.sense)
+            bits.append(kept[0] if kept else result.best_bits[has_begun])
+        values = np.concatenate(bits).astype(np.int8)
+        values = 2 * values - 1 if bqm.vartype is dimod.SPIN else values
+        samples = dimod.SampleSet.from_samples_bqm((values, problem.labels), bqm)
+        if keep_best is None:
+            return samples
+        distinct = samples.aggregate().truncate(keep_best)
+        distinct.record.num_occurrences[:] = 1
+        return distinct
+
+
+def _groups(count: int, given: int, is_tiled: bool) -> list[tuple[int, np.ndarray]]:
+    """Group the reads by their initial state. Number `given` stands for none."""
+    reads = np.arange(count)
+    starts = reads % given if is_tiled else np.minimum(reads, given)
+    return [(start, reads[starts == start]) for start in np.unique(starts).tolist()]

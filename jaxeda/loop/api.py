@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from jaxeda._core import checks
 from jaxeda._core.counter import Counter, to_ints
 from jaxeda._core.jit import bounded_jit
+from jaxeda._core.precision import TURN_ON_X64
 from jaxeda.algorithms import Algorithm, Info, State, batches
 from jaxeda.algorithms.base import check_state
 from jaxeda.loop import engine
@@ -32,6 +33,7 @@ def init(
     """
     _check_one_instance(problem)
     context = context_for(problem, algorithm)
+    algorithm._try_out(context)
     starts = starts_for(initial_bits, problem, algorithm)
     return batches.start(checks.key(key), algorithm, context, starts)
 
@@ -39,7 +41,8 @@ def init(
 def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tuple[State, Info]:
     """Run one generation, whatever the state: there is no target and no budget. Consumes `key`."""
     _check_one_instance(problem)
-    context, held = context_for(problem, algorithm), check_state(state).context
+    context, state = context_for(problem, algorithm), check_state(state)
+    held = state.context
     kinds = [(c.num_bits, c.sense, str(c.dtype), c.constrained) for c in (held, context)]
     if kinds[0] != kinds[1]:
         raise ValueError(
@@ -49,7 +52,7 @@ def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tu
     if held.space != context.space:
         raise ValueError(f"The state is not one of the problem's encoding, {problem.encoding}.")
     context = held.replace(coefficients=context.coefficients)
-    return _step(checks.key(key), state, problem.anonymous(), algorithm, context)
+    return _step(checks.key(key), state, problem.for_program(), algorithm, context)
 
 
 def run(
@@ -79,7 +82,7 @@ def run(
             The others take any budget: `Auto`, `GOMEA` and `HillClimber` default to 4,000
             evaluations for each bit, and `Annealer` and `SurrogateSearch` state their own.
         target: stop on reaching this fitness; by default the known optimum. Infinity, of either
-            sign, turns it off.
+            sign, turns it off. Under noise it stops no run, and only `recommend` can reach it.
         initial_bits: `[k, num_bits]` points to evaluate first; k is at most the population size.
         history: keep `Info` for the first k generations; a run that has stopped repeats its last
             entry. True means the whole budget, up to 1,000 generations.
@@ -95,7 +98,8 @@ def run(
     >>> jax.vmap(lambda key: run(key, problem, algorithm))(keys).best_fitness.tolist()
     [12, 12, 12]
     """
-    _check_one_instance(problem)
+    if _check_one_instance(problem).calls_python and problem.rounds(target):
+        raise ValueError(f"float32 cannot hold the target {target!r}. Use solve, or {TURN_ON_X64}.")
     plan = make_plan(
         problem,
         algorithm,
@@ -116,7 +120,7 @@ def run(
     elif most > countable:
         raise ValueError(
             f"A budget of {most:,} evaluations is more than run can count in int32. Lower it, use "
-            "solve, or turn on x64 with jax.config.update('jax_enable_x64', True)."
+            f"solve, or {TURN_ON_X64}."
         )
     result = plan.named(_run(checks.key(key), plan))
     if plan.history_length == plan.history_capacity:
@@ -132,11 +136,12 @@ def _head(log: Array, length: int) -> Array:
     return jax.device_put(np.asarray(log)[:length], log.sharding if log.committed else None)
 
 
-def _check_one_instance(problem: Problem) -> None:
+def _check_one_instance(problem: Problem) -> Problem:
     if shape := check_problem(problem).batch_shape:
         raise ValueError(
             f"Expected one instance, got a stack of shape {shape}: use solve or jax.vmap."
         )
+    return problem
 
 
 @bounded_jit

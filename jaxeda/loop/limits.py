@@ -101,16 +101,20 @@ class Budget(Pytree):
 
 
 class Target(Pytree):
-    """A fitness `value` to stop at, if `enabled`. Both have the problem's batch shape."""
+    """A fitness `value` to stop at, if `enabled`. Both have the problem's batch shape.
+
+    If the fitness `is_noisy`, no single value reaches it.
+    """
 
     value: Array
     enabled: Array
+    is_noisy: bool = static(default=False)
 
     @classmethod
     def of(cls, target: ArrayLike | None, problem: Problem) -> Self:
         """Validate a user's target. None is the known optimum, and infinity is no target."""
         if target is None:
-            return cls(problem.optimum, problem.has_optimum)
+            return cls(problem.optimum, problem.has_optimum, problem.noisy)
         fitness_rules.require_one(problem.sense, "A target")
         traced = checks.is_traced(target)
         xp: ModuleType = jnp if traced else np
@@ -120,7 +124,13 @@ class Target(Pytree):
             raise ValueError(
                 f"target must be one number, or one for each instance, got shape {value.shape}."
             )
-        return cls(*(xp.broadcast_to(array, problem.batch_shape) for array in (value, enabled)))
+        value, enabled = (xp.broadcast_to(array, problem.batch_shape) for array in (value, enabled))
+        return cls(value, enabled, problem.noisy)
+
+    @property
+    def stops(self) -> Array:
+        """Whether a run ends on reaching it."""
+        return self.enabled & (not self.is_noisy)
 
 
 class Limits(Pytree):
@@ -133,12 +143,17 @@ class Limits(Pytree):
 
     def is_reached(self, record: Record) -> Array:
         """Whether the best point is feasible, and within the tolerance of the target or beyond."""
-        best, (value, enabled) = record.best, (self.target.value, self.target.enabled)
-        if best.others is not None:
+        best = record.best
+        if best.others is not None or self.target.is_noisy:
             return jnp.bool_(False)
-        if best.sense == "max":
-            return enabled & best.feasible & (best.fitness >= value - self.tolerance)
-        return enabled & best.feasible & (best.fitness <= value + self.tolerance)
+        return best.feasible & self.is_met(best.fitness, best.sense)
+
+    def is_met(self, fitness: Array, sense: Sense) -> Array:
+        """Whether there is a target, and `fitness` is within its tolerance or beyond."""
+        value, enabled = self.target.value, self.target.enabled
+        if sense == "max":
+            return enabled & (fitness >= value - self.tolerance)
+        return enabled & (fitness <= value + self.tolerance)
 
     def has_ended(self, algorithm: Algorithm, state: State) -> Array:
         """Whether a search is over, whatever its budget."""

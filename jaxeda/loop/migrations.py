@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxeda._core import saved_format
 from jaxeda._core.counter import Counter
-from jaxeda._core.jit import x64_mode
+from jaxeda._core.precision import x64_mode
 from jaxeda._core.score import Score
 from jaxeda.algorithms import Algorithm, State, batches
 from jaxeda.algorithms.auto import Auto
@@ -55,10 +55,23 @@ def read(path: saved_format.Destination) -> Fields:
 
 
 def excuse_old_defaults(saved: Fields, job: Fields) -> None:
-    """Format 1's default tolerance differs from today's, which is no reason to refuse a `job`."""
-    settings = saved["job"]["settings"]
-    if saved["version"] == 1 and settings["problem"] not in ("'JaxFunction'", "'PythonFunction'"):
-        settings["tolerance"] = job["settings"]["tolerance"]  # Only a function's could be given.
+    """Earlier formats had other default tolerances and precision, for the same `job`."""
+    old, new = saved["job"]["settings"], job["settings"]
+    if saved["version"] > 2:
+        return
+    if old["problem"] not in ("'JaxFunction'", "'PythonFunction'"):
+        old["tolerance"] = new["tolerance"]
+    if (old["dtype"], new["dtype"]) in (("'float32'", "'float64'"), ("'int32'", "'int64'")):
+        old["dtype"] = new["dtype"]
+        old |= {name: new[name] for name in ("target", "tolerance") if _alike(old[name], new[name])}
+
+
+def _alike(*settings: str) -> bool:
+    """Whether two settings are the same numbers in float32. Many are held only as a digest."""
+    if all("digest" in text for text in settings):
+        return True
+    first, second = (np.array(text.strip("[]").split(","), float) for text in settings)
+    return np.array_equal(np.float32(first), np.float32(second))
 
 
 def held_runs(saved: Fields, plan: Plan) -> Progress:

@@ -23,7 +23,7 @@ from jaxeda.loop.progress import Progress, Tally
 from jaxeda.loop.result import Result, Status
 from jaxeda.problems.base import Problem, check_problem
 from jaxeda.spaces import Context, Encoding
-from jaxeda.spaces.encoding import Labels, Points, labelled
+from jaxeda.spaces.encoding import Labels, Points
 
 _START_STREAM = np.uint32(2**32 - 1)  # Folded into the key for `start`; no generation gets so far.
 _NOT_REPORTED = "best", "seen", "archive"
@@ -62,6 +62,7 @@ class Plan(Pytree):
     budget_source: str | None = host_only()
     encoding: Encoding | None = host_only()
     labels: Labels | None = host_only()
+    spins: bool = host_only()
 
     @classmethod
     def of(
@@ -79,18 +80,19 @@ class Plan(Pytree):
         reserved: int = 0,
     ) -> Self:
         """Validate the arguments of `run` or `solve`."""
-        context = context_for(problem, algorithm)
+        context, ready = context_for(problem, algorithm), problem.for_program()
+        algorithm._try_out(context)
         budget = Budget.of(max_generations, max_evaluations, algorithm, context, reserved)
         if length := budget.history_length(history):
             fitness_rules.require_one(problem.sense, "history")
         source = "default" if max_evaluations is None else None
         source = "endless" if is_infinite(max_evaluations) else source
         return cls(
-            problem.anonymous(),
+            ready,
             algorithm,
             context,
             budget,
-            Target.of(target, problem),
+            Target.of(target, ready),
             starts_for(initial_bits, problem, algorithm),
             DEFAULT_HISTORY if length and isinstance(history, bool | np.bool_) else length,
             checks.switch("keep_state", keep_state),
@@ -101,6 +103,7 @@ class Plan(Pytree):
             budget_source=None if max_generations else source,
             encoding=problem.encoding,
             labels=problem.labels,
+            spins=problem.spins,
         )
 
     # On the host.
@@ -112,14 +115,17 @@ class Plan(Pytree):
 
     def require_an_end(self) -> None:
         """Refuse a run that nothing would stop."""
-        enabled = self.target.enabled
+        enabled = self.target.stops
         if self.budget_source == "endless" and not (checks.is_traced(enabled) or np.all(enabled)):
-            raise ValueError("max_evaluations=math.inf needs a target or, in solve, max_seconds.")
+            raise ValueError(
+                "max_evaluations=math.inf needs a target or, in solve, max_seconds. "
+                "No target ends a noisy run."
+            )
 
     def named(self, result: Result) -> Result:
         """Return `result` with the names that its program did not know."""
-        name = type(self.algorithm).__name__
-        return result.replace(algorithm=name, _labels=self.labels, _encoding=self.encoding)
+        names = {"_labels": self.labels, "_spins": bool(self.spins), "_encoding": self.encoding}
+        return result.replace(algorithm=type(self.algorithm).__name__, **names)
 
     def without_objective(self) -> Self:
         """Return what the search knows, which is the same for any objective of a kind."""
@@ -217,8 +223,8 @@ class Plan(Pytree):
         success, best = self.limits.is_reached(record), record.best
         status = jnp.where(has_converged(self.algorithm, state), Status.CONVERGED, Status.BUDGET)
         some_valid = (record.evaluations - record.invalid_evaluations).to_int32() > 0
-        status = jnp.where(some_valid, status, Status.NO_VALID_POINT)
         thinned = record.archive and record.archive.thinned
+        status = jnp.where(some_valid | best.informative, status, Status.NO_VALID_POINT)
 
         return Result(
             **{name: value for name, value in vars(record).items() if name not in _NOT_REPORTED},
@@ -237,7 +243,9 @@ class Plan(Pytree):
         )
 
     def _empty_archive(self) -> Archive | None:
-        return Archive(self.context.empty_batch(self.keep_best)) if self.keep_best else None
+        if not self.keep_best:
+            return None
+        return Archive(self.context.empty_batch(self.keep_best), is_noisy=self.target.is_noisy)
 
     def _kept(self, archive: Archive | None) -> Kept | None:
         """Return the points of the archive that the user asked for: the best k, or a front."""
@@ -252,14 +260,13 @@ class Plan(Pytree):
 
 def context_for(problem: Problem, algorithm: Algorithm) -> Context:
     """Check both, and return what the algorithm may know of the problem."""
-    context = check_problem(problem).context
+    context = check_problem(problem).require_precision().context
     return context.replace(coefficients=check_algorithm(algorithm).read_coefficients(problem))
 
 
 def starts_for(initial_bits: Points, problem: Problem, algorithm: Algorithm) -> Array | None:
     """Return a user's starting points for a problem as int32 `[k, num_bits]`, or None."""
-    encoding = labelled(problem.num_bits, problem.encoding, problem.labels)
-    return check_starts(initial_bits, encoding, algorithm, problem.context)
+    return check_starts(initial_bits, problem.point_encoding, algorithm, problem.context)
 
 
 def with_int_counts(result: Result) -> Result:

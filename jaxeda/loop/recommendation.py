@@ -1,7 +1,7 @@
 """`recommend=k`: once the search has ended, a race joins the run as its last member."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.counter import Counter
+from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.lockstep import choose
 from jaxeda.algorithms import Algorithm, State
 from jaxeda.algorithms.archive import Archive
@@ -19,11 +20,12 @@ from jaxeda.algorithms.turns import member_state, with_member_state
 from jaxeda.loop.limits import ENDLESS, Budget, Limits
 from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Progress
-from jaxeda.loop.result import Result
+from jaxeda.loop.result import Result, Status
 from jaxeda.problems.base import Problem, check_problem
 from jaxeda.spaces import Context
 
 _SEARCH, _RACE = range(2)
+_SURE = 3  # Standard errors by which an estimate must pass the target.
 
 
 def make_plan(
@@ -35,7 +37,7 @@ def make_plan(
     fitness_rules.require_one(check_problem(problem).sense, "recommend")
     if not problem.noisy:
         raise ValueError("recommend is for a problem made with noisy=True.")
-    if options.get("target") is None:  # Luck would reach the optimum.
+    if options.get("target") is None:  # No estimate surely passes the optimum.
         options["target"] = math.inf
     return RacingPlan.of(problem, algorithm, reserved=reserved, **options)
 
@@ -92,11 +94,18 @@ class RacingPlan(Plan):
 
     def conclude(self, progress: Progress) -> Result:
         bits, fitness, error = racing.verdict(member_state(progress.state, _RACE).memory)
-        result = super().conclude(progress)
+        result, sense = super().conclude(progress), self.context.sense
+        at_worst = fitness + (-_SURE if sense == "max" else _SURE) * error
+        is_feasible = ~member_state(progress.state, _RACE).memory.search.is_out[0]
+        success = is_feasible & self.limits.is_met(at_worst, cast(Sense, sense))
         return result.replace(
-            recommended_bits=bits, recommended_fitness=fitness, recommended_error=error
+            recommended_bits=bits,
+            recommended_fitness=fitness,
+            recommended_error=error,
+            success=success,
+            status=jnp.where(success, Status.TARGET, result.status).astype(jnp.int32),
         )
 
     def _empty_archive(self) -> Archive:
         members = self.context.empty_batch(max(self.keep_best, racing.LUCKY))
-        return Archive(members, jnp.full(self.context.num_bits, 0.5, jnp.float32))
+        return Archive(members, jnp.full(self.context.num_bits, 0.5, jnp.float32), is_noisy=True)

@@ -20,7 +20,8 @@ from jaxeda.loop.answers import Kept
 from jaxeda.loop.printing import bit_string, describe
 from jaxeda.loop.summary import Summary, summarise
 from jaxeda.spaces import frames
-from jaxeda.spaces.encoding import Labels, Points, labelled
+from jaxeda.spaces.encoding import Labels, Points
+from jaxeda.spaces.spins import point_encoding
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -57,6 +58,7 @@ class Result(Pytree, tag="result"):
         feasible: whether it is valid and breaks no constraint.
         violation: how far it is from that, in float32.
         success: whether it is feasible, and within `problem.tolerance` of the target, or beyond.
+            Under noise, `recommended_fitness` must be, by three standard errors.
         evaluations, generations: spent.
         evaluations_to_best: the position, from 1, of the evaluation that first gave `best_fitness`;
             0 if no point was valid.
@@ -100,6 +102,7 @@ class Result(Pytree, tag="result"):
     recommended_error: Any = None
     algorithm: str | None = host_only()
     _labels: Labels | None = static(default=None)
+    _spins: bool = static(default=False)
     _encoding: Encoding | None = static(default=None)
     _remark: str | None = host_only()
 
@@ -152,17 +155,8 @@ class Result(Pytree, tag="result"):
         """
         if self.status.ndim == 0:
             return self
-        xp: ModuleType = jnp if isinstance(self.status, jax.Array) else np
-        to_best, senses = self.evaluations_to_best, fitness_rules.each_sense(self.sense)
-        columns = list(xp.moveaxis(self.best_fitness.reshape(*to_best.shape, -1), -1, 0))
-        if self.recommended_fitness is not None:
-            columns, senses = [self.recommended_fitness, *columns], 2 * senses
-        losses = [
-            x if sense == "min" else -x if fitness_rules.is_float(x.dtype) else ~x
-            for x, sense in zip(columns, senses, strict=True)
-        ]
-        best = xp.lexsort((to_best, *losses[::-1], self.violation, to_best == 0))[..., 0]
-        index = (*xp.indices(best.shape), best)
+        best = self._ranking()[..., 0]
+        index = (*np.indices(best.shape), best)
         return self._with_fewer_axes(lambda leaf: leaf[index])
 
     def pooled(self) -> Self:
@@ -228,12 +222,12 @@ class Result(Pytree, tag="result"):
 
     @property
     def _point_encoding(self) -> Encoding:
-        return labelled(self.best_bits.shape[-1], self._encoding, self._labels)
+        return point_encoding(self.best_bits.shape[-1], self._encoding, self._labels, self._spins)
 
     def _points(self, bits: Any) -> Points:
         """Return the points of `bits` `[..., num_bits]`: all that users get come from here."""
         encoding = self._point_encoding
-        return encoding.decode(bits) if self._encoding or encoding.names else bits
+        return encoding.decode(bits) if self._encoding or self._spins or encoding.names else bits
 
     def _with_points(self, columns: dict[Any, Any], bits: np.ndarray) -> dict[Any, Any]:
         """Add a column of the points, and one for each named variable whose name is free."""
@@ -246,6 +240,19 @@ class Result(Pytree, tag="result"):
         columns = encoding.columns(encoding.space.positions(bits))
         columns[frames.free_name("fitness", columns)] = list(fitness)
         return frames.data_frame(columns, "as_frame")
+
+    def _ranking(self) -> Any:
+        """Return the indices `[..., seeds]` of each instance's runs, the best first."""
+        xp: ModuleType = jnp if isinstance(self.status, jax.Array) else np
+        to_best, senses = self.evaluations_to_best, fitness_rules.each_sense(self.sense)
+        columns = list(xp.moveaxis(self.best_fitness.reshape(*to_best.shape, -1), -1, 0))
+        if self.recommended_fitness is not None:
+            columns, senses = [self.recommended_fitness, *columns], 2 * senses
+        losses = [
+            x if sense == "min" else -x if fitness_rules.is_float(x.dtype) else ~x
+            for x, sense in zip(columns, senses, strict=True)
+        ]
+        return xp.lexsort((to_best, *losses[::-1], self.violation, to_best == 0))
 
     def _instances(self) -> list[Self]:
         return [self._map(operator.itemgetter(index)) for index in range(len(self.status))]

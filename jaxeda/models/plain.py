@@ -1,6 +1,7 @@
 """Users' own models, which work on plain int32 arrays, behind the packed interface."""
 
 import copy
+import functools
 import inspect
 import re
 import warnings
@@ -9,13 +10,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.extend.core import jaxpr_as_fun
 from numpy.typing import ArrayLike
 
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.jit import bounded_jit
 from jaxeda._core.lockstep import when
 from jaxeda._core.padding import Count, capacity_of
 from jaxeda._core.pytree import own_changes, user_object
-from jaxeda.bits import Packed, pack, unpack
+from jaxeda.bits import Packed, pack, uniform, unpack
 from jaxeda.models.base import Data, Model, Params
 
 
@@ -47,15 +52,18 @@ class PlainModel(Model):
         return when(is_due, fit_from(data.previous), params)
 
     def sample_packed(self, key: Array, params: Params, count: Count) -> Packed:
-        count = capacity_of(count)
-        with own_changes(self.model):
-            bits = self.model.sample(key, params, count)
-        if jnp.ndim(bits) != 2 or len(bits) != count:
-            raise ValueError(
-                f"{type(self.model).__name__}.sample must return bits of shape "
-                f"[{count}, num_bits], got {jnp.shape(bits)}."
-            )
-        return pack(jnp.asarray(bits) > 0)
+        return pack(self._call_sample(key, params, capacity_of(count)) > 0)
+
+    def try_out(self, blank: Data) -> None:
+        """Fit it to random points of these shapes. Refuse NaN, and samples that are not bits."""
+        with jax.core.eval_context():
+            zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), blank)
+            leaves, bits = _fit_and_sample(self, zeros)
+        name = type(self.model).__name__
+        floats = (x for x in leaves if fitness_rules.is_float(x.dtype))
+        if any(x.size > 1 and np.isnan(x).all() for x in floats):
+            raise ValueError(f"{name}.fit returns parameters that are NaN, for random points.")
+        checks.host_bits(f"What {name}.sample returns", bits)
 
     def log_prob(self, params: Params, bits: ArrayLike) -> Array:
         return self.model.log_prob(params, bits)
@@ -68,6 +76,16 @@ class PlainModel(Model):
 
     def _declares(self, name: str) -> bool:
         return name in inspect.signature(self.model.fit).parameters
+
+    def _call_sample(self, key: Array, params: Params, count: int) -> Array:
+        with own_changes(self.model):
+            bits = self.model.sample(key, params, count)
+        if jnp.ndim(bits) != 2 or len(bits) != count:
+            raise ValueError(
+                f"{type(self.model).__name__}.sample must return bits of shape "
+                f"[{count}, num_bits], got {jnp.shape(bits)}."
+            )
+        return jnp.asarray(bits)
 
     def _call_fit(self, key: Array, data: Data) -> Params:
         """Call `fit` with the extras that it declares. Copies of real points fill other places."""
@@ -117,6 +135,24 @@ class PlainModel(Model):
             name = type(self.model).__name__
             warnings.warn(f"{name}.init is not used: {reason}.", RuntimeWarning, stacklevel=2)
         return None
+
+
+@functools.partial(bounded_jit, effort=0)
+def _fit_and_sample(model: PlainModel, blank: Data) -> tuple[list[Array], Array | int]:
+    """Return the parameters' leaves and a sample; or nothing, if the user would see the calls."""
+    key, size = jax.random.key(0), blank.points.size
+
+    def trial() -> list[Array]:
+        score = jax.tree.map(lambda x: (1 + jnp.arange(size) % 7).astype(x.dtype), blank.score)
+        points, real = uniform(key, blank.points.num_bits, size), jnp.ones(size, bool)
+        data = Data(points, None, score, model.init(key, blank), real, jnp.bool_(True))
+        params = model.fit_packed(key, data)
+        return [*jax.tree.leaves(params), model._call_sample(key, params, size)]
+
+    if (traced := jax.make_jaxpr(trial)()).effects:
+        return [], 0
+    *leaves, bits = jaxpr_as_fun(traced)()
+    return leaves, bits
 
 
 def _as_arrays(params: Params) -> Params:

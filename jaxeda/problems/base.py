@@ -1,19 +1,20 @@
 """What every problem is: a pytree of instance data that scores packed populations."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import DTypeLike
 
-from jaxeda._core import checks, fitness_rules
+from jaxeda._core import checks, fitness_rules, precision
 from jaxeda._core.fitness_rules import Sense, Senses
+from jaxeda._core.precision import as_leaf
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, materialise, pack
@@ -23,8 +24,19 @@ from jaxeda.problems.functions.host_objective import HostObjective
 from jaxeda.spaces import Bits, Context, Encoding, Space
 from jaxeda.spaces.base import MOST_LISTED
 from jaxeda.spaces.encoding import ArrayEncoding, Labels, Points
+from jaxeda.spaces.spins import point_encoding
 
-Reveal = Callable[[Scored], Scored]
+
+class Hidden(NamedTuple):
+    """The `points` that an inner problem evaluates, and what makes the outer's scores of its.
+
+    Attributes:
+        worth: bool `[]` or `[size]`: those for which a Python function is to be called.
+    """
+
+    points: Packed
+    reveal: Callable[[Scored], Scored]
+    worth: Array | np.bool_ = np.True_
 
 
 class Problem(Pytree):
@@ -33,16 +45,19 @@ class Problem(Pytree):
     Attributes:
         num_bits: the length of a point.
         sense: "max" or "min", or a tuple of them for several objectives.
-        optimum: the best value if `has_optimum`, else zero. Its dtype is that of the fitness.
+        optimum: the best value if `has_optimum`, else zero. It has the fitness's widest dtype.
         has_optimum: whether the best value is known.
         tolerance: how far short of a target still counts as reaching it. Where weights are summed
             in floats, the default is the rounding of a good point's sum, and follows the target.
         labels: the name of each bit, if the problem came with names; else None.
         encoding: the `Encoding` of its points, or None if they are plain bits.
+        spins: whether its points have -1 for a bit 0.
         constrained: whether a point can be infeasible.
         noisy: whether the fitness is random.
         repairs: whether it may evaluate other points than it is given.
         calls_python: whether evaluating calls a Python function.
+        spares_calls: whether that function is not called at infeasible points.
+        needs_x64: whether 32 bits would give wrong answers. `solve` and `evaluate` then use 64.
     """
 
     _: KW_ONLY
@@ -53,10 +68,13 @@ class Problem(Pytree):
     tolerance: Array
     labels: Labels | None = static(default=None)
     encoding: Encoding | None = static(default=None)
+    spins: bool = static(default=False)
     constrained: bool = static(default=False)
     noisy: bool = static(default=False)
     repairs: bool = static(default=False)
     calls_python: bool = static(default=False)
+    spares_calls: bool = static(default=False)
+    needs_x64: bool = static(default=False)
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
         """Evaluate points for one instance. A subclass defines this, or just `score`.
@@ -85,6 +103,7 @@ class Problem(Pytree):
 
         A stack takes `[instances, ..., num_bits]`, or one point `[num_bits]` for all instances.
         A noisy problem needs a `key`. One with an `encoding` takes its points too.
+        Values that take 64 bits come in NumPy, unless x64 is on.
         """
         if self.noisy and key is None and not self.calls_python:
             raise TypeError("This problem is noisy: call evaluate(bits, key).")
@@ -98,7 +117,8 @@ class Problem(Pytree):
         return score.violation
 
     def _score_bits(self, bits: Points, key: Array | None) -> Score:
-        bits = bits if self.encoding is None else self.encoding.as_bits("bits", bits)
+        if self.spins or self.encoding is not None:
+            bits = self.point_encoding.as_bits("bits", bits)
         bits = checks.bits("bits", bits, self.num_bits)
         shape = self.batch_shape
         if bits.ndim == 1:
@@ -110,7 +130,37 @@ class Problem(Pytree):
         if not bits.size:
             return Score.nothing(bits.shape[:-1], self.dtype, self.sense, self.constrained)
         key = jax.random.key(0) if key is None else checks.key(key)
-        return _evaluate(self.anonymous(), bits, key)
+        if not self.wants_x64() or checks.has_tracers((self, bits, key)):
+            return _evaluate(self.for_program().unsparing(), bits, key)
+        with self.in_x64(), jax.core.eval_context():
+            return jax.device_get(_evaluate(self.for_program().unsparing(), bits, key))
+
+    def wants_x64(self, target: Any = None) -> bool:
+        """Whether x64 is off, and the host should turn it on for this problem and `target`."""
+        return not precision.is_x64() and (
+            self.needs_x64 or self.calls_python or self.rounds(target)
+        )
+
+    def rounds(self, target: Any) -> bool:
+        """Whether a whole `target` would become another number in the present mode."""
+        if target is None or checks.has_tracers(target) or precision.is_x64():
+            return False
+        numbers = fitness_rules.host_numbers("target", target)
+        return precision.loses_whole_numbers(numbers, self.optimum.dtype)
+
+    @contextlib.contextmanager
+    def in_x64(self) -> Iterator[None]:
+        """Turn x64 on in this thread for a block, but not for the user's Python functions."""
+        if self.needs_x64 and not any(map(precision.is_wide, jax.tree.leaves(self))):
+            raise ValueError("This problem needs 64 bits, and JAX has cut its data to 32.")
+        for objective in self.host_objectives:
+            objective.callers_x64 = precision.is_x64()
+        try:
+            with precision.x64_mode(True):
+                yield
+        finally:
+            for objective in self.host_objectives:
+                objective.callers_x64 = None
 
     @property
     def host_objectives(self) -> Sequence[HostObjective]:
@@ -120,7 +170,8 @@ class Problem(Pytree):
     @property
     def dtype(self) -> np.dtype:
         """The dtype of the fitness."""
-        return self.optimum.dtype
+        dtype = self.optimum.dtype
+        return dtype if self.needs_x64 else jax.dtypes.canonicalize_dtype(dtype)
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -133,6 +184,11 @@ class Problem(Pytree):
         return Bits(self.num_bits) if self.encoding is None else self.encoding.space
 
     @property
+    def point_encoding(self) -> Encoding:
+        """That of the points which users give to it, and get from its results."""
+        return point_encoding(self.num_bits, self.encoding, self.labels, self.spins)
+
+    @property
     def context(self) -> Context:
         """What a black-box algorithm may know of it."""
         one_look_is_enough = self.encoding is not None and not (self.noisy or self.repairs)
@@ -141,12 +197,30 @@ class Problem(Pytree):
 
     def anonymous(self) -> Self:
         """Return it without users' names and values, so that new ones compile nothing."""
-        return self.replace(labels=None, encoding=self.encoding and ArrayEncoding(self.space))
+        encoding = self.encoding and ArrayEncoding(self.space)
+        return self.replace(labels=None, spins=False, encoding=encoding)
+
+    def require_precision(self) -> Self:
+        """Return it, unless the present mode would make it wrong."""
+        if self.needs_x64 and not precision.is_x64():
+            raise ValueError(
+                "This problem needs 64 bits: in 32, its values would wrap round or tie. "
+                f"Use solve, or {precision.TURN_ON_X64}."
+            )
+        return self
+
+    def for_program(self) -> Self:
+        """Return it `anonymous`, and in the precision of the present mode."""
+        return precision.in_mode(self.require_precision().anonymous().replace(needs_x64=False))
+
+    def unsparing(self) -> Self:
+        """Return one that calls a Python function at infeasible points too."""
+        return self.replace(spares_calls=False)
 
     def without_optimum(self) -> Self:
         """Return the same objective, with its best value unknown."""
-        unknown = jnp.zeros_like(self.has_optimum)
-        return self.replace(optimum=jnp.zeros_like(self.optimum), has_optimum=unknown)
+        zeros = (as_leaf(np.zeros(x.shape, x.dtype)) for x in (self.optimum, self.has_optimum))
+        return self.replace(optimum=next(zeros), has_optimum=next(zeros))
 
     def with_sense(self, sense: Sense | None) -> Self:
         """Return the same objective, to be optimised in the given direction; None keeps it."""
@@ -158,6 +232,10 @@ class Problem(Pytree):
     def working_bytes(self, size: int) -> int:
         """Estimate the memory that scoring `size` points takes, beyond the points themselves."""
         return 64 * size
+
+    def _error_at(self, value: Array) -> Array | float:
+        """Estimate how far rounding may have moved a fitness of this `value`."""
+        return 0
 
     def _tolerance_at(self, target: Array, tolerance: Array) -> Array:
         """Return what holds at `target`, given the `tolerance` of this problem or its wrapper."""
@@ -177,8 +255,9 @@ class Problem(Pytree):
 
     def __getitem__(self, index: Any) -> Self:
         count = len(self)
-        if not checks.is_traced(index):
-            index = np.arange(count)[index]  # NumPy checks the bounds; JAX would clamp.
+        if checks.is_traced(index):
+            return jax.tree.map(lambda leaf: jnp.asarray(precision.in_mode(leaf))[index], self)
+        index = np.arange(count)[index]  # NumPy checks the bounds; JAX would clamp.
         return jax.tree.map(lambda leaf: leaf[index], self)
 
     def __len__(self) -> int:
@@ -207,25 +286,28 @@ class Wrapper(Problem):
     def around(cls, inner: Problem, *fields: Any) -> Self:
         """Build one with the `fields` of the subclass, and the common ones of `inner`."""
         common = {field.name: getattr(inner, field.name) for field in dataclasses.fields(Problem)}
-        return cls(inner.anonymous(), *fields, **common)
+        return cls(inner.anonymous().replace(needs_x64=False), *fields, **common)
 
-    def hide(self, points: Packed) -> tuple[Packed, Reveal]:
-        """Return the points that `inner` evaluates, and what makes this problem's scores of its."""
+    def hide(self, points: Packed) -> Hidden:
+        """Return the points as `inner` sees them."""
         raise NotImplementedError
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
-        problem, hidden, reveal = unwrapped(self, points)
-        return reveal(problem.assess(key, hidden, counted))
+        problem, hidden = unwrapped(self, points)
+        return hidden.reveal(problem.assess(key, hidden.points, counted & hidden.worth))
 
     @property
     def host_objectives(self) -> Sequence[HostObjective]:
         return self.inner.host_objectives
 
     def with_sense(self, sense: Sense | None) -> Self:
-        inner, tolerance = self.inner.with_sense(sense), self.tolerance
-        if inner.tolerance is not self.inner.tolerance:
-            tolerance = jnp.where(tolerance == self.inner.tolerance, inner.tolerance, tolerance)
-        return super().with_sense(sense).replace(inner=inner, tolerance=tolerance)
+        return super().with_sense(sense).replace(inner=self.inner.with_sense(sense))
+
+    def unsparing(self) -> Self:
+        return super().unsparing().replace(inner=self.inner.unsparing())
+
+    def _error_at(self, value: Array) -> Array | float:
+        return self.inner._error_at(value)
 
     def _tolerance_at(self, target: Array, tolerance: Array) -> Array:
         return self.inner._tolerance_at(target, tolerance)
@@ -239,22 +321,27 @@ class Wrapper(Problem):
         return [p.replace(inner=inner) for p, inner in zip(problems, inners, strict=True)]
 
 
-def unwrapped(problem: Problem, points: Packed) -> tuple[Problem, Packed, Reveal]:
-    """Return the problem inside all wrappers, the points that it evaluates, and the way back."""
+def unwrapped(problem: Problem, points: Packed) -> tuple[Problem, Hidden]:
+    """Return the problem inside all wrappers, and the points as it sees them."""
     if not isinstance(problem, Wrapper):
-        return problem, points, lambda scored: scored
-    hidden, reveal = problem.hide(points)
-    inner, hidden, reveal_inner = unwrapped(problem.inner, hidden)
-    return inner, hidden, lambda scored: reveal(reveal_inner(scored))
+        return problem, Hidden(points, lambda scored: scored)
+    outer = problem.hide(points)
+    problem, inner = unwrapped(problem.inner, outer.points)
+    worth = outer.worth & inner.worth
+    return problem, Hidden(inner.points, lambda scored: outer.reveal(inner.reveal(scored)), worth)
 
 
 def aligned(problems: Sequence[Problem]) -> Sequence[Problem]:
     """Make instances `anonymous` and of one shape, or say why they cannot share a program."""
     _require_equal("kind", [type(problem).__name__ for problem in problems])
-    for name in ("num_bits", "sense", "dtype"):
+    for name in ("num_bits", "sense"):
         _require_equal(name, [getattr(problem, name) for problem in problems])
+    _require_equal("dtype", [precision.narrow_dtype(problem.dtype) for problem in problems])
     _require_equal("encoding", [repr(problem.encoding) for problem in problems])
-    problems = type(problems[0]).align([problem.anonymous() for problem in problems])
+    needs_x64 = any(problem.needs_x64 for problem in problems)
+    problems = type(problems[0]).align(
+        [p.anonymous().replace(needs_x64=needs_x64) for p in problems]
+    )
     _require_equal("shape of data", [[leaf.shape for leaf in jax.tree.leaves(p)] for p in problems])
     structures: list[Any] = [jax.tree.structure(problem) for problem in problems]
     for index, structure in enumerate(structures):
@@ -279,7 +366,7 @@ def common_fields(
     num_bits: int | Encoding, sense: Senses, dtype: Any, optimum: Any = None, tolerance: Any = 0
 ) -> dict[str, Any]:
     """Validate the fields that all problems have, and return them as keywords."""
-    sense, dtype = fitness_rules.check_senses(sense), fitness_rules.check_dtype(dtype)
+    sense, dtype = fitness_rules.check_senses(sense), fitness_rules.real_dtype(dtype)
     if optimum is not None:
         fitness_rules.require_one(sense, "An optimum")
     first = fitness_rules.each_sense(sense)[0]
@@ -292,17 +379,11 @@ def common_fields(
     return {
         **space_fields(num_bits),
         "sense": sense,
-        "optimum": on_device(value, dtype),
-        "has_optimum": on_device(known & (optimum is not None), bool),
-        "tolerance": on_device(tolerance, dtype),
+        "optimum": as_leaf(value, dtype),
+        "has_optimum": as_leaf(known & (optimum is not None), bool),
+        "tolerance": as_leaf(tolerance, dtype),
+        "needs_x64": not checks.is_traced(value) and precision.loses_whole_numbers(value, dtype),
     }
-
-
-def on_device(value: Any, dtype: DTypeLike) -> Array:
-    """Cast on the host where possible, which compiles nothing."""
-    if checks.is_traced(value):
-        return value.astype(dtype)
-    return jax.device_put(np.asarray(value, dtype))
 
 
 def space_fields(space: int | Encoding) -> dict[str, Any]:
@@ -320,10 +401,13 @@ def check_problem(problem: object) -> Problem:
     return problem
 
 
-@jax.jit
-def _evaluate(problem: Problem, bits: Array, key: Array) -> Score:
+def score_bits(problem: Problem, bits: Array, key: Array) -> Score:
+    """Score `bits` `[..., num_bits]`, given a problem that is ready `for_program`."""
     if problem.batch_shape:
-        return jax.vmap(_evaluate, (0, 0, None))(problem, bits, key)
+        return jax.vmap(score_bits, (0, 0, None))(problem, bits, key)
     points = pack(bits.reshape(math.prod(bits.shape[:-1]), problem.num_bits))
     score = problem.assess(key, points, jnp.bool_(True)).score
     return jax.tree.map(lambda leaf: leaf.reshape(bits.shape[:-1]), score)
+
+
+_evaluate = jax.jit(score_bits)

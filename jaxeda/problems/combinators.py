@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda._core import checks
+from jaxeda._core import checks, precision
 from jaxeda._core.padding import padded
 from jaxeda.bits import Packed, apply_maps, materialise, undo_maps
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
-from jaxeda.problems.base import Problem, Reveal, Wrapper, aligned, check_problem
+from jaxeda.problems.base import Hidden, Problem, Wrapper, aligned, check_problem
 from jaxeda.problems.energy import Energy
 
 
@@ -28,14 +28,14 @@ class Scrambled(Wrapper, tag="Scrambled"):
     maps: Array
     flips: Array
 
-    def hide(self, points: Packed) -> tuple[Packed, Reveal]:
+    def hide(self, points: Packed) -> Hidden:
         flips = copies(self.flips, points.size)
 
         def reveal(scored: Scored) -> Scored:
             own = undo_maps(self.maps, scored.points ^ flips) if self.repairs else points
             return scored.replace(points=own)
 
-        return apply_maps(self.maps, points) ^ flips, reveal
+        return Hidden(apply_maps(self.maps, points) ^ flips, reveal)
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
@@ -48,12 +48,12 @@ class Shuffled(Wrapper, tag="Shuffled"):
 
     order: Array
 
-    def hide(self, points: Packed) -> tuple[Packed, Reveal]:
+    def hide(self, points: Packed) -> Hidden:
         def reveal(scored: Scored) -> Scored:
             own = points.with_rows(self.order, scored.points) if self.repairs else points
             return scored.replace(points=own)
 
-        return materialise(points[self.order]), reveal
+        return Hidden(materialise(points[self.order]), reveal)
 
     def coefficients(self) -> Energy | None:
         energy = self.inner.coefficients()
@@ -80,7 +80,9 @@ def scramble(problem: Problem, num_maps: int, seed: int = 0) -> Problem:
     targets = rng.integers(0, n, num_maps)
     sources = (targets + rng.integers(1, max(n, 2), num_maps)) % n
     maps = jnp.asarray(np.stack([targets, sources], 1).astype(np.int32))
-    return Scrambled.around(problem, maps, jnp.asarray(rng.random(n) < 0.5)).replace(labels=None)
+    return Scrambled.around(problem, maps, jnp.asarray(rng.random(n) < 0.5)).replace(
+        labels=None, spins=False
+    )
 
 
 def shuffle(problem: Problem, seed: int = 0) -> Problem:
@@ -111,9 +113,10 @@ def stack(problems: Iterable[Problem]) -> Problem:
         raise ValueError("stack takes single instances; join stacks with stack([*first, *second]).")
     instances = _in_one_order(instances)
     labels = {problem.labels for problem in instances}
-    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *aligned(instances))
+    stacked = jax.tree.map(precision.stacked, *aligned(instances))
     shared = labels.pop() if len(labels) == 1 else None
-    return stacked.replace(labels=shared, encoding=instances[0].encoding)
+    spins = all(problem.spins for problem in instances)
+    return stacked.replace(labels=shared, spins=spins, encoding=instances[0].encoding)
 
 
 def _in_one_order(instances: list[Problem]) -> list[Problem]:

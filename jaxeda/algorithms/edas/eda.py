@@ -4,22 +4,26 @@ import dataclasses
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxeda._core import checks
+from jaxeda._core import checks, fitness_rules
 from jaxeda._core.lockstep import choose, when
 from jaxeda._core.padding import Count, Padded, capacity_of, value_of
 from jaxeda._core.pytree import Pytree, is_built_in, static, user_object
 from jaxeda.algorithms.base import Algorithm, AlgorithmStatus, Sizes
 from jaxeda.algorithms.operators.replacement import Elitist, Generational, Replacement
 from jaxeda.algorithms.operators.selection import Pool, Selection, Truncation
-from jaxeda.algorithms.state import State, with_starts
+from jaxeda.algorithms.state import Record, State, with_starts
 from jaxeda.bits import Packed, split_key, uniform
+from jaxeda.bits.sampling import advance_key, bernoulli
 from jaxeda.bits.scored import Scored
 from jaxeda.models.base import Data, Model, Params, fit_real, takes_categories
-from jaxeda.models.plain import as_model
+from jaxeda.models.plain import PlainModel, as_model
 from jaxeda.spaces import Context, Space
+
+_HANDFUL = 32
 
 
 def from_fields(kind: type[Model]) -> property:
@@ -137,11 +141,18 @@ class ModelBased(Algorithm):
                 raise ValueError(f"The model sampled points of {points.num_bits} bits, not {n}.")
             return points
 
+        def mutated(points: Packed) -> Packed:
+            """Flip a quarter of the bits, and half as many each generation, down to about one."""
+            rate = 0.25 / (1 << jnp.maximum(state.generations - 1, 0) % max(n.bit_length() - 2, 1))
+            return points ^ bernoulli(advance_key(key, jnp.uint32(1)), jnp.full(n, rate), size)
+
         if model._draws_first(self._blank(context)):
             points = sample()
         else:  # Random points, until there has been something to fit.
             is_fitted = state.record.best.informative
             points = when(is_fitted, sample, uniform(key, n, size))
+        if _can_starve(state.record):
+            points = when(_is_starved(state.record), mutated, points)
         return with_starts(points, state.memory.starts, state), state
 
     def learn(
@@ -172,7 +183,13 @@ class ModelBased(Algorithm):
 
     def status(self, state: State[Params, EDAState]) -> AlgorithmStatus:
         model = self._model()
-        return AlgorithmStatus(model.is_collapsed(state.params), model.is_capped(state.params))
+        is_free = ~_is_starved(state.record) if _can_starve(state.record) else True
+        converged = model.is_collapsed(state.params) & is_free
+        return AlgorithmStatus(converged, model.is_capped(state.params))
+
+    def _try_out(self, context: Context) -> None:
+        if isinstance(model := self._model(), PlainModel) and not checks.has_tracers(model):
+            model.try_out(jax.eval_shape(self._blank, context.replace(coefficients=None)))
 
     def _at_capacity(self, context: Context, capacity: int) -> tuple[Self, Context]:
         n, tables = context.num_bits, self._model()._tables()
@@ -200,6 +217,17 @@ class ModelBased(Algorithm):
         """Return the space, if the model is to work on variables and not on their bits."""
         space, takes_them = context.space, takes_categories(self._model())
         return space if takes_them and space.is_product and not space.is_binary else None
+
+
+def _can_starve(record: Record) -> bool:
+    """Whether rows can be invalid, with no violation to learn from."""
+    return record.best.violation is None and fitness_rules.is_float(record.best.fitness.dtype)
+
+
+def _is_starved(record: Record) -> Array:
+    """Whether the model stands on a handful of valid rows, since most have been invalid."""
+    valid = (record.evaluations - record.invalid_evaluations).to_int32()
+    return (valid > 0) & (valid < _HANDFUL) & (record.invalid_evaluations.to_int32() > valid)
 
 
 class EDA(ModelBased):

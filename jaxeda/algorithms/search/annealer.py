@@ -119,8 +119,8 @@ class Annealer(Phased):
 
         selects = jnp.floor(end * _SELECTIONS) > jnp.floor(search.done * _SELECTIONS)
         replicas = when(selects & (end < 1), select, batch.points)
-        good, bad = (jnp.float32(batch.score.fitness[order[i]]) for i in (quarter, ~quarter))
-        spread = jnp.maximum(jnp.abs(good - bad) / landscape.unit, 1e-30)
+        good, bad = (batch.score.take(order[i]) for i in (quarter, ~quarter))
+        spread = jnp.maximum(jnp.float32(abs(bad.losses(good) / landscape.unit)), 1e-30)
         speedup = _LOW_HEAT * n**0.5 * _temperature(landscape, end) / spread
         cooled = AnnealerState(replicas, end, search.step, jnp.clip(speedup, 1, _MOST_SPEEDUP))
         slower = jnp.maximum(search.step / 2, 2**-20)

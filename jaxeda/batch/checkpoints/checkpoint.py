@@ -63,6 +63,7 @@ class Checkpoint:
     Attributes:
         seconds: between two saves.
         settings: those of the saved job, as text; empty if there is none.
+        x64: whether the saved job ran in 64 bits.
         journals: after `claim`, those of the job's Python objectives.
     """
 
@@ -75,6 +76,7 @@ class Checkpoint:
         if self._saved is not None and "job" not in self._saved:
             raise ValueError(f"{path} holds a saved result, not a checkpoint: choose another path.")
         self.settings: dict[str, str] = self._saved["job"]["settings"] if self._saved else {}
+        self.x64 = bool(self._saved and self._saved["job"].get("x64"))
         self.journals: dict[HostObjective, Journal] = {}
 
     def claim(self, plan: Plan, seeds: np.ndarray) -> None:

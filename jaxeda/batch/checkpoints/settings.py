@@ -14,9 +14,11 @@ import jax
 import numpy as np
 
 from jaxeda._core import VERSION
+from jaxeda._core.precision import is_x64
 from jaxeda._core.pytree import Pytree
 from jaxeda.loop.plan import Plan
 from jaxeda.problems import Problem
+from jaxeda.problems.functions.probes import sample_points
 
 _DEPTH = 12
 # These differ from process to process, only name bits, or follow from the rest.
@@ -61,6 +63,7 @@ def describe_job(plan: Plan, seeds: np.ndarray, tag: str | None) -> dict[str, An
         "defaults": list(_defaults("algorithm", plan.algorithm)),
         "versions": f"{VERSION} {jax.__version__} {jax.default_backend()} {sys.version}",
         "data": data,
+        "x64": is_x64(),
         "values": None if tag is not None else _probe(problem),
     }
 
@@ -79,8 +82,9 @@ def difference(saved: dict[str, Any], now: dict[str, Any]) -> str | None:
             if saved["data"].get(name) != now["data"].get(name):
                 return f"the {_owner(name)} changed, at {name}"
     if (values := saved["values"]) is not None:
-        rounding = 1e-4 * np.abs(values).max(initial=0, where=np.isfinite(values))
-        if not np.allclose(values, now["values"], 0, rounding, equal_nan=True):
+        finite = np.where(np.isfinite(values), values, 0)
+        rounding = 1e-4 * np.ptp(finite, -1, keepdims=True) + 1e-6 * abs(finite)
+        if not np.isclose(values, now["values"], 0, rounding, equal_nan=True).all():
             return "the objective gives other values"
     return None
 
@@ -115,12 +119,7 @@ def _owner(name: str) -> str:
 
 def _probe(problem: Problem) -> np.ndarray:
     """Return the objectives and the violation at 32 points, which must never change."""
-    space, rng = problem.space, np.random.RandomState(0)  # NumPy has frozen its stream.
-    if space.is_product:  # From all zeros to all ones.
-        bits = rng.rand(32, space.num_bits) < np.linspace(0, 1, 32)[:, None]
-        points = space.positions(bits.astype(np.int32))
-    else:
-        points = np.array([space.random_point(rng) for _ in range(32)])
+    points = sample_points(problem.space, 32)
     points = np.broadcast_to(points, (*problem.batch_shape, *points.shape))
     values, violation = problem.evaluate(points, jax.random.key(0)), problem.violation(points)
     objectives = np.moveaxis(np.reshape(values, (*violation.shape, -1)), -1, 0)

@@ -15,6 +15,8 @@ import jax
 from jax.stages import Compiled, Lowered
 
 from jaxeda._core import cpu_options
+from jaxeda._core.precision import is_x64
+from jaxeda.problems.functions.widening import forgetting_copies
 
 _MOST_PROGRAMS, _MOST_LINES = 200, 100_000  # That a process keeps. `Auto` has about 10,000 lines.
 
@@ -87,8 +89,11 @@ class Compiler:
         return kept
 
     def _lower(self, source: Source) -> Lowered:
-        lowered = (kept := self._kept(source)).jitted.lower(*source.arguments)
+        traced = (kept := self._kept(source)).jitted.trace(*source.arguments)
+        lowered = traced.lower()
         if not kept.lines:
+            if is_x64():  # A user's model may capture arrays that 32-bit code uses too.
+                forgetting_copies(traced.jaxpr)
             kept.lines = (text := lowered.as_text()).count("\n")
             kept.calls_out = bool(re.search(r"custom_call @\w*(lapack|callback)", text))
             _forget_old_programs()

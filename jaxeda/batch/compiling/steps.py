@@ -139,8 +139,9 @@ class Objective(NamedTuple):
 
         def of_slot(asks: Array, order: Array, proposal: Bundle) -> tuple[Array, Array, Array]:
             problem, request = self._asked(leaves, order, proposal)
-            function, points, _ = unwrapped(problem, request.points)
-            return cast(PythonFunction, function).question(points, request.due & asks)
+            function, hidden = unwrapped(problem, request.points)
+            due = request.due & asks & hidden.worth
+            return cast(PythonFunction, function).question(hidden.points, due)
 
         return jax.vmap(of_slot)(self.exchange.is_at(positions, ABSORB), orders, proposals)
 
@@ -151,9 +152,9 @@ class Objective(NamedTuple):
 
         def of_slot(order: Array, proposal: Bundle, reply: Reply) -> Bundle:
             problem, request = self._asked(leaves, order, proposal)
-            function, points, reveal = unwrapped(problem, request.points)
-            batch = reveal(cast(PythonFunction, function).scored(points, reply))
-            return self._bundled(request.answered(batch, reply.known))
+            function, hidden = unwrapped(problem, request.points)
+            batch = hidden.reveal(cast(PythonFunction, function).scored(hidden.points, reply))
+            return self._bundled(request.answered(batch, reply.known | ~hidden.worth))
 
         return jax.vmap(of_slot)(orders, proposals, replies)
 

@@ -86,7 +86,7 @@ def _likely_evaluations(plan: Plan, rows: int) -> float:
     A phased generation tries some 40 n points, and a target takes 2 n^2. Others take n generations.
     """
     n, budget, is_phased = plan.problem.num_bits, plan.budget, plan.algorithm.is_phased
-    to_target = (2 * n**2 if is_phased else n * rows) if np.all(plan.target.enabled) else math.inf
+    to_target = (2 * n**2 if is_phased else n * rows) if np.all(plan.target.stops) else math.inf
     generation = 40.0 * n if is_phased else rows
     budgeted = min(float(budget.evaluations.to_int()), generation * int(budget.generations))
     return min(budgeted, to_target) + plan.reserved

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -65,7 +66,9 @@ def _assembled(
     forms: Sequence[Couplings], energies: Sequence[Energy], units: list[float], reads: list[int]
 ) -> list[Landscape]:
     sweeps: Any = np.clip(_MOST_READS // np.array(reads), 1, MOST_SWEEPS).astype(np.int32)
-    parts = zip(forms, np.array(units, np.float32), energies, sweeps, strict=True)
+    parts = zip(
+        forms, np.array(units, jax.dtypes.canonicalize_dtype(float)), energies, sweeps, strict=True
+    )
     most = int(sweeps.max())
     return [Landscape(form, u, *_temperatures(e), own, most) for form, u, e, own in parts]
 

@@ -8,12 +8,13 @@ from jaxeda._core import checks
 from jaxeda.bits.counting import read_numbers
 from jaxeda.bits.packed import Packed, gather
 from jaxeda.problems.base import Problem, common_fields
+from jaxeda.problems.structured.rounding import Summed
 
 MAX_K = 15
 MAX_EXACT_K = 8
 
 
-class NK(Problem, tag="NK"):
+class NK(Summed, tag="NK"):
     """See `nk`.
 
     Attributes:

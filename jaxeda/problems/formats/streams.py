@@ -1,16 +1,15 @@
 """Formats that are a stream of numbers, wherever the lines break: NK landscapes and knapsacks."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxeda.problems.base import Problem, common_fields
+from jaxeda._core.precision import as_leaf
+from jaxeda.problems.base import Problem
 from jaxeda.problems.benchmarks.nk_landscapes import MAX_K, NK
 from jaxeda.problems.formats.lines import Lines
 from jaxeda.problems.formats.numbers import Field, Numbers, count_of, size_in
 from jaxeda.problems.formats.triples import count_instances
 from jaxeda.problems.structured.knapsacks import knapsack
-from jaxeda.problems.structured.terms import rounding
+from jaxeda.problems.structured.rounding import summed_fields
 
 
 def read_nk(lines: Lines) -> Problem:
@@ -28,10 +27,11 @@ def read_nk(lines: Lines) -> Problem:
     starts = step * np.arange(count)[:, None]
     places = np.minimum(starts + k + 1, n) - np.arange(k + 1, 0, -1)
     windows = np.where(places >= starts, order[np.maximum(places, 0)], n)
-    tables = tables.astype(jax.dtypes.canonicalize_dtype(float))
-    tolerance = max(rounding(np.abs(tables).max(1)), 1e-9 * count)  # Files have nine decimals.
-    fields = common_fields(n, "max", tables.dtype, optimum, tolerance)
-    return NK(jnp.asarray(windows.astype(np.int32)), jnp.asarray(tables), **fields)
+    tables = tables.astype(float)
+    fields = summed_fields(n, "max", tables.ravel(), optimum, None)
+    if fields["tolerance"] < 1e-9 * count:  # Files have nine decimals.
+        fields = summed_fields(n, "max", tables.ravel(), optimum, 1e-9 * count)
+    return NK(as_leaf(windows, np.int32), as_leaf(tables), **fields)
 
 
 def read_mknap(lines: Lines, instance: int) -> Problem:

@@ -1,21 +1,25 @@
 """Users' own constraints, in JAX, on any problem."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxeda._core.jit import bounded_jit
+from jaxeda._core.precision import in_mode, x64_mode
 from jaxeda._core.score import total_violation
 from jaxeda.bits import Packed, materialise, pack, unpack
 from jaxeda.bits.scored import Scored
 from jaxeda.bits.tiles import map_tiles
-from jaxeda.problems.base import Problem, Reveal, Wrapper, check_problem
+from jaxeda.problems.base import Hidden, Problem, Wrapper, check_problem
 from jaxeda.problems.combinators import stack
-from jaxeda.problems.functions.tracing import Traced, check_args, check_function
+from jaxeda.problems.functions.probes import can_try, sample_bits, with_precision
+from jaxeda.problems.functions.tracing import Traced, check_args, check_function, trace
 from jaxeda.spaces import Encoding
+from jaxeda.spaces.encoding import labelled
 
 
 class Constrained(Wrapper, tag="Constrained"):
@@ -25,22 +29,35 @@ class Constrained(Wrapper, tag="Constrained"):
     measure: Traced | None
     repair: Traced | None
 
-    def hide(self, points: Packed) -> tuple[Packed, Reveal]:
+    def hide(self, points: Packed) -> Hidden:
         if (repair := self.repair) is not None:
             points = materialise(pack(jax.vmap(lambda x: repair(x, self.args))(unpack(points))))
-        return points, self._measured
+        if self.measure is None:
+            return Hidden(points, lambda scored: scored)
+        if not self.spares_calls or self.inner.repairs:
+            return Hidden(points, lambda scored: _violated(scored, self._measured(scored.points)))
+        violation = self._measured(points)
+        return Hidden(points, lambda scored: _violated(scored, violation, True), violation == 0)
 
-    def _measured(self, scored: Scored) -> Scored:
-        if (measure := self.measure) is None:
-            return scored
-        violation = map_tiles(jax.vmap(lambda x, _: measure(x, self.args), (1, 0)), scored.points)
-        if scored.score.violation is not None:
-            violation += scored.score.violation
-        return scored.replace(score=scored.score.replace(violation=materialise(violation)))
+    def _measured(self, points: Packed) -> Array:
+        measure = cast(Traced, self.measure)
+        return map_tiles(jax.vmap(lambda x, _: measure(x, self.args), (1, 0)), points).astype(
+            np.float32
+        )
+
+    def _error_at(self, value: Array) -> Array | float:
+        return self.inner._error_at(value) if self.repair is None else np.inf
 
     def working_bytes(self, size: int) -> int:
         copies = 1 if self.repair is None else 8
         return self.inner.working_bytes(size) + copies * self.num_bits * size
+
+
+def _violated(scored: Scored, violation: Array, spared: bool = False) -> Scored:
+    """Add a `violation`. If points with one were spared, the inner problem has none for them."""
+    if (inner := scored.score.violation) is not None:
+        violation += jnp.where(spared & (violation > 0), 0, inner)
+    return scored.replace(score=scored.score.replace(violation=materialise(violation)))
 
 
 def constrain(
@@ -55,7 +72,7 @@ def constrain(
         problem: one instance or a stack.
         violation: `violation(x, *args)` gives a number, or an array with one for each constraint.
             A point is feasible where none is above 0 (or True). Feasible points rank first, and
-            the others by the sum of what is above 0.
+            the others by the sum of what is above 0. A Python objective is not called at those.
         repair: `repair(x, *args)` gives the point that is evaluated, learned from and reported in
             place of x. It should leave a repaired point as it is.
         args: arrays, or pytrees of them.
@@ -70,15 +87,15 @@ def constrain(
         return problem
     args, point = check_args(args), jax.ShapeDtypeStruct((problem.num_bits,), np.int32)
 
-    def trace(name: str, function: Any, tidy: Callable[[Any], Array]) -> Traced | None:
+    def traced(name: str, function: Any, tidy: Callable[[Any], Array]) -> tuple[Any, bool]:
         if function is None:
-            return None
+            return None, False
         check_function(name, function)
 
         def on_bits(x: Array, args: tuple[Any, ...]) -> Array:
             return tidy(function(decoded(problem.encoding, x), *args))
 
-        return Traced.of(name, on_bits, point, args)
+        return trace(name, on_bits, point, args)
 
     def as_violation(amounts: Any) -> Array:
         if amounts is None:
@@ -93,11 +110,33 @@ def constrain(
             )
         return jnp.asarray(bits) != 0
 
-    measure = trace("violation", violation, as_violation)
-    repaired = trace("repair", repair, as_point)
-    wrapped = Constrained.around(problem, args, measure, repaired).without_optimum()
-    constrained, repairs = problem.constrained or bool(measure), problem.repairs or bool(repaired)
-    return wrapped.replace(constrained=constrained, repairs=repairs)
+    measure, is_measure_wide = traced("violation", violation, as_violation)
+    repaired, is_repair_wide = traced("repair", repair, as_point)
+    wrapped = Constrained.around(problem, args, measure, repaired).replace(
+        constrained=problem.constrained or bool(measure),
+        repairs=problem.repairs or bool(repaired),
+        needs_x64=problem.needs_x64 or is_measure_wide or is_repair_wide,
+    )
+    if repaired and can_try(wrapped):
+        _try_repair(wrapped, repair, args)
+    return with_precision(wrapped.without_optimum())
+
+
+def _try_repair(problem: Problem, repair: Any, args: tuple[Any, ...]) -> None:
+    """Refuse one that returns what is no point, which a compiled program could not report."""
+    encoding = labelled(problem.num_bits, problem.encoding, None)
+
+    def of_all(bits: Array, args: tuple[Any, ...]) -> Any:
+        return jax.vmap(lambda x: repair(decoded(problem.encoding, x), *args))(bits)
+
+    with x64_mode(problem.needs_x64), jax.core.eval_context():
+        points = jax.device_get(bounded_jit(of_all, 0)(sample_bits(problem.space), in_mode(args)))
+    if isinstance(points, dict):
+        points = [dict(zip(points, row, strict=True)) for row in zip(*points.values(), strict=True)]
+    try:
+        encoding.to_positions(points)
+    except ValueError as error:
+        raise ValueError(f"repair must return a point of the problem. {error}") from None
 
 
 def decoded(encoding: Encoding | None, bits: Array) -> Any:

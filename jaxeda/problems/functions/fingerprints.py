@@ -27,19 +27,28 @@ def fingerprint(jaxpr: Any) -> object:
         return object()
 
 
+def _programs(jaxpr: Any) -> Iterator[Any]:
+    """Yield a jaxpr, and those inside it at any depth."""
+    yield jaxpr
+    for inner in filter(is_program, jax.tree.leaves([eqn.params for eqn in jaxpr.eqns])):
+        yield from _programs(inner)
+
+
+def uses(jaxpr: Any, name: str) -> bool:
+    """Whether any of its operations, at any depth, has `name` in its own."""
+    return any(name in eqn.primitive.name for each in _programs(jaxpr) for eqn in each.eqns)
+
+
 def constants(jaxpr: Any) -> Iterator[Any]:
-    """Yield the arrays and numbers that a jaxpr holds, at any depth, except weakly typed ones."""
-    yield from getattr(jaxpr, "consts", ())
-    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
-    for atom in (*(atom for eqn in jaxpr.eqns for atom in eqn.invars), *jaxpr.outvars):
-        if isinstance(atom, Literal) and not getattr(atom.aval, "weak_type", False):
-            yield atom.val
-    for value in (value for eqn in jaxpr.eqns for value in eqn.params.values()):
-        for inner in filter(_is_program, value if isinstance(value, tuple) else [value]):
-            yield from constants(inner)
+    """Yield the arrays and numbers that a jaxpr holds, at any depth."""
+    for program in _programs(jaxpr):
+        yield from getattr(program, "consts", ())
+        atoms = (atom for eqn in program.eqns for atom in eqn.invars)
+        yield from (atom.val for atom in atoms if isinstance(atom, Literal))
 
 
-def _is_program(value: object) -> bool:
+def is_program(value: object) -> bool:
+    """Whether it is a jaxpr, closed or not."""
     return hasattr(value, "eqns")
 
 
@@ -57,9 +66,9 @@ def _program(jaxpr: Any, seen: dict[int, str]) -> list[Any]:
     parts = [atoms([*jaxpr.constvars, *jaxpr.invars])]
     for eqn in jaxpr.eqns:
         name, params = eqn.primitive.name, dict(eqn.params)
-        if any(map(_is_program, params.values())):
+        if any(map(is_program, params.values())):
             # Functions beside a body are its source or its derivatives; `name` is only for show.
-            params = {k: v for k, v in params.items() if _is_program(v) or not callable(v)}
+            params = {k: v for k, v in params.items() if is_program(v) or not callable(v)}
             params.pop("name", None)
         described = [(key, _value(params[key], seen)) for key in sorted(params)]
         parts.append([name, described, atoms(eqn.invars), atoms(eqn.outvars)])
@@ -67,7 +76,7 @@ def _program(jaxpr: Any, seen: dict[int, str]) -> list[Any]:
 
 
 def _value(value: Any, seen: dict[int, str]) -> Any:
-    if _is_program(value):
+    if is_program(value):
         if id(value) not in seen:
             held = [_value(const, seen) for const in getattr(value, "consts", ())]
             text = repr([held, _program(getattr(value, "jaxpr", value), seen)])

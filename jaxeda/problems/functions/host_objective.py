@@ -1,10 +1,8 @@
 """Calling a user's Python functions on rows of bits: in parallel, and never twice for one value."""
 
 import dataclasses
-import math
 import os
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
@@ -13,12 +11,13 @@ import numpy as np
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Senses
+from jaxeda._core.precision import is_x64, x64_mode
 from jaxeda._core.score import total_violation
 from jaxeda.problems.functions.journal import Journal
 from jaxeda.spaces import Encoding
 
 _MISSING = object()
-_NOISE = 1e-13  # Values that differ by a smaller share are one sum in two orders.
+_VALUES = "The objective's values"
 
 
 class Reply(NamedTuple):
@@ -32,7 +31,7 @@ class Reply(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class HostObjective:
-    """The arguments of `from_python`."""
+    """The arguments of `from_python`; and the caller's mode, while jaxeda has turned x64 on."""
 
     f: Callable[..., Any]
     violation: Callable[..., Any] | None
@@ -43,29 +42,44 @@ class HostObjective:
     dtype: np.dtype
     sense: Senses
     encoding: Encoding | None = None
-    _best: float | None = None  # As it was returned; NaN once rounding has been warned of.
+    callers_x64: bool | None = None
+    _first_values: list[Any] = dataclasses.field(default_factory=list)
     _lock: Any = dataclasses.field(default_factory=threading.RLock)  # Devices call at once.
 
     def __call__(
-        self, reply: Reply, due: np.ndarray, journal: Journal | None, stop: threading.Event
+        self,
+        reply: Reply,
+        due: np.ndarray,
+        journal: Journal | None,
+        stop: threading.Event,
+        spares_calls: bool,
     ) -> None:
         """Fill in the rows of the `reply` that are `due`, until `stop` is set.
 
         If a call raises, the reply still gets every value that has been returned.
         """
-        rows, places = reply.bits[due], np.nonzero(due)
-        values = [_MISSING] * len(rows)
-        with self._lock:
-            if self.repair is not None and not stop.is_set():
-                rows = reply.bits[due] = self._repaired(self._apply(self.repair, rows), rows.shape)
+        with self._lock, x64_mode(is_x64() if self.callers_x64 is None else self.callers_x64):
+            if not stop.is_set():
+                self._constrain(reply, due)
+            if spares_calls:
+                reply.known[is_spared := due & (reply.violation > 0)] = True
+                due = due & ~is_spared
+            rows, places = reply.bits[due], np.nonzero(due)
+            values = [_MISSING] * len(rows)
             try:
                 self._fill(values, rows, journal, stop)
             finally:
                 if done := [i for i, value in enumerate(values) if value is not _MISSING]:
                     at, values = tuple(axis[done] for axis in places), [values[i] for i in done]
-                    reply.fitness[at] = self._convert(values)
-                    self._watch_rounding(values)
-                    reply.violation[at], reply.known[at] = self._violation(rows[done]), True
+                    reply.fitness[at] = self._in_dtype(values, reply.fitness.dtype)
+                    reply.known[at] = True
+
+    @property
+    def workers(self) -> int:
+        """How many calls can run at once. An executor that does not say has one a core."""
+        if self.executor is None:
+            return 1
+        return getattr(self.executor, "_max_workers", os.cpu_count() or 1)
 
     def to_arrays(self, entries: Sequence[tuple[bytes, Any]]) -> tuple[np.ndarray, np.ndarray]:
         """Return points, as rows of bytes, and their values, to save."""
@@ -78,14 +92,18 @@ class HostObjective:
 
     def _points(self, rows: np.ndarray) -> Any:
         """Return a batch that a function may write to."""
-        return rows.copy() if self.encoding is None else self.encoding.decode(rows)
+        points = rows if self.encoding is None else self.encoding.decode(rows)
+        return points.astype(np.int64) if isinstance(points, np.ndarray) else points
 
-    def _violation(self, rows: np.ndarray) -> np.ndarray:
-        if self.violation is None:
-            return np.zeros(len(rows), np.float32)
-        amounts = fitness_rules.host_numbers("violation", self._apply(self.violation, rows))
-        _check_count("violation", amounts.shape[:1], amounts.shape, len(rows))
-        return total_violation(amounts.reshape(len(rows), -1))
+    def _constrain(self, reply: Reply, due: np.ndarray) -> None:
+        """Repair the rows that are `due`, and fill in their violation."""
+        rows = reply.bits[due]
+        if self.repair is not None:
+            rows = reply.bits[due] = self._repaired(self._apply(self.repair, rows), rows.shape)
+        if self.violation is not None:
+            amounts = fitness_rules.host_numbers("violation", self._apply(self.violation, rows))
+            _check_count("violation", amounts.shape[:1], amounts.shape, len(rows))
+            reply.violation[due] = total_violation(amounts.reshape(len(rows), -1))
 
     def _repaired(self, bits: Any, shape: tuple[int, ...]) -> np.ndarray:
         bits = bits if self.encoding is None else self.encoding.encode(bits)
@@ -94,13 +112,22 @@ class HostObjective:
         return checks.host_bits("What repair returns", bits).astype(np.int32)
 
     def _convert(self, values: Any, count: int | None = None) -> np.ndarray:
-        name = "The objective's values"
-        fitness, valid = fitness_rules.convert(name, values, self.dtype, self.sense)
+        fitness, valid = fitness_rules.convert(_VALUES, values, self.dtype, self.sense)
         if not (fitness_rules.is_float(self.dtype) or valid.all()):
             raise ValueError(f"The objective gave NaN or infinity, which {self.dtype} cannot hold.")
         counted = fitness.shape[:-1] if isinstance(self.sense, tuple) else fitness.shape
         _check_count("The objective", counted, fitness.shape, count or len(values))
         return fitness
+
+    def _in_dtype(self, values: list[Any], dtype: np.dtype) -> np.ndarray:
+        """Check values, and convert them to a program's `dtype`, which may be narrower."""
+        exact = self._convert(values)
+        if dtype.itemsize == 8:
+            return exact
+        if len(self._first_values) < fitness_rules.FIRST_VALUES:
+            self._first_values += values
+            fitness_rules.refuse_ties(_VALUES, self._first_values, dtype)
+        return fitness_rules.convert(_VALUES, values, dtype, self.sense)[0]
 
     def _fill(
         self, values: list[Any], rows: np.ndarray, journal: Journal | None, stop: threading.Event
@@ -133,8 +160,7 @@ class HostObjective:
         """Return the indices that each call is for, and its argument."""
         if not (self.batched and new):
             return [[index] for index in new], list(self._points(rows[new]))
-        workers = 1 if self.executor is None else os.cpu_count() or 1
-        groups = [each.tolist() for each in np.array_split(new, min(workers, len(new)))]
+        groups = [each.tolist() for each in np.array_split(new, min(self.workers, len(new)))]
         return groups, [self._points(rows[group]) for group in groups]
 
     def _look_up(
@@ -178,26 +204,6 @@ class HostObjective:
             _cancel(tasks)
         if errors:
             raise errors[0]
-
-    def _watch_rounding(self, values: list[Any]) -> None:
-        """Warn, once, if the dtype cannot tell the best value from another."""
-        has_warned, has_several = self._best != self._best, isinstance(self.sense, tuple)
-        if has_warned or has_several or not fitness_rules.is_float(self.dtype):
-            return
-        exact = np.array([*values, values[0] if self._best is None else self._best], np.float64)
-        if not len(exact := exact[np.isfinite(exact)]):
-            return
-        self._best = best = float(exact.max() if self.sense == "max" else exact.min())
-        tied = exact[exact.astype(self.dtype) == self.dtype.type(best)]
-        if len(merged := tied[np.abs(tied - best) > min(0.5, _NOISE * abs(best))]):
-            self._best = math.nan
-            warnings.warn(
-                f"The objective's values {best} and {merged[0]} are equal in {self.dtype}, so the "
-                "search cannot tell them apart. Subtract a constant, or turn on x64 with "
-                "jax.config.update('jax_enable_x64', True) and give from_python dtype=float.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
 
 
 def _cancel(tasks: Iterable[futures.Future]) -> None:

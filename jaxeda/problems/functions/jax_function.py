@@ -1,7 +1,7 @@
 """Objectives written in JAX, scored in tiles that fit the device."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -10,18 +10,23 @@ from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Senses
+from jaxeda._core.precision import Both, narrow_dtype, wide_dtype
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, materialise
 from jaxeda.bits.scored import Scored
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields, space_fields
 from jaxeda.problems.functions.constraints import constrain, decoded
-from jaxeda.problems.functions.tracing import Traced, check_args, check_function
+from jaxeda.problems.functions.probes import with_precision
+from jaxeda.problems.functions.tracing import Traced, check_args, check_function, trace
 from jaxeda.spaces import Encoding
 
 
 class JaxFunction(Problem, tag="JaxFunction"):
-    """See `from_function`. The `objective` takes a key's data, a point and `args`."""
+    """See `from_function`. The `objective` takes a key's data, a point and `args`.
+
+    Until the problem is made ready `for_program`, that may be `Both`.
+    """
 
     args: tuple[Any, ...]
     objective: Traced
@@ -37,7 +42,10 @@ class JaxFunction(Problem, tag="JaxFunction"):
 
         # Individuals lie on the minor axis of a tile, which vectorises.
         fitness = map_tiles(jax.vmap(objective, in_axes=(1, 0)), points)
-        return Scored(points, Score.of(materialise(fitness), self.sense))
+        return Scored(points, Score.of(materialise(fitness.astype(self.dtype)), self.sense))
+
+    def _error_at(self, value: Array) -> float:
+        return np.inf
 
     def working_bytes(self, size: int) -> int:
         largest = max(self.num_bits, self.objective.largest_value)
@@ -59,7 +67,8 @@ def from_function(
     """Make a problem of `f(x, *args)`, written in JAX.
 
     `f` is traced now, with what it captures now. Problems whose functions differ only in the
-    values of arrays, captured or in `args`, share a compilation and can be stacked.
+    values of arrays, captured or in `args`, share a compilation and can be stacked. It is traced
+    with x64 too, and tried at 64 points both ways, which sets `needs_x64`.
 
     Args:
         f: maps one int32 vector `[num_bits]` of zeros and ones to a real or boolean scalar.
@@ -87,10 +96,23 @@ def from_function(
         x = decoded(space.get("encoding"), x)
         return _as_fitness(f(_key_from(seed), x, *args) if noisy else f(x, *args), shape)
 
-    objective = Traced.of("the objective", fitness, seed, point, args)
-    fields = common_fields(num_bits, sense, objective.dtype, optimum, tolerance)
-    problem = JaxFunction(args, objective, noisy=noisy, **fields)
+    objective, needs_x64 = trace("the objective", fitness, seed, point, args)
+    fields = common_fields(num_bits, sense, _widest_dtype(objective), optimum, tolerance)
+    needs_x64 |= fields.pop("needs_x64")
+    problem: Problem = JaxFunction(
+        args, cast(Traced, objective), noisy=noisy, needs_x64=needs_x64, **fields
+    )
+    if violation is None and repair is None:
+        return with_precision(problem)
     return constrain(problem, violation, repair, args).replace(**fields)
+
+
+def _widest_dtype(objective: Traced | Both) -> np.dtype:
+    """Return the fitness's dtype with x64, of which JAX makes the one without."""
+    if not isinstance(objective, Both):
+        return objective.dtype
+    narrow, wide = objective.narrow.dtype, objective.wide.dtype
+    return wide if narrow_dtype(wide) == narrow else wide_dtype(narrow)
 
 
 def _key_from(seed: Array) -> Array:
@@ -110,4 +132,4 @@ def _as_fitness(value: Any, shape: tuple[int, ...]) -> Array:
             f"but it returned an array of shape {np.shape(value)}."
         )
     value = jnp.asarray(value)
-    return value.astype(fitness_rules.check_dtype(value.dtype))
+    return value.astype(fitness_rules.real_dtype(value.dtype))

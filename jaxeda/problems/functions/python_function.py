@@ -16,6 +16,7 @@ from jax.typing import DTypeLike
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Senses
+from jaxeda._core.precision import as_leaf
 from jaxeda._core.pytree import static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, pack, unpack
@@ -55,7 +56,7 @@ class PythonFunction(Problem, tag="PythonFunction"):
 
         def call(handles: Any, octets: Any, due: Any) -> tuple[np.ndarray, ...]:
             reply = blank_reply(octets, context)
-            fill_reply(reply, handles, due, {}, threading.Event())
+            fill_reply(reply, handles, due, {}, threading.Event(), self.spares_calls)
             # As bytes, 64 bits get past a thread in which x64 is off.
             raw = reply.fitness[..., None].view(np.uint8)
             return (raw, reply.violation, reply.known, reply.bits)[: 3 + repairs]
@@ -79,6 +80,8 @@ class PythonFunction(Problem, tag="PythonFunction"):
     def scored(self, points: Packed, reply: Reply) -> Scored:
         """Read the host's reply to the `question` about these points."""
         score = Score.of(reply.fitness, self.sense, reply.violation if self.constrained else None)
+        if self.spares_calls:
+            score = score.replace(valid=score.feasible).reported()
         return Scored(pack(reply.bits) if self.repairs else points, score.only(reply.known))
 
     def working_bytes(self, size: int) -> int:
@@ -104,12 +107,13 @@ def fill_reply(
     due: np.ndarray,
     journals: Mapping[HostObjective, Journal],
     stop: threading.Event,
+    spares_calls: bool = True,
 ) -> None:
     """Have the objectives `handles` `[...]` fill in their rows that are `due` `[..., rows]`."""
     for handle in np.unique(handles):
         if (own := due & (handles == handle)[..., None]).any():
             objective = _OBJECTIVES[handle]
-            objective(reply, own, journals.get(objective), stop)
+            objective(reply, own, journals.get(objective), stop, spares_calls)
 
 
 def from_python(
@@ -118,7 +122,7 @@ def from_python(
     sense: Senses = "max",
     batched: bool = False,
     optimum: float | None = None,
-    dtype: DTypeLike = jnp.float32,
+    dtype: DTypeLike = float,
     *,
     tolerance: float = 0,
     violation: Callable[..., Any] | None = None,
@@ -132,13 +136,14 @@ def from_python(
     `f` is called for counted evaluations only, and `solve` re-raises what it raises.
 
     Args:
-        f: maps int32 `[num_bits]` to a number or, if `batched`, `[rows, num_bits]` to `[rows]`,
+        f: maps int64 `[num_bits]` to a number or, if `batched`, `[rows, num_bits]` to `[rows]`,
             with the number of rows varying. With an `Encoding`, it gets its points or a batch.
         num_bits, sense, optimum, tolerance: as in `from_function`.
         batched: whether `f`, `violation` and `repair` take many points at once.
-        dtype: holds the fitness. Floats round to it, with a warning if the best then ties with
-            another; integers must fit exactly.
-        violation, repair: as in `constrain`, but in Python.
+        dtype: holds the fitness, and whole numbers must fit exactly. Under `run` without x64,
+            it has 32 bits at most, and values that would tie there are refused.
+        violation, repair: as in `constrain`, but in Python. Runs do not call `f` at an infeasible
+            point, which still counts towards the budget.
         executor: from `concurrent.futures`, to spread the calls of `f` over threads or processes.
         cache: remember every value for as long as the problem lives, so that `f` sees no point
             twice. A remembered value still counts as an evaluation. A checkpoint saves them too.
@@ -171,7 +176,8 @@ def from_python(
         encoding=fields.get("encoding"),
     )
     fields |= {"constrained": violation is not None, "repairs": repair is not None, "noisy": noisy}
-    return PythonFunction(jnp.int32(handle), _Owner([objective]), calls_python=True, **fields)
+    fields |= {"calls_python": True, "spares_calls": True}
+    return PythonFunction(as_leaf(handle, np.int32), _Owner([objective]), **fields)
 
 
 def from_ioh(problem: Any) -> Problem:
@@ -184,14 +190,12 @@ def from_ioh(problem: Any) -> Problem:
         raise TypeError(f"Expected a problem from ioh.get_problem, got {problem!r}.")
     if {*problem.bounds.lb, *problem.bounds.ub} != {0, 1}:
         raise ValueError(f"{problem.meta_data.name} is not over bits: choose from the PBO suite.")
-    dtype, best = jax.dtypes.canonicalize_dtype(float), problem.optimum.y
-    known = bool(np.isfinite(best))
+    known = bool(np.isfinite(best := problem.optimum.y))
     return from_python(
         lambda rows: problem(rows.tolist()),
         problem.meta_data.n_variables,
         "max" if problem.meta_data.optimization_type.name == "MAX" else "min",
         batched=True,
         optimum=best if known else None,
-        dtype=dtype,
-        tolerance=2 * float(np.finfo(dtype).eps) * abs(best) if known else 0,
+        tolerance=2 * float(np.finfo(np.float32).eps) * abs(best) if known else 0,
     )

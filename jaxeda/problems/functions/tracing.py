@@ -1,19 +1,20 @@
 """Users' JAX functions, traced once into a static program and the arrays that it reads."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 
-from jaxeda._core import fitness_rules
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.precision import Both, as_leaf, in_mode, is_x64, loses_whole_numbers, x64_mode
 from jaxeda._core.pytree import Pytree, static
-from jaxeda.problems.functions.fingerprints import fingerprint
-from jaxeda.problems.functions.wide_integers import refuse_wrapped
+from jaxeda.problems.functions.fingerprints import fingerprint, uses
+from jaxeda.problems.functions.widening import wide_jaxpr
 
 _UNTRACEABLE = (
     jax.errors.ConcretizationTypeError,
@@ -28,6 +29,7 @@ class _Program:
     """Two are equal, and share a compilation, if they compute the same."""
 
     fingerprint: object
+    x64: bool
     jaxpr: Jaxpr = dataclasses.field(compare=False)
 
 
@@ -38,28 +40,22 @@ class Traced(Pytree):
     program: _Program = static()
 
     @classmethod
-    def of(cls, name: str, function: Callable[..., Array], *inputs: Any) -> Self:
-        """Trace `function` as it is now, on pytrees of arrays or of their shapes.
-
-        Products for which the user chose no precision get the highest: by default an accelerator
-        rounds their float32 operands to 8 or 11 bits.
-        """
-        precision = jax.config.jax_default_matmul_precision or "highest"  # type: ignore[attr-defined]
-        try:  # JAX caches traces by function identity, and this lambda is new each time.
-            with jax.default_matmul_precision(precision):
-                traced = jax.make_jaxpr(lambda *inputs: function(*inputs))(*inputs)
-        except _UNTRACEABLE as error:
-            raise TypeError(
-                f"JAX cannot trace {name} ({type(error).__name__}). Write it with jax.numpy "
-                "and without Python branches on x, or wrap it with jaxeda.problems.from_python."
-            ) from error
-        refuse_wrapped(name, traced, function, inputs)
-        program = _Program(fingerprint(traced.jaxpr), traced.jaxpr)
+    def of(cls, traced: ClosedJaxpr, x64: bool = True) -> Self:
+        """Part a trace, made with `x64` or without, into those two."""
+        program = _Program(fingerprint(traced.jaxpr), x64, traced.jaxpr)
         return cls(list(map(_snapshot, traced.consts)), program)
 
     def __call__(self, *inputs: Any) -> Array:
-        function = jaxpr_as_fun(ClosedJaxpr(self.program.jaxpr, self.captured))
-        return function(*jax.tree.leaves(inputs))[0]
+        jaxpr = self.program.jaxpr
+        pairs = zip(jax.tree.leaves(inputs), jaxpr.invars, strict=True)
+        values = [x if x.dtype == v.aval.dtype else x.astype(v.aval.dtype) for x, v in pairs]  # type: ignore[attr-defined]
+        with x64_mode(self.program.x64):  # Its Python numbers would follow another mode.
+            return jaxpr_as_fun(ClosedJaxpr(jaxpr, self.captured))(*values)[0]
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether calling it has no effect, and so costs the user nothing."""
+        return not (self.program.jaxpr.effects or uses(self.program.jaxpr, "callback"))
 
     @property
     def dtype(self) -> np.dtype:
@@ -74,6 +70,42 @@ class Traced(Pytree):
         return max((getattr(value, "size", 0) for value in values), default=0)
 
 
+def trace(name: str, function: Callable[..., Array], *inputs: Any) -> tuple[Traced | Both, bool]:
+    """Trace `function` as it is now, on pytrees of arrays or shapes, without x64 and with it.
+
+    Also returns whether it works only with x64. There is one trace if that is on, and if the
+    function is not to be tried out: it holds tracers, calls Python or has other effects.
+
+    Products for which the user chose no precision get the highest: by default an accelerator
+    rounds their float32 operands to 8 or 11 bits.
+    """
+
+    def now(*inputs: Any) -> ClosedJaxpr:
+        precision = jax.config.jax_default_matmul_precision or "highest"  # type: ignore[attr-defined]
+        try:  # JAX caches traces by function identity, and this lambda is new each time.
+            with jax.default_matmul_precision(precision):
+                return jax.make_jaxpr(lambda *inputs: function(*inputs))(*in_mode(inputs))
+        except _UNTRACEABLE as error:
+            raise TypeError(
+                f"JAX cannot trace {name} ({type(error).__name__}). Write it with jax.numpy "
+                "and without Python branches on x, or wrap it with jaxeda.problems.from_python."
+            ) from error
+
+    if is_x64():
+        return Traced.of(now(*inputs)), True
+    try:
+        narrow = Traced.of(traced := now(*inputs), x64=False)
+    except (OverflowError, fitness_rules.TooNarrow):
+        return Traced.of(wide_jaxpr(None, now, inputs)), True
+    if narrow.is_pure and not checks.has_tracers((inputs, narrow)):
+        with contextlib.suppress(TypeError, ValueError):  # An operation has no 64-bit form.
+            return Both(narrow, Traced.of(wide_jaxpr(traced, now, inputs))), False
+    whole = (x for x in jax.tree.leaves(inputs) if type(x) is np.ndarray and x.dtype.kind in "iu")
+    if any(loses_whole_numbers(x, x.dtype) for x in whole):
+        return Traced.of(wide_jaxpr(None, now, inputs)), True
+    return narrow, False
+
+
 def check_function(name: str, function: object) -> None:
     """Refuse what cannot be called."""
     if not callable(function):
@@ -82,25 +114,18 @@ def check_function(name: str, function: object) -> None:
 
 
 def check_args(args: object) -> tuple[Any, ...]:
-    """Copy a function's further arguments to the device, refusing integers that would wrap."""
+    """Return an exact copy of a function's further arguments."""
     if not isinstance(args, tuple):
         raise TypeError(f"args must be a tuple, such as (weights,), got {type(args).__name__}.")
 
-    def on_device(leaf: Any) -> Array:
-        if isinstance(leaf, Array):
-            return leaf
-        if not isinstance(leaf, np.ndarray | np.generic | int | float | complex):
+    def copied(leaf: Any) -> Array:
+        if not isinstance(leaf, Array | np.ndarray | np.generic | int | float | complex):
             raise TypeError(f"args must hold arrays and numbers, got {leaf!r}: capture the rest.")
-        array = _snapshot(leaf)
-        if jnp.issubdtype(array.dtype, jnp.integer):
-            fitness_rules.convert("args", leaf, array.dtype, "max")
-        return array
+        return _snapshot(leaf)
 
-    return jax.tree.map(on_device, args)
+    return jax.tree.map(copied, args)
 
 
-def _snapshot(value: object) -> Array:
-    """Return `value` as a JAX array that later writes to a NumPy array cannot change."""
-    if isinstance(value, Array):
-        return value
-    return jax.device_put(np.array(value)) if getattr(value, "ndim", 0) else jnp.array(value)
+def _snapshot(value: Any) -> Array:
+    """Return `value` as a leaf that later writes to a NumPy array cannot change."""
+    return value if isinstance(value, Array) else as_leaf(value)

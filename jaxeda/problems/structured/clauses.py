@@ -10,9 +10,9 @@ from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda.bits.packed import Packed, join_rows
-from jaxeda.problems.base import Problem, common_fields
+from jaxeda.problems.base import Problem
 from jaxeda.problems.structured.graphs import MAX_NODES
-from jaxeda.problems.structured.rounding import Rounding, Summed
+from jaxeda.problems.structured.rounding import Summed, summed_fields
 from jaxeda.problems.structured.terms import Terms, summable
 
 Clauses = dict[int, Terms]
@@ -29,7 +29,7 @@ class MaxSat(Summed, tag="MaxSat"):
         return _falsified(self.soft, points, self.dtype)
 
     def score_violation(self, points: Packed) -> Array:
-        return _falsified(self.hard, points, jax.dtypes.canonicalize_dtype(int)).astype(np.float32)
+        return _falsified(self.hard, points, np.dtype(np.int32)).astype(np.float32)
 
     def working_bytes(self, size: int) -> int:
         return (128 + self.num_bits // 4) * size
@@ -101,14 +101,13 @@ def from_literals(
     # The row that is set where a literal is false. That of an empty clause always is.
     rows = np.append(np.where(literals > 0, literals - 1 + n, -literals - 1), 2 * n)
     starts = np.where(lengths > 0, np.cumsum(lengths) - lengths, len(literals))
-    ones = np.ones(is_hard.sum(), jax.dtypes.canonicalize_dtype(int))
-    problem = MaxSat(
+    ones = np.ones(is_hard.sum(), np.int32)
+    return MaxSat(
         _by_length(rows, starts[~is_hard], lengths[~is_hard], costs),
         _by_length(rows, starts[is_hard], lengths[is_hard], ones),
         constrained=bool(is_hard.any()),
-        **common_fields(n, "min", costs.dtype, optimum),
+        **summed_fields(n, "min", costs, optimum, tolerance),
     )
-    return problem._rounded(Rounding.of_weights(costs, optimum), tolerance)
 
 
 def _flatten(clauses: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,8 @@ def from_dimod(
 ) -> Problem:
     """Minimise the energy of a `dimod.BinaryQuadraticModel`, its offset included.
 
-    Bit 1 is spin +1, and `problem.labels` are the model's variables, in its order.
+    `problem.labels` are the model's variables, in its order. Points are in the model's own values,
+    so that `bqm.energy` takes them. In `best_bits`, 1 is spin +1.
 
     Args:
         bqm: the model, over bits or over spins.
@@ -35,7 +36,8 @@ def from_dimod(
     pairs = np.stack([rows, columns], 1).astype(np.int64)
     options = {"optimum": optimum, "offset": offset, "tolerance": tolerance}
     if bqm.vartype is dimod.SPIN:
-        return ising(Graph(len(labels), pairs, -quadratic, labels), -linear, **options)
+        couplings = Graph(len(labels), pairs, -quadratic, labels)
+        return ising(couplings, -linear, **options).replace(spins=True)
     diagonal = np.flatnonzero(linear)
     pairs = np.concatenate([pairs, np.stack([diagonal, diagonal], 1)])
     graph = Graph(len(labels), pairs, np.append(quadratic, linear[diagonal]), labels)

@@ -40,9 +40,13 @@ def as_graph(
             raise ValueError("The graph must be undirected: use graph.to_undirected().")
         edges = list(source.edges(data="weight", default=1))
         graph = _labelled(source, [edge[:2] for edge in edges], [edge[2] for edge in edges])
-        return with_labels(graph, labels)
-    is_listed = is_dictionary(source)
-    graph = _from_dictionary(source, nodes, labels) if is_listed else _from_matrix(source)
+        return with_labels(added_up(graph) if source.is_multigraph() else graph, labels)
+    if is_dictionary(source):
+        graph = _from_dictionary(source, nodes, labels)
+    elif hasattr(source, "tocoo"):
+        graph = _from_sparse(source)
+    else:
+        return with_labels(_from_dense(source, undirected), labels)
     return with_labels(once_each(graph) if undirected else graph, labels)
 
 
@@ -111,20 +115,27 @@ def check_square(matrix: Any) -> int:
     return checks.integer("The side of the matrix", matrix.shape[0], maximum=MAX_NODES)
 
 
-def _from_matrix(matrix: Any) -> Graph:
-    if hasattr(matrix, "tocoo"):
-        side, entries = check_square(matrix), matrix.tocoo(copy=True)
-        entries.data = finite("Weights", entries.data)
-        if entries.data.dtype.kind != "f":  # Repeats could overflow a narrow integer.
-            entries.data = entries.data.astype(np.int64)
-        entries.sum_duplicates()
-        entries.eliminate_zeros()
-        return Graph(side, np.stack([entries.row, entries.col], 1), entries.data)
+def _from_sparse(matrix: Any) -> Graph:
+    side, entries = check_square(matrix), matrix.tocoo(copy=True)
+    entries.data = finite("Weights", entries.data)
+    if entries.data.dtype.kind != "f":  # Repeats could overflow a narrow integer.
+        entries.data = entries.data.astype(np.int64)
+    entries.sum_duplicates()
+    entries.eliminate_zeros()
+    return Graph(side, np.stack([entries.row, entries.col], 1), entries.data)
+
+
+def _from_dense(matrix: Any, undirected: bool) -> Graph:
     values = finite("Weights", matrix)
     labels = tuple(matrix.columns) if hasattr(matrix, "columns") else None
     if labels is not None and tuple(matrix.index) not in (labels, tuple(range(len(values)))):
         raise ValueError("The table's rows and columns must have the same names, in order.")
-    return Graph(check_square(values), np.argwhere(values), values[values != 0], labels)
+    side, listed = check_square(values), values != 0
+    if undirected:  # What is still listed on both sides differs, and is refused.
+        listed &= ~np.tril(values == values.T, -1)
+    nodes = np.broadcast_to(np.arange(side, dtype=np.int32), values.shape)
+    graph = Graph(side, np.stack([nodes.T[listed], nodes[listed]], 1), values[listed], labels)
+    return once_each(graph) if undirected and np.tril(listed, -1).any() else graph
 
 
 def _from_dictionary(weights: Mapping[Any, Any], nodes: Iterable[Hashable], labels: Any) -> Graph:

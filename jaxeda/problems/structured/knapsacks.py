@@ -10,14 +10,16 @@ from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from jaxeda._core.padding import padded
+from jaxeda._core.precision import as_leaf
 from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.scatter import scatter_sum
 from jaxeda._core.score import total_violation
 from jaxeda.bits import Packed
 from jaxeda.bits.counting import sum_bits
 from jaxeda.bits.packed import in_groups
 from jaxeda.bits.tiles import map_tiles, tile_size
-from jaxeda.problems.base import Problem, common_fields
-from jaxeda.problems.structured.rounding import Rounding, Summed
+from jaxeda.problems.base import Problem
+from jaxeda.problems.structured.rounding import Summed, summed_fields
 from jaxeda.problems.structured.terms import finite, for_products, product, summable
 
 _MOST_DECIMALS = 9
@@ -35,14 +37,14 @@ class Entries(Pytree):
     def of(cls, matrix: Any) -> Self:
         """List the entries of a dense matrix."""
         rows, columns = np.argwhere(matrix := np.asarray(matrix)).T.astype(np.int32)
-        return cls(*map(jnp.asarray, (rows, columns, matrix[rows, columns])))
+        return cls(*map(as_leaf, (rows, columns, matrix[rows, columns])))
 
     def times(self, bits: Array, num_rows: int) -> Array:
         """Return the product `[num_rows, size]` with `bits` `[n, size]`, a block at a time."""
 
         def add(loads: Array, block: Entries) -> tuple[Array, None]:
             terms = block.values[:, None] * bits[block.columns].astype(loads.dtype)
-            return loads.at[block.rows].add(terms), None
+            return loads + scatter_sum(terms, block.rows, num_rows), None
 
         length = max(1, min(len(self.values), num_rows + len(bits)))
         blocks = jax.tree.map(lambda leaf: in_groups(leaf, length), self)
@@ -84,18 +86,20 @@ class Knapsack(Summed, tag="Knapsack"):
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
         most = max(len(problem.capacities) for problem in problems)
-        dtype = jnp.result_type(*(problem.capacities for problem in problems))
+        dtype = np.result_type(*(problem.capacities.dtype for problem in problems))
         forms = [problem.weights for problem in problems]
         if any(isinstance(form, Entries) for form in forms):
             lists = [form if isinstance(form, Entries) else Entries.of(form) for form in forms]
             longest = max(len(entries.values) for entries in lists)
-            lists = [entries.replace(values=entries.values.astype(dtype)) for entries in lists]
+            lists = [entries.replace(values=as_leaf(entries.values, dtype)) for entries in lists]
             forms = jax.tree.map(lambda leaf: padded(leaf, longest), lists)
         else:
             all_fast = all(getattr(form, "dtype", None) == np.float32 for form in forms)
-            forms = jax.tree.map(lambda w: padded(w if all_fast else w.astype(dtype), most), forms)
+            forms = jax.tree.map(
+                lambda w: padded(w if all_fast else as_leaf(w, dtype), most), forms
+            )
         return [
-            p.replace(weights=weights, capacities=padded(p.capacities.astype(dtype), most))
+            p.replace(weights=weights, capacities=padded(as_leaf(p.capacities, dtype), most))
             for p, weights in zip(problems, forms, strict=True)
         ]
 
@@ -139,9 +143,9 @@ def knapsack(
         )
     profits = summable("Profits", profits)
     held, limits, unit = (_sparse if is_sparse else _dense)(weights, capacities)
-    fields = common_fields(len(profits), "max", profits.dtype, optimum)
-    problem = Knapsack(jnp.asarray(profits), held, jnp.asarray(limits), jnp.float32(unit), **fields)
-    return problem._rounded(Rounding.of_weights(profits, optimum), tolerance)
+    fields = summed_fields(len(profits), "max", profits, optimum, tolerance)
+    fields["needs_x64"] |= limits.dtype == np.int64
+    return Knapsack(as_leaf(profits), held, as_leaf(limits), as_leaf(unit, np.float32), **fields)
 
 
 def _dense(weights: np.ndarray, capacities: np.ndarray) -> tuple[Array, np.ndarray, float]:
@@ -161,7 +165,7 @@ def _sparse(weights: Any, capacities: np.ndarray) -> tuple[Array | Entries, np.n
     table = summable("Weights", table, rows=rows)
     if count <= _DENSE_SHARE * weights.shape[0] * weights.shape[1]:
         parts = weights.row.astype(np.int32), weights.col.astype(np.int32), table[:count]
-        return Entries(*map(jnp.asarray, parts)), -table[count:], unit
+        return Entries(*map(as_leaf, parts)), -table[count:], unit
     matrix = np.zeros(weights.shape, table.dtype)
     np.add.at(matrix, (weights.row, weights.col), table[:count])
     return for_products(matrix), -table[count:], unit

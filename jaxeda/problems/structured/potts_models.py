@@ -7,14 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxeda._core import checks, fitness_rules
+from jaxeda._core import checks
 from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.padding import padded
+from jaxeda._core.precision import as_leaf
 from jaxeda.bits import Packed
 from jaxeda.bits.counting import sum_blocks
-from jaxeda.problems.base import Problem, common_fields
+from jaxeda.problems.base import Problem
 from jaxeda.problems.structured.graphs import as_graph
-from jaxeda.problems.structured.rounding import Rounding, Summed
+from jaxeda.problems.structured.rounding import Summed, summed_fields
 from jaxeda.problems.structured.terms import finite, summable
 from jaxeda.spaces import Encoding
 
@@ -93,15 +94,10 @@ def potts(
     diagonals = fields[:, :, None] * np.eye(square[0], dtype=int)
     tables = np.concatenate([tables.reshape(-1, *square), diagonals])
     peaks = summable("Couplings and fields", np.abs(tables).max((1, 2)))
-    dtype = peaks.dtype if np.all(tables == np.round(tables)) else jnp.result_type(float)
-    rounding = None
-    if dtype.kind == "f":
-        reach = float(peaks.sum())
-        rounding = Rounding.of(dtype, reach, len(tables), reach if optimum is None else optimum)
-    sense = fitness_rules.check_sense(sense)
-    common = common_fields(Encoding.categorical(*fields.shape), sense, dtype, optimum)
-    ends = jnp.asarray(np.concatenate([pairs, own]).astype(np.int32))
-    return Potts(ends, jnp.asarray(tables.astype(dtype)), **common)._rounded(rounding, tolerance)
+    tables = tables.astype(peaks.dtype if np.all(tables == np.round(tables)) else float)
+    encoding = Encoding.categorical(*fields.shape)
+    common = summed_fields(encoding, sense, tables.ravel(), optimum, tolerance)
+    return Potts(as_leaf(np.concatenate([pairs, own]), np.int32), as_leaf(tables), **common)
 
 
 def colouring(graph: Any, num_colours: int, *, optimum: float | None = 0) -> Problem:
@@ -119,6 +115,5 @@ def colouring(graph: Any, num_colours: int, *, optimum: float | None = 0) -> Pro
     if np.any((weights := summable("Weights", graph.weights)) < 0):
         raise ValueError("The weights of a colouring must not be negative.")
     encoding = Encoding.categorical(graph.num_nodes, checks.integer("num_colours", num_colours, 2))
-    common = common_fields(encoding, "min", weights.dtype, optimum) | {"labels": graph.labels}
-    problem = Potts(jnp.asarray(graph.pairs.astype(np.int32)), jnp.asarray(weights), **common)
-    return problem._rounded(Rounding.of_weights(weights, optimum), None)
+    common = summed_fields(encoding, "min", weights, optimum, None)
+    return Potts(as_leaf(graph.pairs, np.int32), as_leaf(weights), labels=graph.labels, **common)

@@ -7,24 +7,25 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.precision import as_leaf
 from jaxeda._core.pytree import static
 from jaxeda.bits import Packed
 from jaxeda.bits.tiles import map_tiles, tile_size
-from jaxeda.problems.base import Problem, common_fields
+from jaxeda.problems.base import Problem
 from jaxeda.problems.energy import Energy
 from jaxeda.problems.structured import graphs, spins, terms
-from jaxeda.problems.structured.descent import good_sums
 from jaxeda.problems.structured.graphs import Graph, as_graph, lists_nodes, with_labels
-from jaxeda.problems.structured.rounding import Rounding, Summed
-from jaxeda.problems.structured.terms import Terms, finite, for_products, summable
+from jaxeda.problems.structured.rounding import Summed, is_squared_sum, summed_fields
+from jaxeda.problems.structured.terms import Terms, are_units, finite, for_products, summable
 
 # The share of a matrix's entries above which a product beats a list: counting is the faster list.
 _DENSE_SHARE = {"unit": 1 / 2, "weighted": 1 / 8}
 _MAX_TRACED_BITS = 2**14
+_BLOCK = 2**20  # NumPy copies indices to 64 bits.
 
 
 class Quadratic(Summed):
@@ -76,59 +77,6 @@ class Quadratic(Summed):
         lists = Terms.align([problem._as_terms() for problem in problems])
         return [p.replace(pairs=pairs) for p, pairs in zip(problems, lists, strict=True)]
 
-    def with_sense(self, sense: Sense | None) -> Self:
-        turned = super().with_sense(sense)
-        if turned is self or (old := self.rounding) is None:
-            return turned
-        if self.batch_shape:
-            instances = [problem.with_sense(sense) for problem in self]
-            return jax.tree.map(lambda *x: jnp.stack(x), *instances)
-        new, is_default = turned._measure_rounding(None), self.tolerance == old.stated
-        return turned.replace(
-            rounding=new.replace(stated=jnp.where(is_default, new.stated, old.stated)),
-            tolerance=jnp.where(is_default, new.stated, self.tolerance),
-        )
-
-    def _with_tolerance(self, tolerance: float | None, optimum: float | None) -> Self:
-        is_exact = not fitness_rules.is_float(self.dtype)
-        return self._rounded(None if is_exact else self._measure_rounding(optimum), tolerance)
-
-    def _measure_rounding(self, optimum: float | None) -> Rounding:
-        """Find the rounding of the sums that good points take."""
-        scale, constant = self._affine()
-        constant = constant if checks.is_traced(constant) else float(constant)
-        sign, cut = 1 if self.sense == "min" else -1, not isinstance(self, Qubo)
-        value, magnitude, count = good_sums(sign * self._as_matrix(), cut)
-        best = constant + scale * sign * value if optimum is None else optimum
-        return Rounding.of(self.dtype, scale * (magnitude + value), count, best, constant)
-
-    def _affine(self) -> tuple[int, Any]:
-        """Return what the pairs' weight is multiplied by, and what is added then."""
-        return 1, 0
-
-    def _as_matrix(self) -> Any:
-        """Return the dense form's matrix: in NumPy or SciPy, unless it is traced."""
-        pairs, side = self.pairs, self.num_bits + isinstance(self, Ising)
-        if not isinstance(pairs, Terms):
-            if not checks.is_traced(pairs):
-                return np.asarray(pairs, np.float64)
-            pairs = lax.stop_gradient(pairs)
-            return pairs if isinstance(self, Qubo) else pairs - jnp.diag(pairs.diagonal())
-        if checks.is_traced(pairs.weights):
-            return self.replace(pairs=self._scattered(pairs, side))._as_matrix()
-        from scipy import sparse  # Slow to import.
-
-        rows, columns = np.asarray(pairs.rows).T
-        weights = np.asarray(pairs.weights, np.float64)
-        if isinstance(self, Qubo):
-            return sparse.csr_array((weights, (rows, columns)), (side, side))
-        half = sparse.csr_array((weights * (rows != columns), (rows, columns)), (side, side))
-        return half + half.T
-
-    def _scattered(self, pairs: Terms, side: int) -> Array:
-        half = jnp.zeros((side, side), self.dtype).at[*pairs.rows.T].add(pairs.weights)
-        return half if isinstance(self, Qubo) else half + half.T
-
     def _in_order(self, labels: tuple[Hashable, ...]) -> Self:
         bit = {label: index for index, label in enumerate(labels)}
         # An Ising model's further spin stays last.
@@ -142,7 +90,7 @@ class Quadratic(Summed):
     def _as_terms(self) -> Terms:
         if isinstance(self.pairs, Terms):
             return self.pairs
-        matrix = np.asarray(self.pairs).astype(self.dtype)
+        matrix = np.asarray(self.pairs).astype(self.optimum.dtype)
         matrix = matrix if isinstance(self, Qubo) else np.triu(matrix)
         return Terms.of(np.argwhere(matrix), matrix[matrix != 0])
 
@@ -160,13 +108,11 @@ class Qubo(Quadratic, tag="Qubo"):
         total = self.weigh(points, unequal=False)
         return total if self.offset is None else self.offset + total
 
-    def _affine(self) -> tuple[int, Any]:
-        return 1, 0 if self.offset is None else self.offset
-
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
         if any(problem.offset is not None for problem in problems):
-            problems = [p.replace(offset=jnp.asarray(p._affine()[1], p.dtype)) for p in problems]
+            zero = as_leaf(0, problems[0].optimum.dtype)
+            problems = [p.replace(offset=zero) if p.offset is None else p for p in problems]
         return super().align(problems)
 
 
@@ -189,9 +135,6 @@ class Ising(Quadratic, tag="Ising"):
     def score(self, points: Packed) -> Array:
         return self.aligned_energy + 2 * self.weigh(points.padded(0, 1), unequal=True)
 
-    def _affine(self) -> tuple[int, Any]:
-        return 2, self.aligned_energy
-
 
 def qubo(
     matrix: Any,
@@ -205,7 +148,7 @@ def qubo(
     """Optimise `x' Q x + offset`, in which every entry of Q counts once.
 
     So the diagonal is linear, and a symmetric Q counts each pair twice. Whole weights are summed
-    exactly, as integers; others in JAX's default float.
+    exactly, as integers; others in float32, or in float64 if their scales call for it.
 
     Args:
         matrix: a square matrix, dense (which may be traced) or SciPy sparse; a dictionary
@@ -225,9 +168,9 @@ def qubo(
     graph = _read(matrix, False, labels)
     weights, constant = _summable(graph.weights, offset)
     pairs = _pairs(graph._replace(weights=weights), undirected=False)
-    added = jnp.asarray(constant) if checks.is_traced(offset) or offset != 0 else None
-    problem = Qubo(pairs, added, **_fields(graph, sense, weights.dtype, optimum))
-    return problem._with_tolerance(tolerance, optimum)
+    added = as_leaf(constant) if checks.is_traced(offset) or offset != 0 else None
+    common = _fields(graph, pairs, sense, weights, optimum, tolerance, constant)
+    return Qubo(pairs, added, **common)
 
 
 def maxcut(
@@ -247,8 +190,8 @@ def maxcut(
     graph = _read(graph, True, labels)
     weights, _ = _summable(graph.weights, 0)
     pairs = _pairs(graph._replace(weights=weights), undirected=True)
-    problem = MaxCut(pairs, **_fields(graph, "max", weights.dtype, optimum))
-    return problem._with_tolerance(tolerance, optimum)
+    common = _fields(graph, pairs, "max", weights, optimum, tolerance)
+    return MaxCut(pairs, **common)
 
 
 def ising(
@@ -288,13 +231,10 @@ def ising(
         fields = spins.field_vector(graph, fields, couplings, is_ordered)
     bonds = spins.with_fields(graph, fields)
     weights, constant = _summable(bonds.weights, offset, both_signs=True)
-    if checks.is_traced(weights) or not fitness_rules.is_float(weights.dtype):
-        energy = constant - weights.sum(dtype=weights.dtype)
-    else:  # The offset may cancel most of the sum, so it is rounded last.
-        energy = np.asarray(float(offset) - bonds.weights.astype(float).sum(), weights.dtype)
+    energy = constant - weights.sum(dtype=weights.dtype)
     pairs = _pairs(bonds._replace(weights=weights), undirected=True)
-    problem = Ising(pairs, jnp.asarray(energy), **_fields(graph, "min", weights.dtype, optimum))
-    return problem._with_tolerance(tolerance, optimum)
+    common = _fields(graph, pairs, "min", 2 * weights, optimum, tolerance, constant, energy)
+    return Ising(pairs, as_leaf(energy), **common)
 
 
 def _read(source: Any, undirected: bool, labels: Any, nodes: Any = ()) -> Graph:
@@ -330,19 +270,22 @@ def _pairs(graph: Graph, undirected: bool) -> Terms | Array:
     """Return the pairs, whose weights are in the fitness dtype, in the form that scores faster."""
     n, (rows, columns), weights = graph.num_nodes, graph.pairs.T, graph.weights
     if checks.is_traced(weights):
-        traced = jnp.zeros((n, n), weights.dtype).at[rows, columns].add(weights)
+        traced = jnp.zeros((n, n), weights.dtype).at[rows, columns].set(weights)
         return traced + traced.T if undirected else traced
     with jax.ensure_compile_time_eval():  # Under jit too, the host can then read them.
-        listed = Terms.of(graph.pairs, weights)
-        if len(weights) <= n * n * _DENSE_SHARE["unit" if listed.unit else "weighted"]:
-            return listed
+        if len(weights) <= n * n * _DENSE_SHARE["unit" if are_units(weights) else "weighted"]:
+            return Terms.of(graph.pairs, weights)
         matrix = np.zeros((n, n), weights.dtype)
-        np.add.at(matrix, (rows, columns), weights)
+        for block in (slice(at, at + _BLOCK) for at in range(0, len(weights), _BLOCK)):
+            np.add.at(matrix, (rows[block], columns[block]), weights[block])
         if undirected:
             np.fill_diagonal(matrix, 0)
         return for_products(matrix + matrix.T if undirected else matrix)
 
 
-def _fields(graph: Graph, sense: Sense, dtype: np.dtype, optimum: float | None) -> dict[str, Any]:
-    fitness_rules.check_sense(sense)
-    return common_fields(graph.num_nodes, sense, dtype, optimum) | {"labels": graph.labels}
+def _fields(graph: Graph, pairs: Terms | Array, *arguments: Any) -> dict[str, Any]:
+    """As `summed_fields`, for a graph whose `pairs` are ready."""
+    fields = summed_fields(graph.num_nodes, *arguments)
+    if isinstance(pairs, np.ndarray) and pairs.dtype.kind == "f":
+        fields["needs_x64"] |= is_squared_sum(pairs)
+    return fields | {"labels": graph.labels}

@@ -76,10 +76,9 @@ def field_vector(graph: Graph, fields: Any, couplings: Any, is_ordered: bool) ->
     if np.array_equal(np.sort(names), np.arange(n)) and not hasattr(couplings, "columns"):
         return fields[names]
     if np.any(names[1:] < names[:-1]):
-        warnings.warn(
-            "The spins' numbers are not in order, and the fields are taken in the order of "
-            "problem.labels. Give fields={spin: h}, or the order in labels=.",
-            stacklevel=3,
+        raise ValueError(
+            "The spins' numbers are not in order, so a vector of fields may follow either order. "
+            "Give fields={spin: h}, or the order in labels=."
         )
     return fields
 

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,7 +11,9 @@ from jax import Array
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.jit import by_platform
 from jaxeda._core.padding import padded
+from jaxeda._core.precision import as_leaf, is_x64
 from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.scatter import scatter_sum
 from jaxeda.bits import Packed
 from jaxeda.bits.counting import sum_terms
 
@@ -35,8 +36,7 @@ class Terms(Pytree):
     @classmethod
     def of(cls, rows: np.ndarray, weights: np.ndarray) -> Self:
         """Put terms on the device."""
-        unit = weights.dtype.kind == "i" and bool(np.all(np.abs(weights) <= 1))
-        return cls(jnp.asarray(rows.astype(np.int32, copy=False)), jnp.asarray(weights), unit)
+        return cls(as_leaf(rows, np.int32), as_leaf(weights), are_units(weights))
 
     def total(self, points: Packed, holds: Callable[[Array], Packed]) -> Array:
         """Return the weight `[size]` of the terms that hold: `holds(rows)` says where some do."""
@@ -52,10 +52,15 @@ class Terms(Pytree):
         return [cls(padded(rows, length), padded(t.weights, length), unit) for rows, t in parts]
 
 
+def are_units(weights: np.ndarray) -> bool:
+    """Whether all are -1, 0 or 1."""
+    return weights.dtype.kind == "i" and bool(np.all(np.abs(weights) <= 1))
+
+
 def for_products(matrix: np.ndarray) -> Array:
     """Put a matrix on the device: as float32, which is fastest, where its rows' sums stay exact."""
     exact = matrix.dtype.kind == "i" and np.abs(matrix).sum(1, np.float64).max(initial=0) <= 2**24
-    return jnp.asarray(matrix.astype(np.float32) if exact else matrix)
+    return as_leaf(matrix, np.float32 if exact else None)
 
 
 def product(matrix: Array, bits: Array, dtype: np.dtype) -> Array:
@@ -96,31 +101,22 @@ def summable(
 ) -> np.ndarray:
     """Return weights in a dtype that holds every sum along their last axis.
 
-    Whole numbers become integers, and others JAX's default float. With `both_signs`, a weight may
-    also be subtracted. With `rows` `[m]`, only those of the `[m]` weights in one row are summed.
+    Whole numbers become integers, int32 if they can, and others float64. With `both_signs`, a
+    weight may also be subtracted. With `rows` `[m]`, only the weights in one row are summed.
     """
     weights = finite(name, weights)
     wide = weights.astype(np.float64, copy=False)
     whole = np.all(wide == np.round(wide))
-    dtype = jax.dtypes.canonicalize_dtype(np.int64 if whole else np.float64)
     if rows is None:
         gains, losses = wide.sum(-1, where=wide > 0), -wide.sum(-1, where=wide < 0)
     else:
         gains, losses = (np.bincount(rows, np.maximum(sign * wide, 0)) for sign in (1, -1))
     reach = np.max(gains + losses if both_signs else np.maximum(gains, losses), initial=0)
-    if reach >= float((np.iinfo if whole else np.finfo)(dtype).max) + 1:
-        cure = "" if dtype.itemsize == 8 else ", or turn on x64 (JAX_ENABLE_X64=1)"
-        raise ValueError(
-            f"{name} add up to {reach:.4g}, more than {dtype} holds. Scale them down{cure}."
-        )
-    return weights.astype(dtype, copy=False)
-
-
-def rounding(weights: Any) -> Any:
-    """Return the tolerance for a sum that takes all the `weights`: 0 for integers."""
-    if not fitness_rules.is_float(weights.dtype):
-        return 0
-    return 4 * jnp.finfo(weights.dtype).eps * abs(weights).sum()
+    if whole and reach < 2**63:
+        return weights.astype(np.int32 if reach < 2**31 and not is_x64() else np.int64, copy=False)
+    if np.isinf(reach) or (whole and weights.dtype.kind != "f"):
+        raise ValueError(f"{name} add up to {reach:.4g}, more than 64 bits hold. Scale them down.")
+    return wide
 
 
 def symmetric(pairs: Terms | Array, side: int) -> tuple[Any, Any]:
@@ -130,7 +126,8 @@ def symmetric(pairs: Terms | Array, side: int) -> tuple[Any, Any]:
     """
     if checks.has_tracers(pairs):
         if isinstance(pairs, Terms):
-            pairs = jnp.zeros((side, side)).at[*pairs.rows.T].add(pairs.weights.astype(float))
+            places = side * pairs.rows[:, 0] + pairs.rows[:, 1]
+            pairs = scatter_sum(jnp.asarray(pairs.weights), places, side**2).reshape(side, side)
         pairs = pairs.astype(float)
         return jnp.where(jnp.eye(side, dtype=bool), 0, pairs + pairs.T), pairs.diagonal()
     from scipy import sparse  # Slow to import.
