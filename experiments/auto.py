@@ -168,8 +168,10 @@ def gset(file: str) -> list[str]:
     ]
 
 
-class Twice(problems.base.Wrapper):
+class Twice(problems.wrappers.Wrapper):
     """Scores a cut, and its mirror image too, which has the same value."""
+
+    assess = problems.Problem.assess
 
     def score(self, points: jaxeda.bits.Packed) -> jax.Array:
         return (self.inner.score(points) + self.inner.score(~points)) // 2

@@ -150,15 +150,14 @@ def solve_by(
             return run(Job(plan, seeds, devices, chunk_size, max_seconds, file, largest))
 
         is_wide = check_problem(problem).wants_x64(options.get("target")) or (file and file.x64)
-        result = None
+        result = None if is_wide else attempt()
         try:
-            result = None if is_wide else attempt()
             if result is not None and _is_confirmed(problem, result):
                 return result
             with problem.in_x64():
                 return attempt()
         except KeyboardInterrupt as error:
-            if result is not None:
+            if result is not None:  # The job in 32 bits had ended.
                 vars(error)["result"] = result
             raise
 

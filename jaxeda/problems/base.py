@@ -1,11 +1,10 @@
 """What every problem is: a pytree of instance data that scores packed populations."""
 
 import contextlib
-import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -25,18 +24,6 @@ from jaxeda.spaces import Bits, Context, Encoding, Space
 from jaxeda.spaces.base import MOST_LISTED
 from jaxeda.spaces.encoding import ArrayEncoding, Labels, Points
 from jaxeda.spaces.spins import point_encoding
-
-
-class Hidden(NamedTuple):
-    """The `points` that an inner problem evaluates, and what makes the outer's scores of its.
-
-    Attributes:
-        worth: bool `[]` or `[size]`: those for which a Python function is to be called.
-    """
-
-    points: Packed
-    reveal: Callable[[Scored], Scored]
-    worth: Array | np.bool_ = np.True_
 
 
 class Problem(Pytree):
@@ -137,9 +124,8 @@ class Problem(Pytree):
 
     def wants_x64(self, target: Any = None) -> bool:
         """Whether x64 is off, and the host should turn it on for this problem and `target`."""
-        return not precision.is_x64() and (
-            self.needs_x64 or self.calls_python or self.rounds(target)
-        )
+        gains = self.needs_x64 or self.calls_python or self.rounds(target)
+        return gains and not precision.is_x64()
 
     def rounds(self, target: Any) -> bool:
         """Whether a whole `target` would become another number in the present mode."""
@@ -219,8 +205,8 @@ class Problem(Pytree):
 
     def without_optimum(self) -> Self:
         """Return the same objective, with its best value unknown."""
-        zeros = (as_leaf(np.zeros(x.shape, x.dtype)) for x in (self.optimum, self.has_optimum))
-        return self.replace(optimum=next(zeros), has_optimum=next(zeros))
+        zeros = np.zeros(self.batch_shape, self.optimum.dtype)
+        return self.replace(optimum=as_leaf(zeros), has_optimum=as_leaf(zeros, bool))
 
     def with_sense(self, sense: Sense | None) -> Self:
         """Return the same objective, to be optimised in the given direction; None keeps it."""
@@ -275,60 +261,6 @@ class Problem(Pytree):
         shape = getattr(self.has_optimum, "shape", ())
         batch = f", batch_shape={shape}" if shape else ""
         return f"{type(self).__name__}(num_bits={self.num_bits}, sense={self.sense!r}{batch})"
-
-
-class Wrapper(Problem):
-    """A problem that has an `inner` one evaluate its points."""
-
-    inner: Problem
-
-    @classmethod
-    def around(cls, inner: Problem, *fields: Any) -> Self:
-        """Build one with the `fields` of the subclass, and the common ones of `inner`."""
-        common = {field.name: getattr(inner, field.name) for field in dataclasses.fields(Problem)}
-        return cls(inner.anonymous().replace(needs_x64=False), *fields, **common)
-
-    def hide(self, points: Packed) -> Hidden:
-        """Return the points as `inner` sees them."""
-        raise NotImplementedError
-
-    def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
-        problem, hidden = unwrapped(self, points)
-        return hidden.reveal(problem.assess(key, hidden.points, counted & hidden.worth))
-
-    @property
-    def host_objectives(self) -> Sequence[HostObjective]:
-        return self.inner.host_objectives
-
-    def with_sense(self, sense: Sense | None) -> Self:
-        return super().with_sense(sense).replace(inner=self.inner.with_sense(sense))
-
-    def unsparing(self) -> Self:
-        return super().unsparing().replace(inner=self.inner.unsparing())
-
-    def _error_at(self, value: Array) -> Array | float:
-        return self.inner._error_at(value)
-
-    def _tolerance_at(self, target: Array, tolerance: Array) -> Array:
-        return self.inner._tolerance_at(target, tolerance)
-
-    def working_bytes(self, size: int) -> int:
-        return self.inner.working_bytes(size) + self.num_bits * size // 4
-
-    @classmethod
-    def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
-        inners = aligned([problem.inner for problem in problems])
-        return [p.replace(inner=inner) for p, inner in zip(problems, inners, strict=True)]
-
-
-def unwrapped(problem: Problem, points: Packed) -> tuple[Problem, Hidden]:
-    """Return the problem inside all wrappers, and the points as it sees them."""
-    if not isinstance(problem, Wrapper):
-        return problem, Hidden(points, lambda scored: scored)
-    outer = problem.hide(points)
-    problem, inner = unwrapped(problem.inner, outer.points)
-    worth = outer.worth & inner.worth
-    return problem, Hidden(inner.points, lambda scored: outer.reveal(inner.reveal(scored)), worth)
 
 
 def aligned(problems: Sequence[Problem]) -> Sequence[Problem]:

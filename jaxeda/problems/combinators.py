@@ -13,8 +13,9 @@ from jaxeda._core.padding import padded
 from jaxeda.bits import Packed, apply_maps, materialise, undo_maps
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
-from jaxeda.problems.base import Hidden, Problem, Wrapper, aligned, check_problem
+from jaxeda.problems.base import Problem, aligned, check_problem
 from jaxeda.problems.energy import Energy
+from jaxeda.problems.wrappers import Hidden, Wrapper
 
 
 class Scrambled(Wrapper, tag="Scrambled"):

@@ -26,9 +26,10 @@ from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Answer, Progress, Request
 from jaxeda.loop.result import Result
 from jaxeda.loop.stepping import ABSORB, END, ENTER, PROPOSE, Position
-from jaxeda.problems.base import Problem, unwrapped
+from jaxeda.problems.base import Problem
 from jaxeda.problems.functions.host_objective import Reply
 from jaxeda.problems.functions.python_function import PythonFunction
+from jaxeda.problems.wrappers import unwrapped
 
 Pair = tuple[Bundle, Bundle]
 

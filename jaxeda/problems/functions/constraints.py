@@ -14,10 +14,11 @@ from jaxeda._core.score import total_violation
 from jaxeda.bits import Packed, materialise, pack, unpack
 from jaxeda.bits.scored import Scored
 from jaxeda.bits.tiles import map_tiles
-from jaxeda.problems.base import Hidden, Problem, Wrapper, check_problem
+from jaxeda.problems.base import Problem, check_problem
 from jaxeda.problems.combinators import stack
 from jaxeda.problems.functions.probes import can_try, sample_bits, with_precision
 from jaxeda.problems.functions.tracing import Traced, check_args, check_function, trace
+from jaxeda.problems.wrappers import Hidden, Wrapper
 from jaxeda.spaces import Encoding
 from jaxeda.spaces.encoding import labelled
 
@@ -41,9 +42,8 @@ class Constrained(Wrapper, tag="Constrained"):
 
     def _measured(self, points: Packed) -> Array:
         measure = cast(Traced, self.measure)
-        return map_tiles(jax.vmap(lambda x, _: measure(x, self.args), (1, 0)), points).astype(
-            np.float32
-        )
+        amounts = map_tiles(jax.vmap(lambda x, _: measure(x, self.args), (1, 0)), points)
+        return amounts.astype(np.float32)
 
     def _error_at(self, value: Array) -> Array | float:
         return self.inner._error_at(value) if self.repair is None else np.inf

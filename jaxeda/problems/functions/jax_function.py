@@ -45,7 +45,7 @@ class JaxFunction(Problem, tag="JaxFunction"):
         return Scored(points, Score.of(materialise(fitness.astype(self.dtype)), self.sense))
 
     def _error_at(self, value: Array) -> float:
-        return np.inf
+        return 0 if self.noisy else np.inf  # Noise hides it; otherwise it is unknown.
 
     def working_bytes(self, size: int) -> int:
         largest = max(self.num_bits, self.objective.largest_value)

@@ -118,14 +118,11 @@ def _neighbours(space: Space, bits: np.ndarray, count: int) -> np.ndarray:
     """Return `[..., count, n]`: each point with one variable changed, or with two exchanged."""
     rng, counts, rows = np.random.RandomState(0), np.array(space.counts), np.arange(count)
     positions = np.repeat(space.positions(bits)[..., None, :], count, -2)
-    first, second = (
-        np.resize(rng.permutation(len(counts)), count),
-        rng.randint(0, len(counts), count),
-    )
+    first = np.resize(rng.permutation(len(counts)), count)
+    second = rng.randint(0, len(counts), count)
     one, other = positions[..., rows, first], positions[..., rows, second]
-    swaps = (rows >= min(len(counts), count // 2) * space.is_product) & (
-        counts[first] == counts[second]
-    )
+    changes = min(len(counts), count // 2) if space.is_product else 0
+    swaps = (rows >= changes) & (counts[first] == counts[second])
     positions[..., rows, second] = np.where(swaps, one, other)
     positions[..., rows, first] = np.where(swaps, other, (one + 1) % counts[first])
     return space.bits(positions)
