@@ -62,6 +62,9 @@ WIDE = np.array([3 * 10**9, 2**32])
     [
         (lambda x: x[0] * WIDE[0], 3 * 10**9),
         (lambda x: x[0] * 10**10, 10**10),
+        (lambda x: x @ WIDE + 10**10, WIDE.sum() + 10**10),
+        (lambda x: jax.debug.callback(len, x) or x @ WIDE, WIDE.sum()),
+        (lambda x: 0 * jax.random.normal(jax.random.key(0)) + 1234567890.5 + x.sum(), 1234567892.5),
         (lambda x: x @ pd.Series(WIDE[::-1]).to_numpy(), WIDE.sum()),
         (lambda x: jnp.asarray(WIDE.astype(np.uint64))[x[0]], 2**32),
         (jax.jit(lambda x: (x * 2 ** np.array([1, 40])).sum()), 2**40 + 2),
@@ -111,7 +114,26 @@ def test_an_answer_that_64_bits_do_not_confirm_is_sought_again(tmp_path):
         assert_is_best(jaxeda.solve(problem, checkpoint=tmp_path / "job", **ONCE), exact)
 
 
+def test_a_job_that_was_cut_short_is_not_done_again_but_gets_true_values():
+    w, calls = np.linspace(0.5, 1.5, N), []
+    problem = problems.from_function(lambda x: 1e9 - 1e8 * (x.sum() - 3) ** 2 + x @ w - 1e9, N)
+    options = {"max_evaluations": 10**12, "callback": lambda _: calls.append(0) or len(calls) == 1}
+    result = jaxeda.solve(problem, EVERY_POINT["algorithm"], **options)
+    assert result.best_bits.sum() == 3 and result.status == jaxeda.Status.TIME
+    assert result.best_fitness == pytest.approx(result.best_bits @ w, abs=1e-6)
+
+
+def test_functions_are_widened_with_x64_on_and_refused_near_its_limit(request):
+    with pytest.raises(ValueError, match=r"pass 2\^62"):
+        problems.from_function(lambda x: ((2 * x - 1) @ (np.arange(N) * 10**9)) ** 2, N)
+    request.getfixturevalue("x64")
+    assert problems.from_function(lambda x: (x * 10**9) @ x, N).evaluate(X[-1]) == N * 10**9
+    assert problems.from_function(lambda x: 1e9 + x.mean(), N).evaluate(X[1]) == 1e9 + 1 / N
+
+
 def test_feasibility_is_exact():
+    result = jaxeda.maximize(jnp.sum, N, violation=lambda x: 1e12 * x.sum() - (3e12 - 1), **ONCE)
+    assert result.best_fitness == 2
     weights = np.array([1e7 + 0.4, 1e7 + 0.4, 0.5, 0, 0, 0, 0, 0])
     result = jaxeda.maximize(jnp.sum, N, violation=lambda x: x @ weights - 2e7, **ONCE)
     assert result.feasible.all() and result.best_fitness == 7 and result.best_bits[0, 2] == 1
@@ -131,10 +153,17 @@ def test_what_32_bits_serve_stays_in_them():
         problems.knapsack(rng.lognormal(size=100), rng.random(100), 9),
         problems.from_function(lambda x: jnp.tanh(q[:N, :N] @ x).sum(), N),
         problems.from_function(lambda x: x @ costs @ x - 1e6 * (x.sum() - 3) ** 2, N),
+        problems.from_function(lambda x: jnp.nan_to_num(jnp.log(x.sum())), N),
+        problems.from_function(
+            lambda x: -jnp.log(1 - jax.nn.sigmoid(3.0 * x.sum()).clip(0, 1 - 1e-7)), N
+        ),
+        problems.from_function(
+            lambda x: jnp.where(x @ (np.arange(N) / 10) <= 0.9, x.sum(), 0.0), N
+        ),
         problems.from_function(lambda key, x: x.sum() + jax.random.normal(key), N, noisy=True),
     ]
     assert {problem.dtype for problem in served} == {np.dtype(np.float32)}
-    for problem in served[-3:-1]:
+    for problem in served[6:9]:
         assert jaxeda.solve(problem, **ONCE).best_fitness.dtype == np.float32
 
 
@@ -220,6 +249,7 @@ def test_python_values_rank_as_they_were_returned(key):
     assert problems.from_python(lambda x: float(x @ v), N).evaluate(X[-1]) == 8e9
     two = problems.from_python(lambda x: (1e9 + x.sum(), x.sum()), N, ("max", "min"))
     assert len(jaxeda.solve(two, **ONCE).front()[0]) == N + 1
+    assert two.evaluate(X[-1]).tolist() == [1e9 + N, N] and "1000000008" in repr(result)
 
     state = jax.tree.map(lambda leaf: leaf[0], result.state)
     plain = problems.from_python(lambda x: x.sum() / 3, N)
@@ -261,7 +291,7 @@ def test_a_models_numpy_arrays_serve_in_both_precisions():
 
     class Smoothed:
         def fit(self, key, bits):
-            return 0.9 * bits.mean(0) + 0.1 * jnp.multiply(prior, 1)
+            return jax.lax.fori_loop(0, 2, lambda _, p: 0.95 * p + 0.05 * prior, bits.mean(0))
 
         def sample(self, key, p, count):
             return jax.random.bernoulli(key, p, (count, N))

@@ -1,5 +1,8 @@
 """32 or 64 bits: data stay exact on the host, and JAX's x64 mode decides when a program is made."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
@@ -15,6 +18,7 @@ from jaxeda._core.pytree import ArrayTree, Pytree
 Tree = TypeVar("Tree")
 
 TURN_ON_X64 = "turn on x64 with jax.config.update('jax_enable_x64', True)"
+_IS_OWN = contextvars.ContextVar("is_own", default=False)
 
 
 class Both(Pytree):
@@ -33,6 +37,27 @@ def x64_mode(is_on: bool) -> AbstractContextManager[None]:
     """Turn 64-bit types on or off, in this thread and for a block."""
     home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental  # Before JAX 0.8.
     return home.enable_x64(is_on)
+
+
+@contextlib.contextmanager
+def own_x64() -> Iterator[None]:
+    """Turn x64 on for a block, but not for the code in it that runs in the `users_mode`."""
+    token = _IS_OWN.set(is_own_x64() or not is_x64())
+    try:
+        with x64_mode(True):
+            yield
+    finally:
+        _IS_OWN.reset(token)
+
+
+def is_own_x64() -> bool:
+    """Whether x64 is on only because jaxeda turned it on."""
+    return _IS_OWN.get() and is_x64()
+
+
+def users_mode() -> AbstractContextManager[None]:
+    """Undo `own_x64` for a block, to call a user's code."""
+    return x64_mode(False) if is_own_x64() else contextlib.nullcontext()
 
 
 def wide_dtype(dtype: np.dtype) -> np.dtype:

@@ -59,7 +59,8 @@ class Score(Pytree, tag="score"):
     @property
     def values(self) -> Array:
         """The fitness as users see it, with a last axis if there are several objectives."""
-        return self.fitness if self.others is None else jnp.stack(self.objectives, -1)
+        xp: ModuleType = np if isinstance(self.fitness, np.ndarray) else jnp
+        return self.fitness if self.others is None else xp.stack(self.objectives, -1)
 
     def gains(self) -> list[Array]:
         """Return each objective as unsigned keys, the best the largest, and 0 where invalid."""

@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxeda._core.fitness_rules import Sense
-from jaxeda._core.precision import is_x64, x64_mode
+from jaxeda._core.precision import own_x64
 from jaxeda._core.saved_format import Destination
 from jaxeda.algorithms import Algorithm
 from jaxeda.batch.checkpoints.checkpoint import Checkpoint, open_checkpoint
@@ -16,11 +17,10 @@ from jaxeda.batch.compiling.sizing import check_devices
 from jaxeda.batch.defaults import pick
 from jaxeda.batch.job import Callback, Job, Seeds
 from jaxeda.loop.recommendation import make_plan
-from jaxeda.loop.result import Result
+from jaxeda.loop.result import Result, Status
 from jaxeda.problems import from_function
 from jaxeda.problems.base import Problem, check_problem
 from jaxeda.problems.functions.probes import MOST_ANSWERS, answers_hold, may_be_rounded
-from jaxeda.problems.functions.tracing import check_function
 from jaxeda.spaces.encoding import Encoding, Points
 
 
@@ -81,7 +81,7 @@ def solve(
     (3, 8)
     """
     return solve_by(
-        running(progress, callback),
+        lambda job: job.run(progress, callback),
         problem,
         algorithm,
         seeds=seeds,
@@ -102,20 +102,6 @@ def solve(
     )
 
 
-def running(progress: bool = False, callback: Callback | None = None) -> Callable[[Job], Result]:
-    """Return what runs a job, and calls `callback` with x64 as it is now."""
-    mode = is_x64()
-    if callback is None:
-        return lambda job: job.run(progress)
-    check_function("callback", callback)
-
-    def report(result: Result) -> object:
-        with x64_mode(mode):
-            return callback(result)
-
-    return lambda job: job.run(progress, report)
-
-
 def solve_by(
     run: Callable[[Job], Result],
     problem: Problem,
@@ -134,7 +120,8 @@ def solve_by(
 ) -> Result:
     """Make the job of a call of `solve`, and `run` it. `options` are `Plan.of`'s.
 
-    If 64 bits do not confirm what it found in 32, the job is done again in 64.
+    If 64 bits do not confirm what it found in 32, the job is done again in 64, unless it was cut
+    short.
     """
     opened: contextlib.AbstractContextManager[Checkpoint | None] = contextlib.nullcontext()
     if checkpoint is not None:
@@ -154,7 +141,9 @@ def solve_by(
         try:
             if result is not None and _is_confirmed(problem, result):
                 return result
-            with problem.in_x64():
+            with own_x64():
+                if result is not None and Status.TIME in result.status:
+                    return _restated(problem, result)
                 return attempt()
         except KeyboardInterrupt as error:
             if result is not None:  # The job in 32 bits had ended.
@@ -168,6 +157,22 @@ def _is_confirmed(problem: Problem, result: Result) -> bool:
         return True
     best = result._ranking()[..., :MOST_ANSWERS, None]
     return answers_hold(problem, np.take_along_axis(result.best_bits, best, -2))
+
+
+def _restated(problem: Problem, result: Result) -> Result:
+    """Give the runs their best points' true values. A success stands if it was true of those."""
+    score = jax.device_get(problem._score_bits(result.best_bits, None))
+    has_point, fitness = result.evaluations_to_best > 0, np.asarray(result.best_fitness)
+    if not problem.noisy:
+        fitness = np.where(has_point.T, score.values.T, fitness.T).T
+    feasible = has_point & score.feasible
+    is_true = np.isclose(fitness, result.best_fitness, 1e-5, 0).reshape(*feasible.shape, -1).all(-1)
+    success = result.success & feasible & is_true
+    status = np.where(result.success & ~success, Status.TIME, result.status).astype(np.int32)
+    violation = result.violation if score.violation is None else score.violation
+    violation = np.where(has_point, violation, result.violation)
+    changes = {"feasible": feasible, "violation": violation, "success": success, "status": status}
+    return result.replace(best_fitness=fitness, **changes)
 
 
 def maximize(f: Callable[..., Any], num_bits: int | Encoding, **options: Any) -> Result:

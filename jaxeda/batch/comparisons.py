@@ -10,7 +10,7 @@ import numpy as np
 from jaxeda._core import checks, extras
 from jaxeda.algorithms import Algorithm
 from jaxeda.algorithms.base import check_algorithm
-from jaxeda.batch.api import running, solve_by
+from jaxeda.batch.api import solve_by
 from jaxeda.batch.job import Callback, progress_bar
 from jaxeda.loop.limits import population_size
 from jaxeda.loop.result import Result
@@ -145,7 +145,9 @@ def _solve(
     **options: Any,
 ) -> Result:
     """As `solve`, sharing a program with the populations up to the `largest`, if that is cheap."""
-    return solve_by(running(progress, callback), problem, algorithm, largest=largest, **options)
+    return solve_by(
+        lambda job: job.run(progress, callback), problem, algorithm, largest=largest, **options
+    )
 
 
 def _instances(name: str, given: Problem | Family, sizes: Sequence[int] | None) -> list[Problem]:

@@ -16,6 +16,7 @@ from jax import Array
 from tqdm import TqdmWarning
 
 from jaxeda._core import checks, saved_format
+from jaxeda._core.precision import users_mode
 from jaxeda.batch.checkpoints.checkpoint import Checkpoint
 from jaxeda.batch.compiling.compiler import Compiler
 from jaxeda.batch.compiling.program import RUNNING, Calls
@@ -27,6 +28,7 @@ from jaxeda.batch.watch import deferring_sigterm, watch
 from jaxeda.batch.workers import SLICE_SECONDS, Workers
 from jaxeda.loop.plan import Plan, with_int_counts
 from jaxeda.loop.result import Result, Status
+from jaxeda.problems.functions.tracing import check_function
 
 Seeds = int | Sequence[int]
 Callback = Callable[[Result], object]
@@ -105,6 +107,8 @@ class Job:
 
         Whatever it raises has the `result` so far.
         """
+        if callback is not None:
+            check_function("callback", callback)
         own = self.compile().hosts.runs
         self._assign(own[self._ledger.stages[own] == RUNNING])
         try:
@@ -195,8 +199,9 @@ class Job:
             with workers.entered():
                 workers.has_news = False
                 so_far = self._result(jax.tree.map(np.array, self._ledger.results))
-            if callback(so_far):
-                self._stop.set()
+            with users_mode():
+                if callback(so_far):
+                    self._stop.set()
 
     def _save(self) -> None:
         """Bring the ledger up to date, and write the checkpoint, if there is one."""

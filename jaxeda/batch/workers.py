@@ -5,6 +5,7 @@ callback in the compiled program.
 """
 
 import contextlib
+import functools
 import math
 import threading
 import time
@@ -12,7 +13,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxeda._core.precision import is_x64, x64_mode
+from jaxeda._core.precision import is_own_x64, is_x64, own_x64, x64_mode
 from jaxeda.batch.compiling.program import (
     KEEP,
     OUTGROWN,
@@ -55,7 +56,7 @@ class Workers:
         self._runs = self._waiting = runs
         self._served, self._lock = np.zeros(len(ledger.stages), bool), threading.Lock()
         self._chunks: dict[int, tuple[np.ndarray, Slice]] = {}
-        self._x64 = is_x64()
+        self._mode = own_x64 if is_own_x64() else functools.partial(x64_mode, is_x64())
 
     @property
     def left(self) -> np.ndarray:
@@ -64,7 +65,7 @@ class Workers:
 
     def work(self, worker: int, threads: int) -> None:
         """Advance one of `threads` chunks until no run is left, time is up or the job stops."""
-        with x64_mode(self._x64):
+        with self._mode():
             self._work(worker, threads)
 
     def _work(self, worker: int, threads: int) -> None:

@@ -19,7 +19,8 @@ def describe(result: Any, statuses: Any) -> tuple[str, dict[str, str]]:
     kind = "bits" if result._encoding is None else "point"
 
     def numbers(values: Any) -> str:
-        return " ".join(np.array2string(np.asarray(values), threshold=8).split())
+        digits: Any = {"float": "{:.15g}".format} if values.dtype == np.float64 else None
+        return " ".join(np.array2string(np.asarray(values), threshold=8, formatter=digits).split())
 
     def point(bits: ArrayLike) -> str:
         value = bit_string(bits) if kind == "bits" else result._encoding.decode(bits)

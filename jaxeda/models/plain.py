@@ -1,11 +1,12 @@
 """Users' own models, which work on plain int32 arrays, behind the packed interface."""
 
+import contextlib
 import copy
 import functools
 import inspect
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -19,6 +20,7 @@ from jaxeda._core import checks, fitness_rules
 from jaxeda._core.jit import bounded_jit
 from jaxeda._core.lockstep import when
 from jaxeda._core.padding import Count, capacity_of
+from jaxeda._core.precision import users_mode
 from jaxeda._core.pytree import own_changes, user_object
 from jaxeda.bits import Packed, pack, uniform, unpack
 from jaxeda.models.base import Data, Model, Params
@@ -74,11 +76,18 @@ class PlainModel(Model):
     def _tables(self) -> None:
         return None
 
+    @contextlib.contextmanager
+    def _users_code(self) -> Iterator[None]:
+        """Run it as it would outside a job, unless it reads the fitness, which may have 64 bits."""
+        mode = contextlib.nullcontext() if self._declares("fitness") else users_mode()
+        with own_changes(self.model), mode:
+            yield
+
     def _declares(self, name: str) -> bool:
         return name in inspect.signature(self.model.fit).parameters
 
     def _call_sample(self, key: Array, params: Params, count: int) -> Array:
-        with own_changes(self.model):
+        with self._users_code():
             bits = self.model.sample(key, params, count)
         if jnp.ndim(bits) != 2 or len(bits) != count:
             raise ValueError(
@@ -98,11 +107,12 @@ class PlainModel(Model):
             "params": data.previous,
         }
         extras = {name: value for name, value in available.items() if self._declares(name)}
-        with own_changes(self.model):
-            return _as_arrays(self.model.fit(key, unpack(data.points), **extras))
+        bits = unpack(data.points)
+        with self._users_code():
+            return _as_arrays(self.model.fit(key, bits, **extras))
 
     def _own_init(self, model: Any, key: Array, blank: Data) -> Params:
-        with own_changes(self.model):
+        with self._users_code():
             shape = blank if isinstance(model, Model) else blank.points.num_bits
             return _as_arrays(model.init(key, shape))
 

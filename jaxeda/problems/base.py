@@ -1,6 +1,5 @@
 """What every problem is: a pytree of instance data that scores packed populations."""
 
-import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY
@@ -119,7 +118,7 @@ class Problem(Pytree):
         key = jax.random.key(0) if key is None else checks.key(key)
         if not self.wants_x64() or checks.has_tracers((self, bits, key)):
             return _evaluate(self.for_program().unsparing(), bits, key)
-        with self.in_x64(), jax.core.eval_context():
+        with precision.own_x64(), jax.core.eval_context():
             return jax.device_get(_evaluate(self.for_program().unsparing(), bits, key))
 
     def wants_x64(self, target: Any = None) -> bool:
@@ -133,20 +132,6 @@ class Problem(Pytree):
             return False
         numbers = fitness_rules.host_numbers("target", target)
         return precision.loses_whole_numbers(numbers, self.optimum.dtype)
-
-    @contextlib.contextmanager
-    def in_x64(self) -> Iterator[None]:
-        """Turn x64 on in this thread for a block, but not for the user's Python functions."""
-        if self.needs_x64 and not any(map(precision.is_wide, jax.tree.leaves(self))):
-            raise ValueError("This problem needs 64 bits, and JAX has cut its data to 32.")
-        for objective in self.host_objectives:
-            objective.callers_x64 = precision.is_x64()
-        try:
-            with precision.x64_mode(True):
-                yield
-        finally:
-            for objective in self.host_objectives:
-                objective.callers_x64 = None
 
     @property
     def host_objectives(self) -> Sequence[HostObjective]:
@@ -193,6 +178,8 @@ class Problem(Pytree):
                 "This problem needs 64 bits: in 32, its values would wrap round or tie. "
                 f"Use solve, or {precision.TURN_ON_X64}."
             )
+        if self.needs_x64 and not any(map(precision.is_wide, jax.tree.leaves(self))):
+            raise ValueError("This problem needs 64 bits, and JAX has cut its data to 32.")
         return self
 
     def for_program(self) -> Self:

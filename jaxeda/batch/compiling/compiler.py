@@ -92,7 +92,7 @@ class Compiler:
         traced = (kept := self._kept(source)).jitted.trace(*source.arguments)
         lowered = traced.lower()
         if not kept.lines:
-            if is_x64():  # A user's model may capture arrays that 32-bit code uses too.
+            if is_x64():  # A user's algorithm may capture arrays that 32-bit code uses too.
                 forgetting_copies(traced.jaxpr)
             kept.lines = (text := lowered.as_text()).count("\n")
             kept.calls_out = bool(re.search(r"custom_call @\w*(lapack|callback)", text))

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Senses
-from jaxeda._core.precision import is_x64, x64_mode
+from jaxeda._core.precision import users_mode
 from jaxeda._core.score import total_violation
 from jaxeda.problems.functions.journal import Journal
 from jaxeda.spaces import Encoding
@@ -31,7 +31,7 @@ class Reply(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class HostObjective:
-    """The arguments of `from_python`; and the caller's mode, while jaxeda has turned x64 on."""
+    """The arguments of `from_python`."""
 
     f: Callable[..., Any]
     violation: Callable[..., Any] | None
@@ -42,7 +42,6 @@ class HostObjective:
     dtype: np.dtype
     sense: Senses
     encoding: Encoding | None = None
-    callers_x64: bool | None = None
     _first_values: list[Any] = dataclasses.field(default_factory=list)
     _lock: Any = dataclasses.field(default_factory=threading.RLock)  # Devices call at once.
 
@@ -58,7 +57,7 @@ class HostObjective:
 
         If a call raises, the reply still gets every value that has been returned.
         """
-        with self._lock, x64_mode(is_x64() if self.callers_x64 is None else self.callers_x64):
+        with self._lock, users_mode():
             if not stop.is_set():
                 self._constrain(reply, due)
             if spares_calls:

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -18,7 +19,8 @@ from jaxeda.spaces import Space
 COUNT, MOST_ANSWERS = 64, 16
 _GROSS = 1e-3  # An error, as a share of the range of the values.
 _VISIBLE = 1e-5  # An error, as a share of the value itself.
-_NOISE = 1e-12  # The rounding of a sum in float64, as a share.
+_MANY = 1 / 8  # Of the points. A few may lie on a threshold, where any rounding tips them.
+_NOISE = 1e-14  # The rounding of a sum in float64, as a share.
 
 
 def sample_points(space: Space, count: int) -> np.ndarray:
@@ -39,17 +41,23 @@ def sample_bits(space: Space) -> np.ndarray:
 
 
 def with_precision(problem: Problem) -> Problem:
-    """Mark a function that `needs_x64`, because 32 bits are grossly wrong at some point."""
+    """Mark a function that `needs_x64`: in 32 bits it overflows, or misjudges many points."""
     if not _is_rounded(problem):
         return problem
     narrow, wide = _both_ways(problem, sample_bits(problem.space))
-    wrong = [_misjudges(narrow, wide)]
-    for rounded, exact in zip(narrow.objectives, wide.objectives, strict=True):
+    is_needed = _misjudges(narrow, wide).mean() > _MANY
+    for rounded, exact in map(_without_markers, narrow.objectives, wide.objectives):
+        if exact.dtype == np.int64 and np.any(abs(exact) > 2**62):
+            raise ValueError(
+                "The objective's whole values pass 2^62, and may have wrapped round. "
+                "Use floats or, for a hash, uint32."
+            )
         finite = exact[np.isfinite(exact)].astype(float)
-        spread = np.ptp(finite) if len(finite) else 0
-        allowed = _GROSS * spread if spread > _NOISE * abs(finite).max(initial=0) else np.inf
-        wrong.append(_differ(rounded, exact, allowed))
-    return problem.replace(needs_x64=bool(np.any(wrong)))
+        is_off = _differ(rounded, exact, _GROSS * np.ptp(finite) if len(finite) else 0)
+        overflows = is_off & np.isfinite(exact) & (abs(exact.astype(float) - rounded) >= 2**31)
+        is_misranked = _overtakes(rounded[:, None], exact[:, None], rounded, exact).any()
+        is_needed |= overflows.any() or (is_misranked and is_off.mean() > _MANY)
+    return problem.replace(needs_x64=bool(is_needed))
 
 
 def may_be_rounded(problem: Problem, fitness: Any) -> bool:
@@ -72,12 +80,12 @@ def answers_hold(problem: Problem, bits: np.ndarray) -> bool:
     narrow, wide = _both_ways(problem, points)
     wrong = [_misjudges(narrow, wide)[..., :count]]
     senses = fitness_rules.each_sense(problem.sense)
-    for rounded, exact, sense in zip(narrow.objectives, wide.objectives, senses, strict=True):
+    pairs = map(_without_markers, narrow.objectives, wide.objectives)
+    for (rounded, exact), sense in zip(pairs, senses, strict=True):
         wrong.append(_differ(rounded, exact, _VISIBLE * abs(exact))[..., :count])
-        beats = np.greater if sense == "max" else np.less
-        is_hidden = beats(exact, exact[..., :1]) & ~beats(rounded, rounded[..., :1])
-        is_real = _differ(exact, exact[..., :1], _NOISE * abs(exact))
-        wrong.append(is_hidden & is_real & wide.feasible)
+        others, first = (rounded, exact), (rounded[..., :1], exact[..., :1])
+        is_hidden = _overtakes(*others, *first) if sense == "max" else _overtakes(*first, *others)
+        wrong.append(is_hidden & wide.feasible)
     return not any(map(np.any, wrong))
 
 
@@ -126,6 +134,19 @@ def _neighbours(space: Space, bits: np.ndarray, count: int) -> np.ndarray:
     positions[..., rows, second] = np.where(swaps, one, other)
     positions[..., rows, first] = np.where(swaps, other, (one + 1) % counts[first])
     return space.bits(positions)
+
+
+def _without_markers(rounded: Any, exact: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Put 0 where both are their types' least or largest values, as after `nan_to_num`."""
+    info: Any = jnp.finfo if fitness_rules.is_float(exact.dtype) else jnp.iinfo
+    marks = [np.isin(x, [info(x.dtype).min, info(x.dtype).max]) for x in (rounded, exact)]
+    return np.where(marks[0] & marks[1], 0, rounded), np.where(marks[0] & marks[1], 0, exact)
+
+
+def _overtakes(rounded: Any, exact: Any, other_rounded: Any, other_exact: Any) -> np.ndarray:
+    """Mark the values that truly exceed the others, but do not once they are rounded."""
+    is_real = _differ(exact, other_exact, _NOISE * abs(exact))
+    return is_real & (exact > other_exact) & ~(rounded > other_rounded)
 
 
 def _differ(values: Any, exact: Any, allowed: Any) -> np.ndarray:

@@ -73,8 +73,8 @@ class Traced(Pytree):
 def trace(name: str, function: Callable[..., Array], *inputs: Any) -> tuple[Traced | Both, bool]:
     """Trace `function` as it is now, on pytrees of arrays or shapes, without x64 and with it.
 
-    Also returns whether it works only with x64. There is one trace if that is on, and if the
-    function is not to be tried out: it holds tracers, calls Python or has other effects.
+    Also returns whether it works only with x64. With that on there is only the widened trace, and
+    a function that cannot be tried out, for its tracers or its effects, has only the one it needs.
 
     Products for which the user chose no precision get the highest: by default an accelerator
     rounds their float32 operands to 8 or 11 bits.
@@ -91,18 +91,24 @@ def trace(name: str, function: Callable[..., Array], *inputs: Any) -> tuple[Trac
                 "and without Python branches on x, or wrap it with jaxeda.problems.from_python."
             ) from error
 
-    if is_x64():
-        return Traced.of(now(*inputs)), True
+    traced = None
+    with contextlib.suppress(OverflowError, fitness_rules.TooNarrow):
+        traced = now(*inputs)
+    if traced is None:
+        return Traced.of(wide_jaxpr(None, now, inputs)), True
+    narrow, is_concrete = (
+        Traced.of(traced, is_x64()),
+        not checks.has_tracers((inputs, traced.consts)),
+    )
     try:
-        narrow = Traced.of(traced := now(*inputs), x64=False)
-    except (OverflowError, fitness_rules.TooNarrow):
-        return Traced.of(wide_jaxpr(None, now, inputs)), True
-    if narrow.is_pure and not checks.has_tracers((inputs, narrow)):
-        with contextlib.suppress(TypeError, ValueError):  # An operation has no 64-bit form.
-            return Both(narrow, Traced.of(wide_jaxpr(traced, now, inputs))), False
-    whole = (x for x in jax.tree.leaves(inputs) if type(x) is np.ndarray and x.dtype.kind in "iu")
-    if any(loses_whole_numbers(x, x.dtype) for x in whole):
-        return Traced.of(wide_jaxpr(None, now, inputs)), True
+        wide = Traced.of(wide_jaxpr(traced, now, inputs))
+    except (TypeError, ValueError):  # An operation has no 64-bit form.
+        return narrow, is_x64()
+    if is_concrete and narrow.is_pure and not is_x64():
+        return Both(narrow, wide), False
+    data = (x for x in jax.tree.leaves((inputs, wide)) if type(x) is np.ndarray)
+    if is_x64() or any(loses_whole_numbers(x, x.dtype) for x in data if x.dtype.kind in "iu"):
+        return wide, True
     return narrow, False
 
 
