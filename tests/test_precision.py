@@ -150,6 +150,8 @@ def test_what_32_bits_serve_stays_in_them():
         problems.qubo(20 * (1 - 2 * np.eye(N)) + costs),
         problems.qubo(np.diag([2.0**20, 0.5, -1.5])),
         problems.maxcut(np.triu(abs(q))),
+        problems.qubo(np.sign(q[:30, :30]) * np.exp(2 * q[30:60, :30])),
+        problems.ising(np.triu(np.outer(q[0, :12], q[0, :12]), 1)),
         problems.knapsack(rng.lognormal(size=100), rng.random(100), 9),
         problems.from_function(lambda x: jnp.tanh(q[:N, :N] @ x).sum(), N),
         problems.from_function(lambda x: x @ costs @ x - 1e6 * (x.sum() - 3) ** 2, N),
@@ -163,7 +165,7 @@ def test_what_32_bits_serve_stays_in_them():
         problems.from_function(lambda key, x: x.sum() + jax.random.normal(key), N, noisy=True),
     ]
     assert {problem.dtype for problem in served} == {np.dtype(np.float32)}
-    for problem in served[6:9]:
+    for problem in served[8:11]:
         assert jaxeda.solve(problem, **ONCE).best_fitness.dtype == np.float32
 
 
@@ -300,3 +302,16 @@ def test_a_models_numpy_arrays_serve_in_both_precisions():
     for problem in problems.from_python(np.sum, N, optimum=N), problems.onemax(N):
         assert jaxeda.solve(problem, algorithm).success
         assert jax.jit(jnp.sum)(prior).dtype == np.float32
+
+
+def test_a_partition_of_floats_needs_x64_in_each_form():
+    a = np.random.default_rng(0).random(12)
+    pairs = np.triu(np.outer(a, a), 1)
+    q = np.outer(a, a) - a.sum() * np.diag(a)
+    forms = (
+        problems.qubo(q),
+        problems.qubo(-q, "max"),
+        problems.maxcut(pairs),
+        problems.ising(-pairs),
+    )
+    assert all(problem.needs_x64 for problem in forms)

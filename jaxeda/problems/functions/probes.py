@@ -56,7 +56,8 @@ def with_precision(problem: Problem) -> Problem:
         is_off = _differ(rounded, exact, _GROSS * np.ptp(finite) if len(finite) else 0)
         overflows = is_off & np.isfinite(exact) & (abs(exact.astype(float) - rounded) >= 2**31)
         is_misranked = _overtakes(rounded[:, None], exact[:, None], rounded, exact).any()
-        is_needed |= overflows.any() or (is_misranked and is_off.mean() > _MANY)
+        is_needed |= overflows.any() and (is_misranked or exact.dtype.kind != "f")
+        is_needed |= is_misranked and is_off.mean() > _MANY
     return problem.replace(needs_x64=bool(is_needed))
 
 
@@ -139,7 +140,7 @@ def _neighbours(space: Space, bits: np.ndarray, count: int) -> np.ndarray:
 def _without_markers(rounded: Any, exact: Any) -> tuple[np.ndarray, np.ndarray]:
     """Put 0 where both are their types' least or largest values, as after `nan_to_num`."""
     info: Any = jnp.finfo if fitness_rules.is_float(exact.dtype) else jnp.iinfo
-    marks = [np.isin(x, [info(x.dtype).min, info(x.dtype).max]) for x in (rounded, exact)]
+    marks = [(x <= info(x.dtype).min) | (x >= info(x.dtype).max) for x in (rounded, exact)]
     return np.where(marks[0] & marks[1], 0, rounded), np.where(marks[0] & marks[1], 0, exact)
 
 

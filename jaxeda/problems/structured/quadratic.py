@@ -169,7 +169,9 @@ def qubo(
     weights, constant = _summable(graph.weights, offset)
     pairs = _pairs(graph._replace(weights=weights), undirected=False)
     added = as_leaf(constant) if checks.is_traced(offset) or offset != 0 else None
-    common = _fields(graph, pairs, sense, weights, optimum, tolerance, constant)
+    common = _fields(
+        graph, pairs, 1 if sense == "min" else -1, sense, weights, optimum, tolerance, constant
+    )
     return Qubo(pairs, added, **common)
 
 
@@ -190,7 +192,7 @@ def maxcut(
     graph = _read(graph, True, labels)
     weights, _ = _summable(graph.weights, 0)
     pairs = _pairs(graph._replace(weights=weights), undirected=True)
-    common = _fields(graph, pairs, "max", weights, optimum, tolerance)
+    common = _fields(graph, pairs, 1, "max", weights, optimum, tolerance)
     return MaxCut(pairs, **common)
 
 
@@ -233,7 +235,7 @@ def ising(
     weights, constant = _summable(bonds.weights, offset, both_signs=True)
     energy = constant - weights.sum(dtype=weights.dtype)
     pairs = _pairs(bonds._replace(weights=weights), undirected=True)
-    common = _fields(graph, pairs, "min", 2 * weights, optimum, tolerance, constant, energy)
+    common = _fields(graph, pairs, -1, "min", 2 * weights, optimum, tolerance, constant, energy)
     return Ising(pairs, as_leaf(energy), **common)
 
 
@@ -283,9 +285,9 @@ def _pairs(graph: Graph, undirected: bool) -> Terms | Array:
         return for_products(matrix + matrix.T if undirected else matrix)
 
 
-def _fields(graph: Graph, pairs: Terms | Array, *arguments: Any) -> dict[str, Any]:
-    """As `summed_fields`, for a graph whose `pairs` are ready."""
+def _fields(graph: Graph, pairs: Terms | Array, sign: int, *arguments: Any) -> dict[str, Any]:
+    """As `summed_fields`, for a graph whose `pairs` have this `sign` if they are a penalty."""
     fields = summed_fields(graph.num_nodes, *arguments)
     if isinstance(pairs, np.ndarray) and pairs.dtype.kind == "f":
-        fields["needs_x64"] |= is_squared_sum(pairs)
+        fields["needs_x64"] |= is_squared_sum(pairs, sign)
     return fields | {"labels": graph.labels}

@@ -17,8 +17,9 @@ from jaxeda._core.pytree import Pytree
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.spaces import Encoding
 
-# Float32 fails when a weight, and a good point's sum, are so many times the weights' `_detail`.
-_LARGE_WEIGHT, _LARGE_SUM = 2**8, 2**12
+# Float32 fails if a good point's sum is `_HUGE` times the weights' `_detail`, and so is one weight,
+# or many are `_LARGE` times that.
+_LARGE, _HUGE = 2**8, 2**12
 _FLOAT32_RANGE = 1e-30, 1e37
 _LEAST_EPS = 2**-49  # In float64, the user's own sum for a target has rounded as much as ours.
 
@@ -113,8 +114,8 @@ def _rounding(
     return Rounding(cancelled, count, typical, constant, np.float64(-1)), reach
 
 
-def is_squared_sum(matrix: np.ndarray) -> bool:
-    """Whether couplings `[n, n]` are those of `(w @ x - c) ** 2`, for floats of unequal sizes.
+def is_squared_sum(matrix: np.ndarray, sign: int) -> bool:
+    """Whether couplings `[n, n]` are those of `sign * (w @ x - c) ** 2`, for unequal floats.
 
     The good points of such a penalty, or partition, differ by far less than any weight shows.
     """
@@ -124,7 +125,9 @@ def is_squared_sum(matrix: np.ndarray) -> bool:
     if len(columns) < 3 or not block.all() or np.ptp(abs(block)) == 0:
         return False
     first, second, *_ = np.linalg.svd(block, compute_uv=False)
-    return bool(second < 1e-4 * first)
+    corner = matrix[np.ix_(nodes[:3], nodes[:3])]
+    triangle = np.sign(corner + corner.T)[[0, 1, 2], [1, 2, 0]].prod()
+    return bool(second < 1e-4 * first and triangle == sign)
 
 
 def _defeat_float32(weights: np.ndarray, offset: float) -> bool:
@@ -140,7 +143,10 @@ def _defeat_float32(weights: np.ndarray, offset: float) -> bool:
     # A penalty P for other than k ones has weights of P and 2 k P, and sums to k^2 P.
     good_sum = min(peak**2 / sizes[len(sizes) // 2], total - offset) + offset
     detail = _detail(sizes)
-    if max(peak, offset) <= _LARGE_WEIGHT * detail or good_sum <= _LARGE_SUM * detail:
+    has_scales = (
+        max(peak, offset) > _HUGE * detail or sizes[-math.isqrt(len(sizes))] > _LARGE * detail
+    )
+    if not has_scales or good_sum <= _HUGE * detail:
         return False
     grid = 2.0 ** (math.ceil(math.log2(total)) - 24)  # Sums of its multiples are exact.
     return bool(offset % grid or np.any(sizes % grid))
