@@ -39,7 +39,7 @@ class Even(Space, tag="even"):
 
     def legal(self, key, points):
         bits = unpack(points)
-        return pack(bits.at[:, -1].set(bits[:, :-1].sum(1) % 2))
+        return pack(bits.at[:, -1].set(bits[:, :-1].sum(1, bits.dtype) % 2))
 
     def move(self, positions, moves):
         places = jnp.arange(self.length)

@@ -15,6 +15,7 @@ import jaxeda
 from jaxeda import Encoding, problems
 from jaxeda._core.scatter import scatter_sum
 from jaxeda.integrations import DimodSampler
+from jaxeda.problems.functions.probes import answers_hold
 from tests import reference
 
 N = 8
@@ -110,6 +111,10 @@ def test_an_answer_that_64_bits_do_not_confirm_is_sought_again(tmp_path):
     problem = problems.from_function(lambda x: 1e9 - 1e8 * (x.sum() - 3) ** 2 + x @ w, N)
     exact = 10**9 - 10**8 * (X.sum(1).astype(object) - 3) ** 2 + X.astype(object) @ fractions(w)
     assert not problem.needs_x64
+    sparse_ones = problems.from_function(
+        lambda x: 1e9 - 1e8 * (x.sum() - 2) ** 2 + x[100:].sum(), 200
+    )
+    assert not answers_hold(sparse_ones, np.eye(200, dtype=np.int32)[:2].sum(0, np.int32)[None])
     for _ in range(2):  # The second call finds the checkpoint of the job in 64 bits.
         assert_is_best(jaxeda.solve(problem, checkpoint=tmp_path / "job", **ONCE), exact)
 
@@ -165,6 +170,8 @@ def test_what_32_bits_serve_stays_in_them():
         problems.from_function(lambda key, x: x.sum() + jax.random.normal(key), N, noisy=True),
     ]
     assert {problem.dtype for problem in served} == {np.dtype(np.float32)}
+    flat_top = problems.from_function(lambda x: jnp.sin(x @ jnp.linspace(-1, 2, 20)), 20)
+    assert jaxeda.solve(flat_top, UMDA, seeds=8).best_fitness.dtype == np.float32
     for problem in served[8:11]:
         assert jaxeda.solve(problem, **ONCE).best_fitness.dtype == np.float32
 

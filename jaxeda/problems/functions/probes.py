@@ -74,7 +74,7 @@ def answers_hold(problem: Problem, bits: np.ndarray) -> bool:
     """Whether 64 bits confirm what some runs found in 32: `bits` `[..., runs, n]`, the best first.
 
     Their values and feasibility must be true, and no neighbour that beats the first may have
-    seemed no better.
+    seemed no better, unless it gains next to nothing, as on the flat top of a smooth function.
     """
     count = bits.shape[-2]
     points = np.concatenate([bits, _neighbours(problem.space, bits[..., 0, :], COUNT - count)], -2)
@@ -86,7 +86,10 @@ def answers_hold(problem: Problem, bits: np.ndarray) -> bool:
         wrong.append(_differ(rounded, exact, _VISIBLE * abs(exact))[..., :count])
         others, first = (rounded, exact), (rounded[..., :1], exact[..., :1])
         is_hidden = _overtakes(*others, *first) if sense == "max" else _overtakes(*first, *others)
-        wrong.append(is_hidden & wide.feasible)
+        with np.errstate(invalid="ignore"):
+            gaps = np.nan_to_num(abs(exact.astype(float) - exact[..., :1]), nan=np.inf)
+        usual = np.quantile(gaps[..., count:], 0.25, -1, method="lower", keepdims=True)
+        wrong.append(is_hidden & wide.feasible & (gaps >= _GROSS * usual))
     return not any(map(np.any, wrong))
 
 
@@ -128,12 +131,13 @@ def _neighbours(space: Space, bits: np.ndarray, count: int) -> np.ndarray:
     rng, counts, rows = np.random.RandomState(0), np.array(space.counts), np.arange(count)
     positions = np.repeat(space.positions(bits)[..., None, :], count, -2)
     first = np.resize(rng.permutation(len(counts)), count)
-    second = rng.randint(0, len(counts), count)
-    one, other = positions[..., rows, first], positions[..., rows, second]
-    changes = min(len(counts), count // 2) if space.is_product else 0
-    swaps = (rows >= changes) & (counts[first] == counts[second])
-    positions[..., rows, second] = np.where(swaps, one, other)
-    positions[..., rows, first] = np.where(swaps, other, (one + 1) % counts[first])
+    one = positions[..., rows, first, None]
+    partners = (positions != one) & (counts == counts[first, None])
+    second = (partners * rng.randint(1, 256, partners.shape[-2:], np.uint8)).argmax(-1)[..., None]
+    swaps = partners.any(-1, keepdims=True) & ((rows % 2 == 0) | (not space.is_product))[:, None]
+    other = np.take_along_axis(positions, second, -1)
+    np.put_along_axis(positions, second, np.where(swaps, one, other), -1)
+    positions[..., rows, first] = np.where(swaps, other, (one + 1) % counts[first, None])[..., 0]
     return space.bits(positions)
 
 
