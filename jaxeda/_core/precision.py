@@ -113,9 +113,7 @@ def stacked(*leaves: Any) -> Any:
 
 def loses_whole_numbers(values: Any, dtype: np.dtype) -> bool:
     """Whether 32 bits in place of `dtype` would change one of the whole host `values`."""
-    values = np.asarray(values, np.float64)
+    values, narrow = np.asarray(values, np.float64), narrow_dtype(dtype)
     whole = values[(abs(values) < 2**63) & (values == np.round(values))]
     with np.errstate(invalid="ignore"):
-        return is_wide(np.zeros(0, dtype)) and bool(
-            np.any(whole.astype(narrow_dtype(dtype)) != whole)
-        )
+        return narrow != dtype and bool(np.any(whole.astype(narrow) != whole))

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
@@ -85,7 +86,9 @@ def check_told(
             f"tell needs exactly {size} rows and {size} fitness values, with NaN for missing "
             f"ones; got bits of shape {points.shape} and fitness of shape {values.shape}."
         )
-    if not checks.has_tracers((state, fitness)) and state.evaluations < fitness_rules.FIRST_VALUES:
+    is_rounded = not isinstance(fitness, Array | np.ndarray) or fitness.dtype != context.dtype
+    may_tie = is_rounded and not checks.has_tracers((state, fitness))
+    if may_tie and state.evaluations < fitness_rules.FIRST_VALUES:  # Reading it waits for a device.
         fitness_rules.refuse_ties("fitness", fitness, context.dtype)
     if algorithm.is_phased and not checks.may_hold(state.memory.has_batch):
         raise ValueError(f"{type(algorithm).__name__}.tell needs the state that ask returned.")

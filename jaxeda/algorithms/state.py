@@ -71,6 +71,11 @@ class Record(Pytree, tag="record"):
         """Whether every point has been evaluated."""
         return jnp.bool_(False) if self.seen is None else self.seen.all()
 
+    @property
+    def num_valid(self) -> Array:
+        """How many evaluations were valid, as an int32 that saturates."""
+        return (self.evaluations - self.invalid_evaluations).to_int32()
+
     def opened(self, is_new: Array) -> Self:
         """Count one more generation if one `is_new`. Its batches follow."""
         return self.replace(generations=self.generations + is_new)

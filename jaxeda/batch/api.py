@@ -20,7 +20,7 @@ from jaxeda.loop.recommendation import make_plan
 from jaxeda.loop.result import Result, Status
 from jaxeda.problems import from_function
 from jaxeda.problems.base import Problem, check_problem
-from jaxeda.problems.functions.probes import MOST_ANSWERS, answers_hold, may_be_rounded
+from jaxeda.problems.functions.probes import MOST_ANSWERS, VISIBLE, answers_hold, may_be_rounded
 from jaxeda.spaces.encoding import Encoding, Points
 
 
@@ -166,8 +166,8 @@ def _restated(problem: Problem, result: Result) -> Result:
     if not problem.noisy:
         fitness = np.where(has_point.T, score.values.T, fitness.T).T
     feasible = has_point & score.feasible
-    is_true = np.isclose(fitness, result.best_fitness, 1e-5, 0).reshape(*feasible.shape, -1).all(-1)
-    success = result.success & feasible & is_true
+    is_true = np.isclose(fitness, result.best_fitness, VISIBLE, 0)
+    success = result.success & feasible & is_true.reshape(*feasible.shape, -1).all(-1)
     status = np.where(result.success & ~success, Status.TIME, result.status).astype(np.int32)
     violation = result.violation if score.violation is None else score.violation
     violation = np.where(has_point, violation, result.violation)

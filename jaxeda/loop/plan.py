@@ -222,7 +222,7 @@ class Plan(Pytree):
         state, record = self.search_state(progress.state), progress.state.record
         success, best = self.limits.is_reached(record), record.best
         status = jnp.where(has_converged(self.algorithm, state), Status.CONVERGED, Status.BUDGET)
-        some_valid = (record.evaluations - record.invalid_evaluations).to_int32() > 0
+        some_valid = record.num_valid > 0
         thinned = record.archive and record.archive.thinned
         status = jnp.where(some_valid | best.informative, status, Status.NO_VALID_POINT)
 

@@ -170,8 +170,7 @@ class ModelBased(Algorithm):
         selected = selection.select(select_key, pool, count).first(count)
         has_news, record = batch.score.informative.any(), state.record
         real = selected.score.informative & has_news
-        num_valid = (record.evaluations - record.invalid_evaluations).to_int32()
-        is_early = num_valid <= batch.score.valid.sum(dtype=jnp.int32)
+        is_early = record.num_valid <= batch.score.valid.sum(dtype=jnp.int32)
         space = self._categories(context)
         data = Data(
             selected.points, None, selected.score, state.params, real, is_early, space, count
@@ -226,7 +225,7 @@ def _can_starve(record: Record) -> bool:
 
 def _is_starved(record: Record) -> Array:
     """Whether the model stands on a handful of valid rows, since most have been invalid."""
-    valid = (record.evaluations - record.invalid_evaluations).to_int32()
+    valid = record.num_valid
     return (valid > 0) & (valid < _HANDFUL) & (record.invalid_evaluations.to_int32() > valid)
 
 

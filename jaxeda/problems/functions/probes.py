@@ -18,7 +18,7 @@ from jaxeda.spaces import Space
 
 COUNT, MOST_ANSWERS = 64, 16
 _GROSS = 1e-3  # An error, as a share of the range of the values.
-_VISIBLE = 1e-5  # An error, as a share of the value itself.
+VISIBLE = 1e-5  # An error, as a share of the value itself.
 _MANY = 1 / 8  # Of the points. A few may lie on a threshold, where any rounding tips them.
 _NOISE = 1e-14  # The rounding of a sum in float64, as a share.
 
@@ -66,7 +66,7 @@ def may_be_rounded(problem: Problem, fitness: Any) -> bool:
     if not _is_rounded(problem):
         return False
     with np.errstate(invalid="ignore"):
-        is_close = problem._error_at(fitness.T) <= _VISIBLE * abs(fitness.T)
+        is_close = problem._error_at(fitness.T) <= VISIBLE * abs(fitness.T)
     return problem.constrained or not np.all(is_close & np.isfinite(fitness.T))
 
 
@@ -83,7 +83,7 @@ def answers_hold(problem: Problem, bits: np.ndarray) -> bool:
     senses = fitness_rules.each_sense(problem.sense)
     pairs = map(_without_markers, narrow.objectives, wide.objectives)
     for (rounded, exact), sense in zip(pairs, senses, strict=True):
-        wrong.append(_differ(rounded, exact, _VISIBLE * abs(exact))[..., :count])
+        wrong.append(_differ(rounded, exact, VISIBLE * abs(exact))[..., :count])
         others, first = (rounded, exact), (rounded[..., :1], exact[..., :1])
         is_hidden = _overtakes(*others, *first) if sense == "max" else _overtakes(*first, *others)
         with np.errstate(invalid="ignore"):
