@@ -48,7 +48,7 @@ class OptunaSampler(optuna.samplers.BaseSampler):
         others = trials.others(study, trial)
         if any(each.state == TrialState.COMPLETE for each in others):
             return _searchable(optuna.search_space.intersection_search_space(others))
-        fullest = max((each.distributions for each in others), key=len, default={})
+        fullest: Distributions = max((each.distributions for each in others), key=len, default={})
         return _searchable(dict(sorted(fullest.items())))
 
     def sample_relative(
