@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,9 @@ from jaxeda._core.lockstep import choose
 from jaxeda._core.padding import Count, Table
 from jaxeda._core.pytree import Pytree, is_built_in, look_again
 from jaxeda._core.score import Score, marked_indices
-from jaxeda.bits import Packed, pack, take, unpack
+from jaxeda.bits import Packed, materialise, pack, take, unpack
 from jaxeda.bits.packed import copies, gather
-from jaxeda.models.categorical import CategoricalParams
+from jaxeda.models.categorical import digits, indicators
 from jaxeda.spaces import Encoding, Space
 
 Params = Any
@@ -62,11 +62,23 @@ class Data(Pytree):
         return jnp.int32(self.points.size) if self.real is None else self.real.sum(dtype=jnp.int32)
 
     @property
+    def total(self) -> Array:
+        """Their count, or the sum of their weights, as a float32."""
+        return self.count.astype(jnp.float32) if self.weights is None else self.weights.sum()
+
+    @property
     def members(self) -> Packed:
         """The real points, as one set `[1]`."""
         if self.real is None:
             return copies(jnp.ones(1, bool), self.points.size)
         return pack(self.real[:, None])
+
+    @property
+    def value_sets(self) -> Packed:
+        """On categories, sets `[V * C]`: the real points that have each value of each variable."""
+        assert self.space is not None
+        split = digits(self.space)
+        return materialise(indicators(split.read(self.points), max(split.counts)) & self.members)
 
     def of_count(
         self, function: Callable[[np.ndarray], np.ndarray], dtype: DTypeLike = np.float32
@@ -107,7 +119,7 @@ class Model(Pytree, abc.ABC):
     `fit`, `sample` and `log_prob` take plain arrays. Subclasses implement the packed forms.
     """
 
-    _takes_categories = False
+    _takes_categories: ClassVar[bool] = False
 
     def fit(
         self,
@@ -126,8 +138,9 @@ class Model(Pytree, abc.ABC):
         way that is better, and the `params` of the previous fit. In every model, a point whose
         fitness is invalid has no weight; if all are, the result is `params`, or else `init`'s.
 
-        `Independent`, `Incremental` and `Tree` also fit the points of an `encoding`. `sample` then
-        gives, and `log_prob` takes, each variable's position among its values: `[..., length]`.
+        `Independent`, `Incremental`, `Tree`, `Polytree`, `Factorized` and `Transformed` also fit
+        the points of an `encoding`. `sample` then gives, and `log_prob` takes, each variable's
+        position among its values: `[..., length]`.
         """
         if encoding is not None:
             if not takes_categories(self):
@@ -185,10 +198,15 @@ class Model(Pytree, abc.ABC):
 
     def is_capped(self, params: Params) -> Array:
         """Whether a fit has reached a limit on the model's size."""
-        return getattr(params, "capped", jnp.bool_(False))
+        capped = getattr(params, "capped", None)
+        return jnp.bool_(False) if capped is None else capped
 
     def working_bytes(self, num_bits: int) -> int:
         """Estimate the memory that one fit takes, beyond its points."""
+        return 0
+
+    def _bytes_on(self, space: Space) -> int:
+        """As `working_bytes`, with a table for each variable of a `space`."""
         return 0
 
 
@@ -230,5 +248,5 @@ def _fit(
 @functools.partial(jax.jit, static_argnames="count")
 def _sample(model: Model, key: Array, params: Params, count: int) -> Array:
     points = model.sample_packed(key, params, count)
-    read = params.variables.read if isinstance(params, CategoricalParams) else unpack
-    return read(points)
+    space = getattr(getattr(params, "network", params), "variables", None)
+    return space.read(points) if isinstance(space, Space) else unpack(points)

@@ -1,9 +1,9 @@
-"""Tables over variables with many values: what `Independent` and `Tree` are on categories.
+"""Bayesian networks over variables with many values: the form in which their models are sampled.
 
 Axes: `V` variables, of at most `C` values.
 """
 
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,25 +14,29 @@ from numpy.typing import ArrayLike
 from jaxeda._core import graphs
 from jaxeda._core.padding import Count, capacity_of, value_of
 from jaxeda._core.pytree import Pytree
-from jaxeda.bits import Packed, materialise, random_words
+from jaxeda.bits import Packed, materialise, pack, random_words
+from jaxeda.bits.packed import gather, put
+from jaxeda.models.domains import Domains, ordered_sum, strides
 from jaxeda.spaces import Categories, Space
 from jaxeda.spaces.encoding import ArrayEncoding
 
+ENTROPY_UNIT = 2.0**-26  # In nats.
 _MOST_IN_TABLE, _DIGIT_BITS = {True: 32, False: 256}, 4  # Of ordered and of unordered values.
 
 
 class CategoricalParams(Pytree, graphs.HasParents, tag="categorical-params"):
-    """What `fit(encoding=)` gives: a forest, in which each variable is drawn given its parent.
+    """A network in which each variable is drawn given up to k earlier ones, its parents.
 
+    It is what `Independent` and `Tree` fit on categories, and the `network` of the other models.
     There are V variables of at most C values. One with more than 256 values, or a range of more
     than 32, is modelled as several digits of 4 bits, and V counts those.
 
     Attributes:
         variables: the space of the points.
         order: int32 `[V]`, the variables as they are drawn.
-        parents: int32 `[V, 1]`, or -1.
-        tables: float32 `[V, C, C]`, the chance of each value given the parent's; without a parent,
-            the first row holds it. In `Independent`'s, that is the only row.
+        parents: int32 `[V, k]`; -1 is padding, whose value is 0.
+        tables: float32 `[V, ..., C]`, with an axis for each parent: the chance of each value given
+            theirs. That is `[V, C, C]` for a tree, and `[V, 1, C]` for `Independent`.
     """
 
     variables: Space
@@ -41,49 +45,61 @@ class CategoricalParams(Pytree, graphs.HasParents, tag="categorical-params"):
     tables: Array
 
     @classmethod
-    def uniform(cls, space: Space, with_parents: bool) -> Self:
-        """Return the uniform distribution."""
-        chances, count = _even(space)[:, None], len(_even(space))
-        tables = jnp.repeat(chances, chances.shape[2] if with_parents else 1, 1)
-        order = jnp.arange(count, dtype=jnp.int32)
-        return cls(space, order, jnp.full((count, 1), -1, jnp.int32), tables)
+    def uniform(cls, space: Space, contexts: tuple[int, ...]) -> Self:
+        """Return the uniform distribution, with axes of the lengths `contexts` for the parents."""
+        count, radix = _even(space).shape
+        tables = chances(space, jnp.zeros((count, *contexts, radix), jnp.float32), 0)
+        parents = jnp.full((count, len(contexts)), -1, jnp.int32)
+        return cls(space, jnp.arange(count, dtype=jnp.int32), parents, tables)
 
     @property
     def probabilities(self) -> Array:
         """float32 `[V, C]`: the chance of each value of a variable that has no parent."""
-        return self.tables[..., 0, :]
+        return self._rows[..., 0, :]
 
     def sample(self, key: Array, count: Count) -> Packed:
         """Draw `count` points."""
         # Whole numbers add up the same in any batch, and a chance of 0 is never drawn.
-        ends = jnp.cumsum(jnp.ceil(self.tables * 2**22).astype(jnp.int32), -1, dtype=jnp.int32)
+        ends = jnp.cumsum(jnp.ceil(self._rows * 2**22).astype(jnp.int32), -1, dtype=jnp.int32)
+        ends = ends.astype(jnp.uint32)
+        # A variable's value is the number of these that a random word of 31 bits reaches.
+        bounds = ends[..., :-1] * ((2**31 - 2) // ends[..., -1:] + 1)
+        bounds = materialise(jnp.where(ends[..., :-1] < ends[..., -1:], bounds, np.uint32(2**31)))
         variables, places = jnp.indices((len(ends), capacity_of(count)))
-        words = random_words(key, variables * value_of(count) + places) >> 1
+        words = materialise(random_words(key, variables * value_of(count) + places) >> 1)
 
         def draw(positions: Array, variable: Array) -> tuple[Array, None]:
-            parent = self.parents[variable, 0]
-            own = ends[variable, jnp.where(parent >= 0, positions[parent], 0)]
-            share = words[variable].astype(jnp.int32) // -(-(2**31 - 1) // own[:, -1])
-            drawn = jnp.sum(own[:, :-1] <= jnp.minimum(share, own[:, -1] - 1)[:, None], 1)
-            return positions.at[variable].set(drawn.astype(jnp.int32)), None
+            own = gather(bounds, variable)
+            if len(own) > 1:
+                own = gather(own, self._pattern(positions, gather(self.parents, variable)))
+            drawn = jnp.sum(gather(words, variable) >= own.T, 0, dtype=jnp.int32)
+            return put(positions, variable, drawn), None
 
         positions = lax.scan(draw, jnp.zeros(words.shape, jnp.int32), self.order)[0].T
-        split = digits(self.variables)
-        points = split.write(positions)
-        is_split = len(split.counts) > len(self.variables.counts)
-        return self.variables.legal(key, points) if is_split else points
+        return from_digits(key, self.variables, positions)
 
     def log_prob(self, points: ArrayLike) -> Array:
         """Return `[...]` for positions `[..., length]`."""
-        bits = jnp.asarray(ArrayEncoding(self.variables).encode(points))
-        positions, parents = digits(self.variables).positions(bits), self.parents[:, 0]
-        given = jnp.where(parents >= 0, positions[..., parents], 0)
-        return jnp.log(jnp.asarray(self.tables)[np.arange(len(parents)), given, positions]).sum(-1)
+        positions = to_digits(self.variables, points)
+        flat = positions.reshape(-1, len(self.parents)).T
+        given = self._pattern(flat, self.parents)
+        logs = jnp.log(jnp.asarray(self._rows)[np.arange(len(flat))[:, None], given, flat])
+        return logs.sum(0).reshape(positions.shape[:-1])
 
     @property
     def is_collapsed(self) -> Array:
         """Whether every row of each table has the same one value."""
-        return jnp.all((self.tables > 0).any(-2).sum(-1) == 1, -1)
+        return jnp.all((self._rows > 0).any(-2).sum(-1) == 1, -1)
+
+    @property
+    def _rows(self) -> Array:
+        """The tables, as `[V, patterns, C]`."""
+        return self.tables.reshape(*self.order.shape, -1, self.tables.shape[-1])
+
+    def _pattern(self, positions: Array, parents: Array) -> Array:
+        """Return `[..., size]`: the rows for `parents` `[..., k]` at `positions` `[V, size]`."""
+        places = jnp.where(parents < 0, 0, strides(self.tables.shape[1:-1]))
+        return jnp.sum(positions[parents] * places[..., None], -2, dtype=jnp.int32)
 
 
 def digits(space: Space) -> Categories:
@@ -95,37 +111,66 @@ def digits(space: Space) -> Categories:
     return Categories(tuple(counts), (False,) * len(counts))
 
 
-def one_hot(data: Any) -> tuple[Array, Array]:
-    """Return float32 `[size, V, C]` for `Data`, and the same times each point's weight."""
-    split = digits(data.space)
-    marks = (split.read(data.points)[..., None] == np.arange(max(split.counts))).astype(np.float32)
-    weights = data.real if data.weights is None else data.weights
-    return marks, marks if weights is None else marks * weights.astype(np.float32)[:, None, None]
+def widest_tables(space: Space, width: int) -> Domains:
+    """Return the shape of the tables that hold any `width` of the `digits`."""
+    counts = digits(space).counts
+    return Domains.covering(counts, [np.argsort(counts)[-width:].tolist()])
+
+
+def to_digits(space: Space, points: ArrayLike) -> Array:
+    """Turn a user's positions `[..., length]` into those of the `digits` `[..., V]`."""
+    return digits(space).positions(jnp.asarray(ArrayEncoding(space).encode(points)))
+
+
+def from_digits(key: Array, space: Space, positions: Array) -> Packed:
+    """Pack the `digits`' positions `[size, V]`. Any spare code that they spell is drawn again."""
+    points = (split := digits(space)).write(positions)
+    return space.legal(key, points) if len(split.counts) > len(space.counts) else points
+
+
+def indicators(positions: Array, radix: int) -> Packed:
+    """Return sets `[V * radix]`: those of the `positions` `[size, V]` that have each value."""
+    return pack((positions[..., None] == np.arange(radix)).reshape(len(positions), -1))
 
 
 def chances(space: Space, counts: Array, pseudo_counts: float | Array) -> Array:
     """Turn `counts` `[V, ..., C]` into shares, with `pseudo_counts` spread over a row's values."""
     even = _even(space).reshape(len(counts), *[1] * (counts.ndim - 2), -1)
     counts = counts + jnp.float32(pseudo_counts) * even
-    total = counts.sum(-1, keepdims=True)
+    total = ordered_sum(counts, -1)
     return jnp.where(total > 0, counts / total, even)
 
 
 def within_margin(space: Space, tables: Array, margin: float | Array) -> Array:
-    """Keep each of c values' chances at `2 margin / c` or more, taking from the others' excess."""
+    """Keep each of c values' chances `[V, rows, C]` at `2 margin / c` or more."""
     floor = materialise(2 * jnp.float32(margin) * _even(space)[:, None])
     excess = jnp.maximum(tables - floor, 0)
-    shrink = (1 - 2 * jnp.float32(margin)) / jnp.maximum(excess.sum(-1, keepdims=True), 1e-30)
+    shrink = (1 - 2 * jnp.float32(margin)) / jnp.maximum(ordered_sum(excess, -1), 1e-30)
     return jnp.where(margin > 0, floor + materialise(excess * shrink), tables)
 
 
-def information(joint: Array) -> Array:
-    """Return `[V, V]`: the mutual information in the counts `[V, C, V, C]`, in nats."""
-    shares = joint / jnp.maximum(joint[0, :, 0].sum(), 1e-30)
-    terms = jnp.round(-xlogy(shares, shares) * 2**26).astype(jnp.int32)  # These add up exactly.
-    entropies = terms.sum((1, 3), dtype=jnp.int32)
-    shared = entropies.diagonal()[:, None] + entropies.diagonal() - entropies
-    return jnp.maximum(shared, 0).astype(jnp.float32) / 2**26
+def entropy_terms(counts: Array, total: Array) -> Array:
+    """Return each count's `-p ln p` as an int32, in `ENTROPY_UNIT`s, so that sums are exact."""
+    shares = counts.astype(jnp.float32) / jnp.maximum(total.astype(jnp.float32), 1e-30)
+    return jnp.round(-xlogy(shares, shares) / ENTROPY_UNIT).astype(jnp.int32)
+
+
+def chance_information(rows: Array, columns: Array, total: Array) -> Array:
+    """Estimate the nats of mutual information that chance puts in a table of `total` points.
+
+    The table has so many non-empty `rows` and `columns`. With e points to a cell, each degree of
+    freedom adds up to `min(e ln(1 + 1 / e), 0.58) / total`. Bits get 0: the first is left out.
+    """
+    total = jnp.maximum(total.astype(jnp.float32), 1e-30)
+    expected = total / jnp.maximum(rows * columns, 1).astype(jnp.float32)
+    degrees = jnp.maximum((rows - 1) * (columns - 1) - 1, 0).astype(jnp.float32)
+    return degrees * jnp.minimum(expected * jnp.log1p(1 / expected), 0.58) / total
+
+
+def pair_bytes(space: Space) -> int:
+    """Estimate the memory for counting all pairs of values."""
+    counts = digits(space).counts
+    return 16 * (len(counts) * max(counts)) ** 2
 
 
 def _even(space: Space) -> Array:

@@ -1,5 +1,6 @@
 """A junction tree whose structure the user knows."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any
@@ -12,26 +13,34 @@ from jax import Array
 from jaxeda._core import checks
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.models.base import Data
+from jaxeda.models.categorical import CategoricalParams, digits
+from jaxeda.models.domains import BITS, MAX_WIDTH, Domains
 from jaxeda.models.inference.junction_tree import JunctionTree
 from jaxeda.models.inference.messages import fit_on_tour, pairs_within
+from jaxeda.models.inference.proportional_fitting import Subsets
 from jaxeda.models.network import Network, NetworkModel
 from jaxeda.models.tables import empirical_tables, uniform_tables
+from jaxeda.spaces import Space
+
+_MOST_ENTRIES = 2**MAX_WIDTH  # In a table over categories.
 
 
 class FactorizedParams(Pytree, tag="factorized-params"):
     """A distribution on a junction tree.
 
     Attributes:
-        junction_tree: its C cliques, of up to k bits.
-        tables: float32 `[C, 2 ** k]`, the cliques' distributions.
+        junction_tree: its C cliques, of up to k variables.
+        tables: float32 `[C, entries]`, the cliques' distributions: `2 ** k` entries on bits.
         error: the most by which a pair's marginal or a separator is off; 0 if they are empirical.
         network: the form in which it is sampled.
+        capped: on categories, whether the limit on a table's size has made a clique smaller.
     """
 
     junction_tree: JunctionTree
     tables: Array
     error: Array
-    network: Network
+    network: Network | CategoricalParams
+    capped: Array | None = None
 
     def to_networkx(self) -> Any:
         """Return the junction tree's graph."""
@@ -44,9 +53,12 @@ class Factorized(NetworkModel):
     The sets may overlap and form cycles. The Boltzmann distribution of a sum of functions of them
     has exactly this form.
 
+    On categories, a clique's table has at most 65,536 entries. Where one would be larger, variables
+    are drawn given fewer of the others, and `capped` says so.
+
     Args:
-        subsets: the sets of variables, counted from 0. A bit in none is independent. Sets that
-            lead to a clique of more than 16 bits are refused.
+        subsets: the sets of variables, counted from 0. One in none is independent. Sets that
+            lead to a clique of more than 16 variables are refused.
         max_entropy: give the cliques the tables of greatest entropy that fit all their pairs, by
             IPF and messages along a closed tour. Otherwise they get the frequencies in the data.
         sweeps: how many tours.
@@ -63,6 +75,8 @@ class Factorized(NetworkModel):
     max_entropy: bool = static(default=False)
     sweeps: int = static(default=10)
 
+    _takes_categories = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(
@@ -73,26 +87,43 @@ class Factorized(NetworkModel):
         JunctionTree.covering(self.subsets)
 
     def init(self, key: Array, blank: Data) -> FactorizedParams:
-        n = blank.points.num_bits
-        tree = jax.tree.map(jnp.asarray, JunctionTree.covering(self.subsets, n))
-        network = Network.uniform(n, tree.cliques.shape[1] - 1)
-        return FactorizedParams(tree, uniform_tables(tree.cliques), jnp.float32(0), network)
+        host, capped = _junction_tree(self.subsets, blank.space or blank.points.num_bits)
+        tree, network = jax.tree.map(jnp.asarray, host), self._uniform(blank, host.cliques.shape[1])
+        tables = uniform_tables(tree.cliques, tree.domains)
+        return FactorizedParams(tree, tables, jnp.float32(0), network, jax.device_put(capped))
 
     def fit_packed(self, key: Array, data: Data) -> FactorizedParams:
-        host = JunctionTree.covering(self.subsets, data.points.num_bits)
+        host, capped = _junction_tree(self.subsets, data.space or data.points.num_bits)
         tree = jax.tree.map(jnp.asarray, host)
         if self.max_entropy:
             pairs = pairs_within(tree.cliques)
-            marginals = empirical_tables(data, pairs, self.pseudo_counts)
+            marginals = empirical_tables(data, pairs, self.pseudo_counts, tree.domains)
             tables, error = fit_on_tour(tree, pairs, marginals, self.sweeps)
         else:
-            tables, error = empirical_tables(data, tree.cliques, self.pseudo_counts), jnp.float32(0)
+            tables = empirical_tables(data, tree.cliques, self.pseudo_counts, tree.domains)
+            error = jnp.float32(0)
         # Each variable is drawn where it first appears.
-        variables, first = np.unique(host.cliques, return_index=True)
-        first = first[variables >= 0]
-        order, home = jnp.asarray(np.argsort(first), jnp.int32), first // host.cliques.shape[1]
-        network = self._chain_rule(data, order, tree.cliques[home], tables[home])
-        return FactorizedParams(tree, tables, error, network)
+        order, homes = np.array(host.first_appearances(), np.int32)
+        home = homes[np.argsort(order)]
+        network = self._chain_rule(data, jnp.asarray(order), tree.cliques[home], tables[home])
+        return FactorizedParams(tree, tables, error, network, jax.device_put(capped))
 
     def working_bytes(self, num_bits: int) -> int:
         return 32 * num_bits << JunctionTree.covering(self.subsets, num_bits).cliques.shape[1]
+
+    def _domains(self, space: Space | None) -> Domains:
+        return BITS if space is None else _junction_tree(self.subsets, space)[0].domains
+
+
+@functools.lru_cache(maxsize=16)
+def _junction_tree(subsets: Subsets, space: Space | int) -> tuple[JunctionTree, bool | None]:
+    """Return the tree over a space's `digits`, or over so many bits; and `capped`."""
+    if isinstance(space, int):
+        return JunctionTree.covering(subsets, space), None
+    JunctionTree.covering(subsets, counts=space.counts)  # Refuses a variable that the space lacks.
+    split = digits(space)
+    own = [np.unique(split.owners[space.owners == v]).tolist() for v in range(len(space.counts))]
+    subsets = tuple(tuple(digit for v in subset for digit in own[v]) for subset in subsets)
+    tree = JunctionTree.covering(subsets, counts=split.counts)
+    limited = tree.domains.limited(_MOST_ENTRIES)
+    return (tree, False) if limited == tree.domains else (tree.thinned(limited, subsets), True)

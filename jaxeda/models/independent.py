@@ -43,15 +43,19 @@ class Independent(Smoothed, Model):
 
     def init(self, key: Array, blank: Data) -> Any:
         if blank.space is not None:
-            return CategoricalParams.uniform(blank.space, with_parents=False)
+            return CategoricalParams.uniform(blank.space, (1,))
         return IndependentParams(jnp.full(blank.points.num_bits, 0.5, jnp.float32))
 
     def fit_packed(self, key: Array, data: Data) -> Any:
         if (space := data.space) is None:
             return self.fit_marginals(data)
-        tables = categorical.chances(space, categorical.one_hot(data)[1].sum(0), self.pseudo_counts)
-        tables = categorical.within_margin(space, tables[:, None], self.margin)
-        return self.init(key, data).replace(tables=tables)
+        start, sets = self.init(key, data), data.value_sets
+        if data.weights is None:
+            counts = count_ones(sets).astype(jnp.float32)
+        else:
+            counts = jnp.matmul(data.weights, unpack(sets).astype(jnp.float32), precision="highest")
+        tables = categorical.chances(space, counts.reshape(start.tables.shape), self.pseudo_counts)
+        return start.replace(tables=categorical.within_margin(space, tables, self.margin))
 
     def fit_marginals(self, data: Data) -> IndependentParams:
         """As `fit_packed`, which needs no key."""

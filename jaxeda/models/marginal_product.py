@@ -14,9 +14,10 @@ from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import count_patterns, label_of_largest
 from jaxeda.bits.packed import gather
 from jaxeda.models.base import Data
+from jaxeda.models.domains import MAX_WIDTH
 from jaxeda.models.learning.skeleton import dependence
 from jaxeda.models.network import Network, NetworkModel
-from jaxeda.models.tables import MAX_WIDTH, empirical_tables
+from jaxeda.models.tables import empirical_tables
 
 _SCALE = 256  # Lengths are int32 multiples of 1 / _SCALE bits, the same in any batch.
 

@@ -1,4 +1,4 @@
-"""What trees, polytrees and junction trees all come down to: each bit given a few earlier ones."""
+"""What trees, polytrees and junction trees all come down to: each variable given a few others."""
 
 from typing import Any
 
@@ -12,11 +12,14 @@ from jaxeda._core import checks
 from jaxeda._core.padding import Count
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, ancestral
+from jaxeda.models import categorical
 from jaxeda.models.base import Data, Model, Params
 from jaxeda.models.categorical import CategoricalParams
+from jaxeda.models.domains import BITS, Domains, ordered_sum
 from jaxeda.models.independent import Independent
 from jaxeda.models.smoothing import Smoothed
 from jaxeda.models.tables import project
+from jaxeda.spaces import Space
 
 MAX_PARENTS = 10
 
@@ -52,15 +55,14 @@ class NetworkModel(Smoothed, Model):
     """A model whose parameters hold a `network`."""
 
     def sample_packed(self, key: Array, params: Params, count: Count) -> Packed:
-        if isinstance(params, CategoricalParams):
-            return params.sample(key, count)
-        network = params.network
+        if isinstance(network := getattr(params, "network", params), CategoricalParams):
+            return network.sample(key, count)
         return ancestral(key, network.order, network.contexts, network.probabilities, count)
 
     def log_prob(self, params: Params, bits: ArrayLike) -> Array:
-        if isinstance(params, CategoricalParams):
-            return params.log_prob(bits)
-        contexts, probabilities = params.network.contexts, params.network.probabilities
+        if isinstance(network := getattr(params, "network", params), CategoricalParams):
+            return network.log_prob(bits)
+        contexts, probabilities = network.contexts, network.probabilities
         n, width = contexts.shape
         bits = checks.bits("bits", bits, n)
         given = jnp.where(contexts >= 0, bits[..., contexts], 0)
@@ -71,20 +73,46 @@ class NetworkModel(Smoothed, Model):
     def is_collapsed(self, params: Any) -> Array:
         return getattr(params, "network", params).is_collapsed
 
-    def _chain_rule(self, data: Data, order: Array, cliques: Array, tables: Array) -> Network:
-        """Draw variable v from `tables[v]`, given the members of `cliques[v]` that come earlier."""
-        n, width = cliques.shape
-        position = positions_in(order)
+    def _domains(self, space: Space | None) -> Domains:
+        """Return the shapes of its tables on the variables of a `space`, or else on bits."""
+        return BITS
 
-        def conditional(variable: Array, clique: Array, table: Array) -> tuple[Array, Array]:
+    def _bytes_on(self, space: Space) -> int:
+        domains = self._domains(space)
+        conditionals = domains.radices[0] * domains.size(len(domains.radices) - 1)
+        return categorical.pair_bytes(space) + 32 * len(domains.counts) * conditionals
+
+    def _uniform(self, blank: Data, width: int) -> Network | CategoricalParams:
+        """Return what `_chain_rule` gives for uniform tables over `width` variables."""
+        if blank.space is None:
+            return Network.uniform(blank.points.num_bits, width - 1)
+        return CategoricalParams.uniform(
+            blank.space, self._domains(blank.space).radices[: width - 1]
+        )
+
+    def _chain_rule(self, data: Data, order: Array, cliques: Array, tables: Array) -> Any:
+        """Draw variable v from `tables[v]`, given the members of `cliques[v]` that come earlier.
+
+        Returns a `Network`, or on categories a `CategoricalParams`.
+        """
+        (n, width), domains = cliques.shape, self._domains(space := data.space)
+        position, shape = positions_in(order), (domains.radices[0], *domains.radices[: width - 1])
+
+        def with_context(variable: Array, clique: Array, table: Array) -> tuple[Array, Array]:
             others = jnp.where(jnp.cumsum(clique == variable)[:-1] > 0, clique[1:], clique[:-1])
             context = jnp.where(position[others] < position[variable], others, -1)
-            joint = project(table, clique, jnp.concatenate([variable[None], context]))
-            return context, self.chance_of_one(*joint.reshape(2, 2 ** (width - 1)))
+            joint = project(table, clique, jnp.append(variable, context), domains, shape)
+            return context, joint.reshape(shape[0], -1)
 
-        variables = jnp.arange(n, dtype=jnp.int32)
-        contexts, probabilities = jax.vmap(conditional)(variables, cliques, tables)
-        return Network(order, contexts, probabilities, self._is_constant(data))
+        contexts, joints = jax.vmap(with_context)(jnp.arange(n, dtype=jnp.int32), cliques, tables)
+        if space is None:
+            chances = self.chance_of_one(joints[:, 0], joints[:, 1])
+            return Network(order, contexts, chances, self._is_constant(data))
+        rows = joints.swapaxes(1, 2)
+        # In a context that has no chance, a variable is drawn from its own marginal.
+        rows = jnp.where(rows.any(2, keepdims=True), rows, ordered_sum(rows, 1))
+        rows = categorical.within_margin(space, categorical.chances(space, rows, 0), self.margin)
+        return CategoricalParams(space, order, contexts, rows.reshape(n, *shape[1:], shape[0]))
 
     def _is_constant(self, data: Data) -> Array:
         """Whether the points are all the same, and smoothing does not bring in others."""

@@ -1,67 +1,81 @@
-"""Probability tables over a few bits, whose variables may differ from run to run.
+"""Probability tables over a few variables, which may differ from run to run.
 
-A table is float32 `[2 ** k]` and comes with its variables, int32 `[k]`. An entry's index is their
-bits read as a binary number, the first highest. Variable -1 is padding, and always 0.
+A table is flat, float32 `[entries]`, and comes with its variables, int32 `[k]`. `Domains` gives its
+shape. Over bits, an entry's index is their values read as a binary number, the first highest.
 """
 
+import functools
+import itertools
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxeda._core.scatter import scatter_sum
 from jaxeda.bits import count_patterns
 from jaxeda.bits.packed import gather
-from jaxeda.bits.patterns import all_patterns
 from jaxeda.models.base import Data
-
-MAX_WIDTH = 16
-"""The most variables in a table."""
-
-
-def uniform_tables(variables: Array) -> Array:
-    """Return the uniform distributions `[..., 2 ** k]` over `variables` `[..., k]`."""
-    real = variables >= 0
-    possible = jnp.all(real[..., None, :] | (all_patterns(real.shape[-1]) == 0), -1)
-    return possible / (1 << real.sum(-1, keepdims=True)).astype(jnp.float32)
+from jaxeda.models.categorical import digits
+from jaxeda.models.domains import BITS, Domains, ordered_sum, patterns, strides
 
 
-def empirical_tables(data: Data, variables: Array, pseudo_counts: float | Array) -> Array:
-    """Return the frequencies `[..., 2 ** k]` of `variables` `[..., k]`.
+def uniform_tables(variables: Array, domains: Domains = BITS) -> Array:
+    """Return the uniform distributions `[..., entries]` over `variables` `[..., k]`."""
+    counts = domains.counts_of(variables)
+    possible = jnp.all(patterns(domains.radices[: counts.shape[-1]]) < counts[..., None, :], -1)
+    return possible / counts.prod(-1, keepdims=True).astype(jnp.float32)
+
+
+def empirical_tables(
+    data: Data, variables: Array, pseudo_counts: float | Array, domains: Domains = BITS
+) -> Array:
+    """Return the frequencies `[..., entries]` of `variables` `[..., k]`.
 
     `pseudo_counts` imaginary, uniformly random points join the data, so the tables still agree.
     """
-    counts = count_patterns(data.points, variables.reshape(-1, variables.shape[-1]), data.weights)
-    total = data.count.astype(jnp.float32) if data.weights is None else data.weights.sum()
+    counts, total = _count(data, variables.reshape(-1, variables.shape[-1]), domains), data.total
     if data.weights is None:  # The points that are not real were counted as the first pattern.
         counts -= jnp.where(jnp.arange(counts.shape[-1]) == 0, data.points.size - total, 0)
     prior = jnp.where(total > 0, jnp.float32(pseudo_counts), 1)
     counts = counts.reshape(*variables.shape[:-1], counts.shape[-1])
-    return (counts + prior * uniform_tables(variables)) / (total + prior)
+    return (counts + prior * uniform_tables(variables, domains)) / (total + prior)
 
 
-def project(table: Array, variables: Array, onto: Array) -> Array:
+def project(
+    table: Array, variables: Array, onto: Array, domains: Domains, shape: tuple[int, ...] = ()
+) -> Array:
     """Return the marginal on the variables shared with `onto` `[m]`, as a table over `onto`.
 
-    The result `[2 ** m]` is constant along the rest of `onto`.
+    The result is constant along the rest of `onto`. A `shape` replaces that of the `domains`.
     """
-    same = _matches(variables, onto)
-    places = jnp.sum(same << jnp.arange(len(variables), dtype=jnp.int32)[::-1, None], 0)
-    return gather(_sum_out(table, ~same.any(1)), jnp.sum(all_patterns(len(onto)) * places, 1))
+    same, own = _matches(variables, onto), domains.radices[: len(variables)]
+    values = patterns(shape or domains.radices[: len(onto)])
+    indices = jnp.sum(values * jnp.sum(same * strides(own)[:, None], 0), 1)
+    marginal = _sum_out(table, ~same.any(1), domains)
+    if len(set(own)) == 1:
+        return gather(marginal, indices)
+    lengths = jnp.where(same, np.array(own, np.int32)[:, None], own[0]).min(0)
+    return jnp.where((values < lengths).all(1), marginal.take(indices, mode="clip"), 0)
 
 
-def absorb(table: Array, variables: Array, source: Array, source_variables: Array) -> Array:
+def absorb(
+    table: Array, variables: Array, source: Array, source_variables: Array, domains: Domains
+) -> Array:
     """Scale `table` so that it has `source`'s marginal on the variables that they share.
 
     That is one step of IPF if the source is a given marginal, and a message if it is a neighbour.
     """
-    old, new = shared_marginals(table, variables, source, source_variables)
+    old, new = shared_marginals(table, variables, source, source_variables, domains)
     return rescale(table, old, new)
 
 
 def shared_marginals(
-    table: Array, variables: Array, other: Array, other_variables: Array
+    table: Array, variables: Array, other: Array, other_variables: Array, domains: Domains
 ) -> tuple[Array, Array]:
     """Return each table's marginal on the variables that they share, both over `variables`."""
-    own = _sum_out(table, ~_matches(variables, other_variables).any(1))
-    return own, project(other, other_variables, variables)
+    own = _sum_out(table, ~_matches(variables, other_variables).any(1), domains)
+    return own, project(other, other_variables, variables, domains)
 
 
 def rescale(table: Array, old: Array, new: Array) -> Array:
@@ -69,18 +83,31 @@ def rescale(table: Array, old: Array, new: Array) -> Array:
     return table / jnp.where(old > 0, old, 1) * new
 
 
+def _count(data: Data, variables: Array, domains: Domains) -> Array:
+    """Return float32 `[m, entries]`: the points, or weights, at each pattern of `[m, k]`."""
+    if data.space is None:
+        return count_patterns(data.points, variables, data.weights)
+    width, positions = variables.shape[1], digits(data.space).read(data.points).T
+    places = jnp.where(variables < 0, 0, strides(domains.radices[:width]))
+    indices = jnp.sum(positions[variables] * places[..., None], 1)
+    counted = jnp.ones(data.points.size, jnp.int32) if data.weights is None else data.weights
+    return jnp.float32(jax.vmap(lambda i: scatter_sum(counted, i, domains.size(width)))(indices))
+
+
 def _matches(variables: Array, others: Array) -> Array:
     return (variables[:, None] == others) & (others >= 0)
 
 
-def _sum_out(table: Array, dropped: Array) -> Array:
+def _sum_out(table: Array, dropped: Array, domains: Domains) -> Array:
     """Sum over the variables that `dropped` `[k]` marks, keeping the table's shape.
 
     Each round treats the first variable and moves it to the back.
     """
 
-    def fold(table: Array, drop: Array) -> tuple[Array, None]:
-        halves = table.reshape(2, -1)
-        return jnp.where(drop, halves[0] + halves[1], halves).T.ravel(), None
+    def fold(radix: int, table: Array, drop: Array) -> tuple[Array, None]:
+        rows = table.reshape(radix, -1)
+        return jnp.where(drop, ordered_sum(rows, 0), rows).T.ravel(), None
 
-    return lax.scan(fold, table, dropped)[0]
+    for radix, axes in itertools.groupby(range(len(dropped)), domains.radices.__getitem__):
+        table = lax.scan(functools.partial(fold, radix), table, dropped[np.array([*axes])])[0]
+    return table

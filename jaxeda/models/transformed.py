@@ -1,4 +1,4 @@
-"""Any model, fitted behind a learned sequence of XOR maps."""
+"""Any model, fitted behind a learned sequence of maps: XORs, or relabellings of categories."""
 
 from dataclasses import KW_ONLY
 from typing import Any
@@ -11,9 +11,17 @@ from jaxeda._core import checks, graphs
 from jaxeda._core.padding import Count, Table
 from jaxeda._core.pytree import Pytree, static, user_object
 from jaxeda.bits import Packed, apply_maps, pack, undo_maps, unpack
-from jaxeda.models.base import Data, Model, Params, fit_real
+from jaxeda.models.base import Data, Model, Params, fit_real, takes_categories
+from jaxeda.models.categorical import digits, from_digits, pair_bytes, to_digits
 from jaxeda.models.learning.map_search import information_table, search_maps
+from jaxeda.models.learning.relabelling import (
+    apply_relabellings,
+    no_maps,
+    search_relabellings,
+    undo_relabellings,
+)
 from jaxeda.models.plain import as_model
+from jaxeda.spaces import Space
 
 
 class TransformedParams(Pytree, tag="transformed-params"):
@@ -23,12 +31,17 @@ class TransformedParams(Pytree, tag="transformed-params"):
         maps: int32 `[max_maps, 2]`; in order, each `(j, k)` does `y[j] ^= y[k]`. Rows past
             `num_maps` are `(0, 0)`, which does nothing.
         num_maps: how many maps were learned.
-        inner: the inner model's parameters, over the transformed bits.
+        inner: the inner model's parameters, over the transformed variables.
+        permutations: on categories of at most C values, int32 `[max_maps, C, C]`. Map i then does
+            `y[j] = permutations[i, y[k], y[j]]`.
+        variables: on categories, the space of the points.
     """
 
     maps: Array
     num_maps: Array
     inner: Params
+    permutations: Array | None = None
+    variables: Space | None = None
 
     def to_networkx(self) -> Any:
         """Return a `MultiDiGraph` with an edge from k to j for each map, numbered by `step`."""
@@ -40,9 +53,13 @@ class TransformedParams(Pytree, tag="transformed-params"):
 class Transformed(Model):
     """Learns XOR maps that make the bits as independent as it can, and fits `inner` behind them.
 
+    On categories, if `inner` models them, a map relabels one variable by a permutation that depends
+    on another's value.
+
     Args:
         inner: any model, a user's own included.
-        max_maps: the most maps to learn; by default, as many as there are bits.
+        max_maps: the most maps to learn; by default, one for each bit, or on categories two for
+            each variable.
 
     >>> import jax
     >>> from jaxeda.models import Independent
@@ -59,24 +76,44 @@ class Transformed(Model):
         as_model(self.inner)
         self._set(max_maps=checks.optional_integer("max_maps", self.max_maps, minimum=0))
 
+    @property
+    def _takes_categories(self) -> bool:  # type: ignore[override]
+        return takes_categories(as_model(self.inner))
+
     def init(self, key: Array, blank: Data) -> TransformedParams:
-        maps = jnp.zeros((self._max_maps(blank), 2), jnp.int32)
-        return TransformedParams(maps, jnp.int32(0), as_model(self.inner).init(key, blank))
+        split = blank.space and digits(blank.space)
+        maps, permutations = no_maps(self._max_maps(blank), max(split.counts) if split else 2)
+        inner = as_model(self.inner).init(key, blank.replace(space=split))
+        return TransformedParams(maps, jnp.int32(0), inner, split and permutations, blank.space)
 
     def fit_packed(self, key: Array, data: Data) -> TransformedParams:
         points, most = data.unweighted("Transformed"), self._max_maps(data)
-        maps, points = search_maps(points, most, data.count, data.size)
+        if split := data.space and digits(data.space):
+            found = search_relabellings(split.read(points), data.members, max(split.counts), most)
+            maps, permutations, points = *found[:2], split.write(found[2])
+        else:
+            (maps, points), permutations = search_maps(points, most, data.count, data.size), None
         previous = None if data.previous is None else data.previous.inner
-        inner = fit_real(as_model(self.inner), key, data.replace(points=points, previous=previous))
-        return TransformedParams(maps, jnp.sum(maps[:, 0] != maps[:, 1], dtype=jnp.int32), inner)
+        behind = data.replace(points=points, previous=previous, space=split)
+        inner = fit_real(as_model(self.inner), key, behind)
+        num_maps = jnp.sum(maps[:, 0] != maps[:, 1], dtype=jnp.int32)
+        return TransformedParams(maps, num_maps, inner, permutations, data.space)
 
     def sample_packed(self, key: Array, params: TransformedParams, count: Count) -> Packed:
-        return undo_maps(params.maps, as_model(self.inner).sample_packed(key, params.inner, count))
+        points = as_model(self.inner).sample_packed(key, params.inner, count)
+        if (space := params.variables) is None:
+            return undo_maps(params.maps, points)
+        positions = undo_relabellings(params.maps, params.permutations, digits(space).read(points))
+        return from_digits(key, space, positions)
 
     def log_prob(self, params: TransformedParams, bits: ArrayLike) -> Array:
-        bits = checks.bits("bits", bits)
-        points = apply_maps(params.maps, pack(bits.reshape(-1, bits.shape[-1])))
-        return self.inner.log_prob(params.inner, unpack(points)).reshape(bits.shape[:-1])
+        if (space := params.variables) is None:
+            x = checks.bits("bits", bits)
+            y = unpack(apply_maps(params.maps, pack(x.reshape(-1, x.shape[-1]))))
+        else:
+            x = to_digits(space, bits)
+            y = apply_relabellings(params.maps, params.permutations, x.reshape(-1, x.shape[-1]))
+        return self.inner.log_prob(params.inner, y).reshape(x.shape[:-1])
 
     def _draws_first(self, blank: Data) -> bool:
         return as_model(self.inner)._draws_first(blank)
@@ -94,5 +131,9 @@ class Transformed(Model):
     def working_bytes(self, num_bits: int) -> int:
         return 12 * num_bits**2 + as_model(self.inner).working_bytes(num_bits)
 
+    def _bytes_on(self, space: Space) -> int:
+        return pair_bytes(space) + as_model(self.inner)._bytes_on(space)
+
     def _max_maps(self, data: Data) -> int:
-        return data.points.num_bits if self.max_maps is None else self.max_maps
+        length = data.points.num_bits if data.space is None else 2 * len(digits(data.space).counts)
+        return length if self.max_maps is None else self.max_maps

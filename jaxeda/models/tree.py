@@ -1,17 +1,16 @@
-"""The Chow-Liu tree: each bit depends on at most one other."""
+"""The Chow-Liu tree: each variable depends on at most one other."""
 
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxeda._core import graphs
 from jaxeda._core.pytree import Pytree
-from jaxeda.models import categorical
 from jaxeda.models.base import Data
-from jaxeda.models.categorical import CategoricalParams
+from jaxeda.models.categorical import widest_tables
+from jaxeda.models.domains import BITS, Domains
 from jaxeda.models.learning.skeleton import break_ties, dependence, spanning_tree
-from jaxeda.models.network import Network, NetworkModel
+from jaxeda.models.network import Network, NetworkModel, families
 from jaxeda.models.tables import empirical_tables
 from jaxeda.spaces import Space
 
@@ -44,28 +43,19 @@ class Tree(NetworkModel):
     _takes_categories = True
 
     def init(self, key: Array, blank: Data) -> Any:
-        if blank.space is not None:
-            return CategoricalParams.uniform(blank.space, with_parents=True)
-        return TreeParams(Network.uniform(blank.points.num_bits, 1))
+        network = self._uniform(blank, 2)
+        return TreeParams(network) if isinstance(network, Network) else network
 
     def fit_packed(self, key: Array, data: Data) -> Any:
-        if data.space is not None:
-            return self._fit_categories(key, data, data.space)
         order, links = spanning_tree(break_ties(key, dependence(data)))
-        edges = jnp.stack([jnp.arange(len(links), dtype=jnp.int32), links], 1)
-        tables = empirical_tables(data, edges, self.pseudo_counts)
-        return TreeParams(self._chain_rule(data, order, edges, tables))
+        domains = self._domains(data.space)
+        edges = domains.in_order(families(links[:, None]))
+        tables = empirical_tables(data, edges, self.pseudo_counts, domains)
+        network = self._chain_rule(data, order, edges, tables)
+        return TreeParams(network) if isinstance(network, Network) else network
 
-    def _fit_categories(self, key: Array, data: Data, space: Space) -> CategoricalParams:
-        joint = jnp.einsum("sua,svb->uavb", *categorical.one_hot(data), precision="highest")
-        order, links = spanning_tree(break_ties(key, categorical.information(joint)))
-        counts = joint[jnp.maximum(links, 0), :, jnp.arange(len(links))]  # [V, parent's, own]
-        # The root, and a value of the parent that was never seen, get the variable's own counts.
-        is_alone = (links < 0)[:, None, None] | (counts.sum(2, keepdims=True) == 0)
-        counts = jnp.where(is_alone, counts.sum(1, keepdims=True), counts)
-        tables = categorical.chances(space, counts, self.pseudo_counts)
-        tables = categorical.within_margin(space, tables, self.margin)
-        return CategoricalParams(space, order, links[:, None], tables)
+    def _domains(self, space: Space | None) -> Domains:
+        return BITS if space is None else widest_tables(space, 2)
 
     def working_bytes(self, num_bits: int) -> int:
         return 12 * num_bits**2

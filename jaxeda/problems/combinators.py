@@ -6,7 +6,7 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxeda._core import checks, precision
 from jaxeda._core.padding import padded
@@ -22,21 +22,45 @@ class Scrambled(Wrapper, tag="Scrambled"):
     """See `scramble`.
 
     Attributes:
-        maps: int32 `[num_maps, 2]`; in order, each `(j, k)` does `x[j] ^= x[k]`.
-        flips: bool `[num_bits]`, the bits inverted after that.
+        maps: int32 `[num_maps, 2]`; in order, each `(j, k)` does `x[j] += x[k]`, modulo the number
+            of values of `x[j]`. On bits that is an XOR.
+        flips: `[length]`, added likewise after that: bool on bits, and otherwise uint32.
     """
 
     maps: Array
     flips: Array
 
     def hide(self, points: Packed) -> Hidden:
-        flips = copies(self.flips, points.size)
-
         def reveal(scored: Scored) -> Scored:
-            own = undo_maps(self.maps, scored.points ^ flips) if self.repairs else points
-            return scored.replace(points=own)
+            return scored.replace(points=self._undo(scored.points) if self.repairs else points)
 
-        return Hidden(apply_maps(self.maps, points) ^ flips, reveal)
+        if self.space.is_binary:
+            return Hidden(apply_maps(self.maps, points) ^ copies(self.flips, points.size), reveal)
+        positions = self._add(self.maps, jnp.uint32(self.space.read(points).T), 1)
+        return Hidden(self._write(positions + self.flips[:, None]), reveal)
+
+    def _undo(self, points: Packed) -> Packed:
+        if self.space.is_binary:
+            return undo_maps(self.maps, points ^ copies(self.flips, points.size))
+        positions = jnp.uint32(self.space.read(points).T) + self._counts - self.flips[:, None]
+        return self._write(self._add(self.maps[::-1], positions % self._counts, -1))
+
+    @property
+    def _counts(self) -> Array:
+        return jnp.asarray(self.space.counts, jnp.uint32)[:, None]
+
+    def _add(self, maps: Array, positions: Array, sign: int) -> Array:
+        """Add or subtract along `maps` in uint32 `positions` `[length, size]`."""
+
+        def step(x: Array, pair: Array) -> tuple[Array, None]:
+            (j, k), count = pair, self._counts[pair[0]]
+            amount = jnp.where(j == k, 0, x[k]) % count
+            return x.at[j].set((x[j] + (amount if sign > 0 else count - amount)) % count), None
+
+        return lax.scan(step, positions, maps)[0]
+
+    def _write(self, positions: Array) -> Packed:
+        return self.space.write(jnp.int32(positions % self._counts).T)
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
@@ -67,23 +91,24 @@ class Shuffled(Wrapper, tag="Shuffled"):
 def scramble(problem: Problem, num_maps: int, seed: int = 0) -> Problem:
     """Hide `problem` behind `num_maps` random XOR maps and random bit flips, drawn from `seed`.
 
-    The transformation is one-to-one, so the optimum's value stays the same.
+    On categories, a map adds one variable's position to another's, modulo that one's number of
+    values, and a flip adds a random number. The transformation is one-to-one, so the optimum's
+    value stays the same.
     """
     if check_problem(problem).batch_shape:
         return stack([scramble(instance, num_maps, seed) for instance in problem])
-    if problem.encoding is not None:
-        raise TypeError("scramble mixes plain bits, and this problem has an encoding.")
-    n = problem.num_bits
+    if not (space := problem.space).is_product:
+        raise TypeError("scramble takes bits or categories: mixing a subset would change its size.")
+    n = len(space.counts)
     num_maps = checks.integer("num_maps", num_maps, minimum=0)
     if n == 1 and num_maps:
-        raise ValueError("An XOR map needs two bits, and this problem has one.")
+        raise ValueError("A map needs two bits or variables, and this problem has one.")
     rng = np.random.default_rng(checks.integer("seed", seed, minimum=0))
     targets = rng.integers(0, n, num_maps)
     sources = (targets + rng.integers(1, max(n, 2), num_maps)) % n
     maps = jnp.asarray(np.stack([targets, sources], 1).astype(np.int32))
-    return Scrambled.around(problem, maps, jnp.asarray(rng.random(n) < 0.5)).replace(
-        labels=None, spins=False
-    )
+    flips = rng.random(n) < 0.5 if space.is_binary else rng.integers(space.counts, dtype=np.uint32)
+    return Scrambled.around(problem, maps, jnp.asarray(flips)).replace(labels=None, spins=False)
 
 
 def shuffle(problem: Problem, seed: int = 0) -> Problem:

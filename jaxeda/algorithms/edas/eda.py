@@ -14,7 +14,13 @@ from jaxeda._core.padding import Count, Padded, capacity_of, value_of
 from jaxeda._core.pytree import Pytree, is_built_in, static, user_object
 from jaxeda.algorithms.base import Algorithm, AlgorithmStatus, Sizes
 from jaxeda.algorithms.operators.replacement import Elitist, Generational, Replacement
-from jaxeda.algorithms.operators.selection import Pool, Selection, Truncation
+from jaxeda.algorithms.operators.selection import (
+    OwnSelection,
+    Pool,
+    Selection,
+    SelectionFunction,
+    Truncation,
+)
 from jaxeda.algorithms.state import Record, State, with_starts
 from jaxeda.bits import Packed, split_key, uniform
 from jaxeda.bits.sampling import advance_key, bernoulli
@@ -24,6 +30,10 @@ from jaxeda.models.plain import PlainModel, as_model
 from jaxeda.spaces import Context, Space
 
 _HANDFUL = 32
+_OPERATORS: dict[str, tuple[type, str]] = {
+    "selection": (Selection, "Truncation(), Tournament(), Boltzmann() or a function"),
+    "replacement": (Replacement, "Generational(), Elitist(), RestrictedTournament()"),
+}
 
 
 def from_fields(kind: type[Model]) -> property:
@@ -55,7 +65,7 @@ class ModelBased(Algorithm):
     population_size: int | None = static(default=None)
     num_selected: int | None = static(default=None)
     selection_ratio: float | None = static(default=None)
-    selection: Selection | None = None
+    selection: Selection | SelectionFunction | None = None
     replacement: Replacement | None = None
     elitist: bool = static(default=False)
     distinct: bool = static(default=False)
@@ -79,9 +89,10 @@ class ModelBased(Algorithm):
             self._set(selection_ratio=checks.ratio("selection_ratio", self.selection_ratio))
         if self.population_size is not None:
             self.selection_size(1)
-        for name, kind in ("selection", Selection), ("replacement", Replacement):
+        if callable(self.selection) and not isinstance(self.selection, type | Selection):
+            self._set(selection=OwnSelection(self.selection))
+        for name, (kind, examples) in _OPERATORS.items():
             if not isinstance(part := getattr(self, name), kind | None):
-                examples = ", ".join(f"{each.__name__}()" for each in kind.__subclasses__())
                 raise TypeError(f"{name} must be one of {examples}, got {part!r}.")
         if self.elitist and self.replacement is not None:
             raise ValueError("elitist=True stands for replacement=Elitist(): give only one.")
@@ -92,6 +103,9 @@ class ModelBased(Algorithm):
     def _model(self) -> Model:
         """Return the model, with the packed interface."""
         return as_model(self.model)  # type: ignore[attr-defined]
+
+    def _selection(self) -> Selection:
+        return self.selection if isinstance(self.selection, Selection) else self._default_selection
 
     def _replacement(self) -> Replacement:
         return self.replacement or (Elitist() if self.elitist else self._default_replacement)
@@ -121,8 +135,9 @@ class ModelBased(Algorithm):
         return self.num_selected
 
     def sizes(self, context: Context) -> Sizes:
-        n = context.num_bits
-        return Sizes(self.generation_size(n), self._model().working_bytes(n))
+        n, model, space = context.num_bits, self._model(), self._categories(context)
+        working_bytes = model.working_bytes(n) if space is None else model._bytes_on(space)
+        return Sizes(self.generation_size(n), working_bytes)
 
     def start(self, key: Array, context: Context, starts: Packed | None) -> tuple[Params, EDAState]:
         params = self._model().init(key, self._blank(context))
@@ -166,8 +181,7 @@ class ModelBased(Algorithm):
             merged = replacement.merge(merge_key, batch, survivors, size)
         has_joined = merged.points.size > batch.points.size
         pool = Pool(merged, self.distinct, value_of(size) + has_joined * value_of(kept))
-        selection = self.selection or self._default_selection
-        selected = selection.select(select_key, pool, count).first(count)
+        selected = self._selection().select(select_key, pool, count).first(count)
         has_news, record = batch.score.informative.any(), state.record
         real = selected.score.informative & has_news
         is_early = record.num_valid <= batch.score.valid.sum(dtype=jnp.int32)
@@ -192,8 +206,8 @@ class ModelBased(Algorithm):
 
     def _at_capacity(self, context: Context, capacity: int) -> tuple[Self, Context]:
         n, tables = context.num_bits, self._model()._tables()
-        operators = self.selection or self._default_selection, self._replacement()
-        if tables is None or not all(is_built_in(type(each)) for each in operators):
+        kinds = type(self._selection()), type(self._replacement())
+        if tables is None or OwnSelection in kinds or not all(map(is_built_in, kinds)):
             return self, context
         usual, count = max(1, self._default_selected(n, capacity)), self.selection_size(n)
         selected = Padded.of(count, usual if count <= usual else capacity, tables)
@@ -242,7 +256,10 @@ class EDA(ModelBased):
         population_size: points evaluated in a generation; by default 20 for each bit.
         num_selected: points that the model is fitted to; by default half of the population.
         selection_ratio: `num_selected` as a share of the population.
-        selection: `Truncation()`, the default, `Tournament(size)` or `Boltzmann(beta)`.
+        selection: `Truncation()`, the default, `Tournament(size)`, `Boltzmann(beta)`, or a JAX
+            function `g(key, fitness, count)` that returns `count` indices into `fitness`. A higher
+            `fitness` is better: it is negated to minimise, and its dtype's lowest value where a
+            point is invalid. With constraints, several objectives or `distinct`, it holds ranks.
         replacement: `Generational()`, the default, `Elitist()` or `RestrictedTournament(window)`.
         elitist: short for `replacement=Elitist()`: the best points compete with the next ones.
         distinct: repeats of a point rank below all other valid points.

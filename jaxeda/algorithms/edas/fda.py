@@ -16,7 +16,8 @@ class FDA(Smoothed, ModelBased):
     cliques of a junction tree around them to the best points, and samples along it.
 
     Args:
-        subsets: the variables of each term, counted from 0.
+        subsets: the variables of each term, counted from 0. With an `Encoding` they are its
+            variables, in order, and not their bits.
         max_entropy, sweeps: as in `models.Factorized`.
         population_size, num_selected: by default 40 for each bit, and 30% of them.
         selection_ratio, selection, replacement, elitist, distinct: as in `EDA`.

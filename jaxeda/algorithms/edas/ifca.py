@@ -16,10 +16,14 @@ class IFCA(Smoothed, ModelBased):
     defaults are the paper's, from "Implicit Model Selection based on Variable Transformations in
     Estimation of Distribution".
 
+    On categories, which the paper does not treat, a map relabels one variable by a permutation that
+    depends on another's value.
+
     Args:
         population_size: for n bits, by default n^2.2, kept between 20n and 400n.
         num_selected: by default 5n, or half of the population if that is less.
-        max_maps: the most maps in a generation; by default n.
+        max_maps: the most maps in a generation; by default n, or on categories two for each
+            variable.
         selection_ratio, selection, replacement, elitist, distinct: as in `EDA`.
         pseudo_counts, margin: as in `models.Independent`.
 

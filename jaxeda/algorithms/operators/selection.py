@@ -1,15 +1,16 @@
 """Selection: which evaluated points the model is fitted to."""
 
 import abc
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda._core import checks
+from jaxeda._core import checks, fitness_rules
 from jaxeda._core.padding import Count, capacity_of, reciprocal, value_of
-from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.pytree import Pytree, own_changes, static, user_object
 from jaxeda._core.score import exceeds, leaders, marked_indices
 from jaxeda.algorithms.operators.pareto import ranking
 from jaxeda.bits import find_duplicates, largest, random_words
@@ -117,3 +118,35 @@ class Boltzmann(Selection):
         shares = jnp.where(total < value_of(count), draws / total.astype(jnp.float32), spread)
         marks = jnp.minimum((shares * ends[-1].astype(jnp.float32)).astype(jnp.int32), ends[-1] - 1)
         return pool.drawn(jnp.searchsorted(ends, marks, side="right"))
+
+
+SelectionFunction = Callable[[Array, Array, int], Array]
+
+
+class OwnSelection(Selection):
+    """Selects the indices that a user's `function(key, fitness, count)` gives, as `EDA` documents."""
+
+    function: SelectionFunction = user_object()
+
+    def select(self, key: Array, pool: Pool, count: Count) -> Scored:
+        with own_changes(self.function):
+            indices = jnp.asarray(self.function(key, _higher_is_better(pool), capacity_of(count)))
+        if indices.shape != (count,) or not jnp.issubdtype(indices.dtype, jnp.integer):
+            raise ValueError(
+                f"selection must return {count} integer indices, got {indices.dtype} of shape "
+                f"{indices.shape}."
+            )
+        indices = jnp.arange(pool.scored.points.size).at[indices].get(mode="clip")
+        is_real = pool.scored.score.informative[indices]
+        return pool.drawn(indices[jnp.argsort(~is_real)])
+
+
+def _higher_is_better(pool: Pool) -> Array:
+    """Return `[size]`: the fitness, negated to minimise; or ranks from 0, if it is not all."""
+    score = pool.scored.score
+    if len(pool.keys) > 2:  # There is more to them than validity and one objective.
+        order = jnp.lexsort(pool.keys[::-1])
+        is_better = jnp.stack([key[order] != jnp.roll(key[order], 1) for key in pool.keys]).any(0)
+        return jnp.cumsum(is_better.at[0].set(False), dtype=jnp.float32)[jnp.argsort(order)]
+    fitness = -score.losses(score.replace(fitness=jnp.zeros((), score.fitness.dtype)))
+    return jnp.where(score.valid, fitness, fitness_rules.worst(fitness.dtype, "max"))

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core import checks
+from jaxeda.models.domains import ordered_sum
 from jaxeda.models.tables import rescale
 
 Subsets = tuple[tuple[int, ...], ...]
@@ -96,9 +97,6 @@ def check_tables(name: str, subsets: Any, tables: Any) -> tuple[Subsets, list[Ar
 
 
 def _sum_axes(table: Array, axes: list[int]) -> Array:
-    """Add a few slices in a fixed order: a reduction's, and so its rounding, varies by batch."""
     if len(axes) > 2:  # Many slices would take minutes to compile.
         return table.sum(axes, keepdims=True)
-    for axis in axes:
-        table = functools.reduce(jnp.add, jnp.split(table, table.shape[axis], axis))
-    return table
+    return functools.reduce(ordered_sum, axes, table)

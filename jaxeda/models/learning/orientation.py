@@ -2,6 +2,7 @@
 
 `links` `[n]` is the skeleton: edge v joins variable v to `links[v]`, nearer the root, whose own
 link is -1. Of the 2n arcs, arc v runs along edge v towards the root, and arc n + v away from it.
+`max_parents` is one number, or `[n]`.
 """
 
 import jax.numpy as jnp
@@ -15,7 +16,7 @@ from jaxeda.bits.packed import gather
 NEVER = np.int32(2**31 - 1)
 
 
-def orient_colliders(links: Array, costs: Array, max_parents: int) -> Array:
+def orient_colliders(links: Array, costs: Array, max_parents: int | Array) -> Array:
     """Orient X - Z - Y as X -> Z <- Y, in the order of `costs[X, Y]`. Returns bool `[2n]`.
 
     A pair is skipped if its cost is `NEVER`, or if it would reverse an arc or pass `max_parents`.
@@ -32,7 +33,7 @@ def orient_colliders(links: Array, costs: Array, max_parents: int) -> Array:
 
     def take_pairs(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         chosen, _ = carry
-        capacity = jnp.minimum(max_parents - gather(_count_parents(chosen, heads), heads), 2)
+        capacity = jnp.minimum(gather(max_parents - count_parents(links, chosen), heads), 2)
         need = jnp.where(_reverse(chosen) | (heads == tails), 3, 1 - chosen.astype(jnp.int32))
 
         def if_allowed(cost: Array, others_need: Array) -> Array:
@@ -53,14 +54,14 @@ def orient_colliders(links: Array, costs: Array, max_parents: int) -> Array:
     return lax.while_loop(lambda carry: carry[1], take_pairs, start)[0]
 
 
-def orient_rest(key: Array, links: Array, chosen: Array, max_parents: int) -> Array:
+def orient_rest(key: Array, links: Array, chosen: Array, max_parents: int | Array) -> Array:
     """Direct the other edges at random, with the fewest new meetings of heads. Returns `[2n]`.
 
     Each piece of undirected edges points away from a random one of its variables with the most
     parents. An arc that would pass `max_parents` is dropped.
     """
     n, (_, heads) = len(links), _ends(links)
-    variables, num_parents = jnp.arange(n, dtype=jnp.int32), _count_parents(chosen, heads)
+    variables, num_parents = jnp.arange(n, dtype=jnp.int32), count_parents(links, chosen)
     free = (links >= 0) & ~chosen[:n] & ~chosen[n:]
     tie_breaks = (random_words(key, variables) % (2**26 // n)).astype(jnp.int32)
     claims = (num_parents << 26) + tie_breaks * n + variables
@@ -73,7 +74,7 @@ def orient_rest(key: Array, links: Array, chosen: Array, max_parents: int) -> Ar
     (below, top), _ = unrolled_scan(double, start, length=n.bit_length())
     source_is_below = below == gather(below, top)
     new = jnp.concatenate([free & source_is_below, free & ~source_is_below])
-    return chosen | (new & (gather(num_parents, heads) < max_parents))
+    return chosen | (new & gather(num_parents < max_parents, heads))
 
 
 def list_parents(links: Array, chosen: Array, width: int) -> Array:
@@ -86,6 +87,11 @@ def list_parents(links: Array, chosen: Array, width: int) -> Array:
         return parent, jnp.where(parent < NEVER, parent, -1)
 
     return unrolled_scan(next_parent, jnp.full_like(links, -1), length=width)[1].T
+
+
+def count_parents(links: Array, chosen: Array) -> Array:
+    """Return int32 `[n]`: how many of the `chosen` arcs end at each variable."""
+    return jnp.zeros_like(links).at[_ends(links)[1]].add(chosen.astype(jnp.int32))
 
 
 def ancestral_order(links: Array, chosen: Array) -> Array:
@@ -111,7 +117,3 @@ def _ends(links: Array) -> tuple[Array, Array]:
 def _reverse(values: Array) -> Array:
     """Give each arc the value of the one that runs against it."""
     return jnp.roll(values, len(values) // 2)
-
-
-def _count_parents(chosen: Array, heads: Array) -> Array:
-    return jnp.zeros(len(heads) // 2, jnp.int32).at[heads].add(chosen.astype(jnp.int32))

@@ -1,14 +1,17 @@
 """The Chow-Liu skeleton: a maximum spanning tree on mutual information."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.scipy.stats import chi2
 
-from jaxeda.bits import label_of_largest, materialise, unpack
+from jaxeda.bits import count_ones, label_of_largest, materialise, unpack
 from jaxeda.bits.counting import pair_counts
 from jaxeda.bits.fusion import unrolled_scan
 from jaxeda.bits.packed import gather
 from jaxeda.bits.sampling import symmetric_words
 from jaxeda.models.base import Data
+from jaxeda.models.categorical import ENTROPY_UNIT, chance_information, digits, entropy_terms
 
 _TIE = 1e-5  # Scores this close, as a share, count as tied: float32 rounding is well below it.
 
@@ -16,8 +19,10 @@ _TIE = 1e-5  # Scores this close, as a share, count as tied: float32 rounding is
 def dependence(data: Data) -> Array:
     """Return the G statistic `2 M MI(X, Y)` of each pair, float32 `[n, n]`, in nats.
 
-    M is the number of points, or their total weight. A constant bit scores exactly 0.
+    M is the number of points, or their total weight. A constant variable scores exactly 0.
     """
+    if data.space is not None:
+        return _categorical_dependence(data, len(digits(data.space).counts))
     (n00, n01), (n10, n11) = cells = _weighed_pairs(data)
     rows, columns = (n00 + n01, n10 + n11), (n00 + n10, n01 + n11)
     excess = n00 * n11 - n01 * n10  # M times how far each cell is from independence.
@@ -28,6 +33,34 @@ def dependence(data: Data) -> Array:
 
     total = (term(0, 0) + term(1, 1)) + (term(0, 1) + term(1, 0))
     return materialise(jnp.maximum(2 * total, 0))
+
+
+def seems_independent(data: Data, scores: Array, threshold: float | Array) -> Array:
+    """Return bool `[n, n]`: the G-test of the `scores`, at the level of `threshold` on two bits.
+
+    Variables that show r and c values have `(r - 1) (c - 1)` degrees of freedom.
+    """
+    if data.space is None:
+        return scores < threshold
+    free = _values_seen(data) - 1
+    degrees = jnp.maximum(free[:, None] * free, 1).astype(jnp.float32)
+    level = lax.erfc(jnp.sqrt(jnp.float32(threshold) / 2))
+    return (scores < threshold) | (chi2.sf(scores, degrees) > level)
+
+
+def without_noise(data: Data, scores: Array, links: Array) -> Array:
+    """Cut the `links` `[n]` whose tables have under 5 points to a cell, and `scores` within chance.
+
+    Sampling from such tables would mostly copy the points. Bits keep their links.
+    """
+    if data.space is None:
+        return links
+    own, variables = _values_seen(data), np.arange(len(links))
+    chance = 2 * data.total * chance_information(own, own[links], data.total)
+    is_sparse = (chance > 0) & (data.total < 5 * own * own[links])
+    return jnp.where(
+        is_sparse & (scores[variables, links] < chance + 3 * (2 * chance) ** 0.5), -1, links
+    )
 
 
 def break_ties(key: Array, scores: Array) -> Array:
@@ -59,6 +92,22 @@ def spanning_tree(keys: Array) -> tuple[Array, Array]:
     start = jnp.ones_like(variables), jnp.full_like(variables, -1)
     (_, links), order = unrolled_scan(join, start, length=len(keys))
     return order, links
+
+
+def _values_seen(data: Data) -> Array:
+    """Return int32 `[V]`: how many of each variable's values the points show."""
+    assert data.space is not None
+    counted = data if data.weights is None else data.replace(real=data.weights > 0)
+    is_seen = count_ones(counted.value_sets) > 0
+    return is_seen.reshape(len(digits(data.space).counts), -1).sum(1, dtype=jnp.int32)
+
+
+def _categorical_dependence(data: Data, num_variables: int) -> Array:
+    both = _weighed_pairs(data.replace(points=data.value_sets))[1][1]
+    joint = both.reshape(2 * (num_variables, len(both) // num_variables))
+    entropies = entropy_terms(joint, data.total).sum((1, 3), dtype=jnp.int32)
+    shared = jnp.maximum(entropies.diagonal()[:, None] + entropies.diagonal() - entropies, 0)
+    return materialise(shared.astype(jnp.float32) * (2 * ENTROPY_UNIT * data.total))
 
 
 def _weighed_pairs(data: Data) -> list[list[Array]]:
