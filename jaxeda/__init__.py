@@ -33,11 +33,16 @@ from jaxeda.algorithms.search.random_search import RandomSearch as RandomSearch
 from jaxeda.algorithms.search.surrogate_search import SurrogateSearch as SurrogateSearch
 from jaxeda.algorithms.state import Info as Info, State as State
 from jaxeda.batch.api import maximize as maximize, minimize as minimize, solve as solve
-from jaxeda.batch.comparisons import (
+from jaxeda.batch.comparisons.bisection import (
     Bisection as Bisection,
     bisect_population as bisect_population,
-    compare as compare,
 )
+from jaxeda.batch.comparisons.histories import history_table as history_table
+from jaxeda.batch.comparisons.statistics import (
+    rank_test as rank_test,
+    scaling_exponents as scaling_exponents,
+)
+from jaxeda.batch.comparisons.sweeps import compare as compare
 from jaxeda.loop.api import init as init, run as run, step as step
 from jaxeda.loop.migrations import load as load
 from jaxeda.loop.result import Result as Result, Status as Status

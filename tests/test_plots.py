@@ -1,5 +1,6 @@
 """Each plot draws the right numbers on the Axes that it is given."""
 
+import jax
 import numpy as np
 import pandas
 import pytest
@@ -38,6 +39,61 @@ def test_the_runtime_distribution_counts_failures(ax, result):
     assert spent[-2] == result.evaluations_to_best[result.success].max()
 
 
+def staircase(result, steps, sense="max", **fields):
+    """Two runs on a budget of 50, with generations of 10 and a history of the three `steps`."""
+    steps = np.array(steps, np.float32)
+    spent = np.tile([10, 20, 30], (2, 1))
+    history = jaxeda.Info(np.nan_to_num(steps, nan=99), steps, spent, ~np.isnan(steps))
+    own = {
+        "best_fitness": history.best_fitness[:, -1],
+        "feasible": history.feasible[:, -1],
+        "success": [False, False],
+        "evaluations": [50, 50],
+        "evaluations_to_best": [25, 25],
+    }
+    own = {name: np.array(value) for name, value in (own | fields).items()}
+    return jax.tree.map(lambda x: x[:2], result).replace(history=history, sense=sense, **own)
+
+
+def corners(line):
+    return dict(line.get_xydata().tolist())
+
+
+@pytest.mark.parametrize(("sense", "sign"), [("max", 1), ("min", -1)])
+def test_targets_are_reached_only_by_feasible_points(ax, result, sense, sign):
+    runs = staircase(result, sign * np.array([[0.1, 0.7, 0.9], [np.nan, np.nan, 0.7]]), sense)
+    plots.runtime_distribution(runs, ax, targets=sign * np.array([0.1, 0.7, 0.8, 2]))
+    assert corners(ax.lines[0]) == {10: 1 / 8, 20: 2 / 8, 25: 5 / 8, 50: 5 / 8}
+
+
+def test_algorithms_share_spaced_targets_which_every_success_reaches(ax, result):
+    good = staircase(result, [[2, 4, 6], [2, 2, 9]], success=[True, True])
+    poor, never = staircase(result, [[0, 1, 3]] * 2), staircase(result, [[np.nan] * 3] * 2)
+    plots.runtime_distribution({"good": good, "poor": poor, "never": never}, ax, targets=4)
+    assert corners(ax.lines[0]) == {10: 4 / 8, 20: 5 / 8, 25: 1, 50: 1}  # Of 0, 2, 4 and 6.
+    assert corners(ax.lines[1]) == {10: 2 / 8, 25: 4 / 8, 50: 4 / 8}
+    assert corners(ax.lines[2]) == {10: 0, 50: 0}
+
+
+def test_each_instance_of_a_stack_has_its_own_targets(ax, result):
+    pair = [staircase(result, np.array([[1, 2, 3]] * 2) + shift) for shift in (0, 100)]
+    plots.runtime_distribution(jax.tree.map(lambda *x: np.stack(x), *pair), ax, targets=3)
+    assert corners(ax.lines[0]) == {10: 1 / 3, 20: 2 / 3, 25: 1, 50: 1}
+
+
+def test_a_run_that_outlasts_its_history_counts_at_its_best_point(ax, result):
+    runs = staircase(result, [[1, 2, 3]] * 2, best_fitness=[3, 8], evaluations_to_best=[25, 42])
+    with pytest.warns(UserWarning, match="improved after their history ended"):
+        plots.runtime_distribution(runs, ax, targets=[3, 5])
+    assert corners(ax.lines[0]) == {25: 1 / 4, 30: 2 / 4, 42: 3 / 4, 50: 3 / 4}
+
+
+@pytest.mark.parametrize("targets", [0, 2.5, [], [np.nan], [[1, 2]], "many"])
+def test_bad_targets_are_refused(ax, result, targets):
+    with pytest.raises((TypeError, ValueError), match="targets must be"):
+        plots.runtime_distribution(result, ax, targets=targets)
+
+
 def test_curves_from_a_comparison(ax):
     table = pandas.DataFrame(
         {
@@ -49,6 +105,7 @@ def test_curves_from_a_comparison(ax):
     for name in "success_rate", "evaluations_per_success":
         table[f"{name}_low"], table[f"{name}_high"] = 0.9 * table[name], table[name]
     assert plots.scaling(table, ax).lines[0].get_xydata().tolist() == [[8, 50], [16, 300]]
+    assert ax.lines[0].get_label() == f"a, exponent {np.log2(6):.2f}"
     ax.clear()
     line = plots.success(table, ax).lines[1]
     assert line.get_label() == "a, 16 bits" and line.get_xydata().tolist() == [[10, 0], [20, 0.4]]

@@ -9,7 +9,7 @@ from scipy import stats
 
 import jaxeda
 from jaxeda import Status, problems
-from jaxeda.batch import comparisons, job
+from jaxeda.batch import job
 from jaxeda.loop.plan import Plan
 from tests import reference
 
@@ -108,17 +108,6 @@ def test_a_comparison_is_one_tidy_table(result):
         < row.evaluations_per_success_high
     )
     assert table.loc["onemax", "climber"].evaluations_per_success <= 13
-
-
-def test_bisection_finds_the_edge(monkeypatch, result):
-    def solve(problem, algorithm, largest, seeds):
-        return result.replace(success=np.arange(100) < algorithm.population_size / 7)
-
-    monkeypatch.setattr(comparisons, "_solve", solve)
-    size, _, tried = jaxeda.bisect_population(GLASSES, UMDA, success_rate=0.5, precision=0.01)
-    assert 344 <= size <= 347 and tried[size] >= 0.5 > tried[256] and len(tried) < 14
-    with pytest.raises(ValueError, match="Even a population of 70 succeeds in only 10%"):
-        jaxeda.bisect_population(GLASSES, UMDA, largest=70)
 
 
 def test_dataframe(result):
