@@ -64,21 +64,23 @@ def padded(array: Any, length: int) -> Any:
     return xp.pad(array, [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1))
 
 
-def resized(array: Any, length: int, mode: str = "constant") -> Any:
-    """Return `[..., length]`: a NumPy or JAX array, cut or else padded as `numpy.pad` does."""
+def resized(array: Any, shape: tuple[int, ...], mode: str = "constant") -> Any:
+    """Bring a NumPy or JAX array to a `shape`: cut each axis, or pad it as `numpy.pad` does."""
+    if array.shape == shape:
+        return array
     xp: ModuleType = jnp if isinstance(array, jax.Array) else np
-    missing = length - array.shape[-1]
-    widths = [(0, 0)] * (array.ndim - 1) + [(0, missing)]
-    return xp.pad(array, widths, mode) if missing > 0 else array[..., :length]
+    array = array[tuple(map(slice, shape))]
+    widths = [(0, length - own) for length, own in zip(shape, array.shape, strict=True)]
+    return array if array.shape == shape else xp.pad(array, widths, mode)
 
 
 def copy_rows(
     target: ArrayTree, rows: Any, source: ArrayTree, source_rows: Any, mode: str = "edge"
 ) -> None:
-    """Copy rows between pytrees with the same leaves, but for the length of their last axes.
+    """Copy rows between pytrees with the same leaves, but for the lengths of their other axes.
 
     Those are `resized`. By default they repeat their end, as histories do.
     """
     for into, leaf in zip(jax.tree.leaves(target), jax.tree.leaves(source), strict=True):
         values = np.asarray(leaf)[source_rows]
-        into[rows] = resized(values, into.shape[-1], mode) if into.ndim > 1 else values
+        into[rows] = resized(values, (len(values), *into.shape[1:]), mode)

@@ -94,7 +94,8 @@ def _encode(node: object, arrays: list[np.ndarray]) -> Any:
         arrays.append(np.asarray(node))
         return {"array": len(arrays) - 1, "dtype": arrays[-1].dtype.name}
     if type(node) is dict:
-        return {"dict": [[key, _encode(value, arrays)] for key, value in node.items()]}
+        keys = jax.tree.map(lambda x: x.item() if isinstance(x, np.generic) else x, list(node))
+        return {"dict": [[_encode(key, arrays), _encode(node[key], arrays)] for key in keys]}
     if isinstance(node, Pytree) and (tag := getattr(node, "_tag", None)):
         return {"tag": tag, "fields": _encode(vars(node), arrays)}
     if isinstance(node, tuple) and hasattr(node, "_asdict"):
@@ -112,7 +113,7 @@ def _decode(node: object, archive: zipfile.ZipFile, make: Build) -> Any:
             data = io.BytesIO(archive.read(f"{index}.npy"))  # Reading it whole checks its CRC.
             return np.load(data, allow_pickle=False).view(jnp.dtype(dtype))
         case {"dict": items}:
-            return {key: _decode(value, archive, make) for key, value in items}
+            return dict([_decode(x, archive, make) for x in item] for item in items)
         case {"tag": tag, "fields": fields} | {"record": tag, "fields": fields}:
             return make(tag, _decode(fields, archive, make))
         case {"namedtuple": name, "fields": fields}:

@@ -18,6 +18,7 @@ from jaxeda.batch.defaults import pick
 from jaxeda.batch.job import Callback, Job, Seeds
 from jaxeda.loop.recommendation import make_plan
 from jaxeda.loop.result import Result, Status
+from jaxeda.loop.tracking import Track
 from jaxeda.problems import from_function
 from jaxeda.problems.base import Problem, check_problem
 from jaxeda.problems.functions.probes import MOST_ANSWERS, VISIBLE, answers_hold, may_be_rounded
@@ -34,6 +35,7 @@ def solve(
     target: ArrayLike | None = None,
     initial_bits: Points = None,
     history: int | bool = False,
+    track: Track | None = None,
     keep_state: bool = False,
     keep_best: int | None = None,
     recommend: int | None = None,
@@ -57,7 +59,7 @@ def solve(
         seeds: a count, meaning `range(count)`, or a sequence of ints in [0, 2^32).
         max_generations, max_evaluations, initial_bits: as in `run`, for each run.
         target: as in `run`. A stack may have one for each instance.
-        history, keep_state, keep_best, recommend: as in `run`.
+        history, track, keep_state, keep_best, recommend: as in `run`.
         max_seconds: for the whole job, after compilation. Runs stop at the end of a batch, and
             those that have not ended get the status `TIME`. With `max_evaluations=math.inf` it is
             the budget, and each run gets a share.
@@ -97,6 +99,7 @@ def solve(
         target=target,
         initial_bits=initial_bits,
         history=history,
+        track=track,
         keep_state=keep_state,
         keep_best=keep_best,
     )

@@ -28,7 +28,7 @@ class Ledger:
     """NumPy arrays with a row for each run.
 
     Attributes:
-        results: with their counts still in `Counter`s. An unfinished run's status is `TIME`.
+        results: as `Plan.conclude` gives them. An unfinished run's status is `TIME`.
         stages: each run's stage; one that has not begun is `RUNNING`.
         held: which runs have their row of `states`, from which they can go on.
         aborted: the runs and the slice in which a Python objective was stopped, if one was.
@@ -39,7 +39,7 @@ class Ledger:
         self._progress = start.eval_shape(search, ORDER)
         result = report.eval_shape(search, ORDER, self._progress)[0]
         log = num_runs, plan.history_length
-        history = jax.tree.map(lambda x: np.zeros(log, x.dtype), result.history)
+        history = jax.tree.map(lambda x: np.zeros(log + x.shape[1:], x.dtype), result.history)
         self.results: Result = self._rows(result.replace(history=None)).replace(history=history)
         self.stages, self.held = np.full(num_runs, RUNNING, np.uint8), np.zeros(num_runs, bool)
         self.aborted: tuple[np.ndarray, Slice] | None = None

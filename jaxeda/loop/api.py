@@ -19,6 +19,7 @@ from jaxeda.loop.limits import ENDLESS, Budget, Target, is_infinite
 from jaxeda.loop.plan import Plan, context_for, starts_for, with_int_counts
 from jaxeda.loop.recommendation import make_plan
 from jaxeda.loop.result import Result
+from jaxeda.loop.tracking import Track
 from jaxeda.problems.base import Problem, check_problem
 from jaxeda.spaces import Context
 from jaxeda.spaces.encoding import Points
@@ -65,6 +66,7 @@ def run(
     target: ArrayLike | None = None,
     initial_bits: Points = None,
     history: int | bool = False,
+    track: Track | None = None,
     keep_state: bool = False,
     keep_best: int | None = None,
     recommend: int | None = None,
@@ -86,6 +88,8 @@ def run(
         initial_bits: `[k, num_bits]` points to evaluate first; k is at most the population size.
         history: keep `Info` for the first k generations; a run that has stopped repeats its last
             entry. True means the whole budget, up to 1,000 generations.
+        track: a JAX function from a `State` to a pytree of arrays, whose value after each
+            generation of the history goes into `result.tracked`. Alone, it implies `history=True`.
         keep_state: fill `result.state`, to inspect the model or to go on with `step`.
         keep_best: keep so many of the best distinct feasible points, up to 4,096, for `result.top`.
             With several objectives, it is the capacity of `result.front`; by default 256.
@@ -108,6 +112,7 @@ def run(
         target=target,
         initial_bits=initial_bits,
         history=history,
+        track=track,
         keep_state=keep_state,
         keep_best=keep_best,
         recommend=recommend,
@@ -122,11 +127,11 @@ def run(
             f"A budget of {most:,} evaluations is more than run can count in int32. Lower it, use "
             f"solve, or {TURN_ON_X64}."
         )
-    result = plan.named(_run(checks.key(key), plan))
-    if plan.history_length == plan.history_capacity:
-        return result
-    wanted = jax.tree.map(lambda log: _head(log, plan.history_length), result.history)
-    return result.replace(history=wanted)
+    result = _run(checks.key(key), plan)
+    if plan.history_length < plan.history_capacity:
+        wanted = jax.tree.map(lambda log: _head(log, plan.history_length), result.history)
+        result = result.replace(history=wanted)
+    return plan.named(result)
 
 
 def _head(log: Array, length: int) -> Array:

@@ -66,11 +66,16 @@ def advance(
         return progress.state, (progress.replace(state=None), work)
 
     def next_turn(carry: Carry) -> Carry:
-        before, rest = carry[0], (carry[0].replace(state=None), carry[1])
+        before, rest = carry[0], (carry[0].replace(state=None, history=None), carry[1])
         state, (after, work) = take_turn(
             plan.schedule, plan.context, phase, before.running, before.state, rest
         )
-        return after.replace(state=state, running=before.running & plan.goes_on(state)), work
+        running = before.running & plan.goes_on(state)
+        after = after.replace(state=state, history=before.history, running=running)
+        if after.history is None:
+            return after, work
+        is_logged = before.running & plan.is_searching(before.state)
+        return after.logged(is_logged, plan.entry(after)), work
 
     return while_any(goes_on, next_turn, (progress, jnp.uint32(0)))
 
@@ -91,7 +96,7 @@ def _phase(
 ) -> Carry:
     """Enter the member's next phase, and run its batches."""
     (key, progress), work = enter_phase(keys, plan, member, active, carry[0]), carry[1]
-    is_logged, sizes = active & plan.limits_for(member).is_search, member.sizes(plan.context)
+    sizes = member.sizes(plan.context)
 
     def batch(active: Array, progress: Progress) -> Progress:
         proposal = propose(key, plan, member, active, progress)
@@ -99,7 +104,7 @@ def _phase(
         return absorb(key, plan, member, active, progress, proposal, answer)
 
     if not member.is_phased:
-        return batch(active, progress).logged(is_logged), work + sizes.rows
+        return batch(active, progress), work + sizes.rows
 
     def has_batch(progress: Progress) -> Array:
         return active & progress.running & progress.state.memory.has_batch
@@ -113,7 +118,7 @@ def _phase(
 
     layout = Layout(progress)
     bundle, work = while_any(goes_on, next_batch, (layout.pack(progress), work), sizes.stride)
-    return layout.unpack(bundle).logged(is_logged), work
+    return layout.unpack(bundle), work
 
 
 def enter_phase(

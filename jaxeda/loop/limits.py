@@ -93,11 +93,12 @@ class Budget(Pytree):
         left = self.evaluations - record.evaluations
         return jnp.where(left.high < np.uint32(2**31), left.to_int32(), 0)
 
-    def history_length(self, history: int | bool) -> int:
-        """Return how many generations the `history` keyword asks for."""
+    def history_length(self, history: int | bool, is_tracked: bool) -> int:
+        """Return how many generations the `history` keyword asks for. `track` implies True."""
+        whole = min(int(self.generations), DEFAULT_HISTORY)
         if isinstance(history, bool | np.bool_):
-            return min(int(self.generations), DEFAULT_HISTORY) if history else 0
-        return checks.optional_integer("history", history, minimum=0) or 0
+            history = whole if history else 0
+        return checks.optional_integer("history", history, minimum=0) or whole * is_tracked
 
 
 class Target(Pytree):

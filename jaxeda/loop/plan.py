@@ -1,7 +1,7 @@
 """What defines a run, how it starts, and how its result is read off."""
 
 import operator
-from typing import Self
+from typing import Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.counter import to_ints
-from jaxeda._core.pytree import Pytree, host_only, is_built_in, static
+from jaxeda._core.pytree import ArrayTree, Pytree, host_only, is_built_in, static
 from jaxeda.algorithms import Algorithm, State, batches
 from jaxeda.algorithms.archive import Archive
 from jaxeda.algorithms.base import check_algorithm, check_starts
@@ -21,6 +21,7 @@ from jaxeda.loop.answers import Kept
 from jaxeda.loop.limits import DEFAULT_HISTORY, Budget, Limits, Target, has_converged, is_infinite
 from jaxeda.loop.progress import Progress, Tally
 from jaxeda.loop.result import Result, Status
+from jaxeda.loop.tracking import Track, Tracker
 from jaxeda.problems.base import Problem, check_problem
 from jaxeda.spaces import Context, Encoding
 from jaxeda.spaces.encoding import Labels, Points
@@ -35,7 +36,8 @@ class Plan(Pytree):
 
     Attributes:
         problem: without its `encoding`'s values and its `labels`, which are kept beside it.
-        history_capacity: the generations that the program can log, whatever the budget.
+        history_capacity: the generations that the program can log. Unless there is a `track`,
+            whose values may be large, that does not depend on the budget.
         tallies: whether it finds each generation's mean without a log, for its caller to keep.
         resumable: whether the run goes into a checkpoint.
         keep_best: the archive's capacity, or 0.
@@ -58,6 +60,7 @@ class Plan(Pytree):
     reserved: int = static(default=0)
     tallies: bool = static(default=False)
     generator: str | None = static(default=None)
+    track: Tracker | None = None
     history: int | bool = host_only()
     budget_source: str | None = host_only()
     encoding: Encoding | None = host_only()
@@ -75,6 +78,7 @@ class Plan(Pytree):
         target: ArrayLike | None = None,
         initial_bits: Points = None,
         history: int | bool = False,
+        track: Track | None = None,
         keep_state: bool = False,
         keep_best: int | None = None,
         reserved: int = 0,
@@ -83,11 +87,11 @@ class Plan(Pytree):
         context, ready = context_for(problem, algorithm), problem.for_program()
         algorithm._try_out(context)
         budget = Budget.of(max_generations, max_evaluations, algorithm, context, reserved)
-        if length := budget.history_length(history):
-            fitness_rules.require_one(problem.sense, "history")
+        if length := budget.history_length(history, track is not None):
+            fitness_rules.require_one(problem.sense, "history" if track is None else "track")
         source = "default" if max_evaluations is None else None
         source = "endless" if is_infinite(max_evaluations) else source
-        return cls(
+        plan = cls(
             ready,
             algorithm,
             context,
@@ -105,13 +109,17 @@ class Plan(Pytree):
             labels=problem.labels,
             spins=problem.spins,
         )
+        if track is None:
+            return plan
+        tracker = Tracker.for_state(track, jax.eval_shape(_first_state, plan.without_objective()))
+        return plan.replace(track=tracker, history_capacity=length)
 
     # On the host.
 
     @property
     def history_length(self) -> int:
         """The generations of the history that the user gets."""
-        return self.budget.history_length(self.history)
+        return self.budget.history_length(self.history, self.track is not None)
 
     def require_an_end(self) -> None:
         """Refuse a run that nothing would stop."""
@@ -123,7 +131,10 @@ class Plan(Pytree):
             )
 
     def named(self, result: Result) -> Result:
-        """Return `result` with the names that its program did not know."""
+        """Return `result` with `tracked` set apart, and the names that its program lacked."""
+        if self.track is not None:
+            history, leaves = cast(ArrayTree, result.history)
+            result = result.replace(history=history, tracked=self.track.structure.unflatten(leaves))
         names = {"_labels": self.labels, "_spins": bool(self.spins), "_encoding": self.encoding}
         return result.replace(algorithm=type(self.algorithm).__name__, **names)
 
@@ -197,7 +208,8 @@ class Plan(Pytree):
         if self.history_capacity or self.tallies:
             progress = progress.replace(tally=Tally.empty(self.context.dtype))
         if capacity := self.history_capacity:
-            history = jax.tree.map(lambda x: jnp.zeros(capacity, x.dtype), progress.info())
+            entry = self.entry(progress)
+            history = jax.tree.map(lambda x: jnp.zeros((capacity, *x.shape), x.dtype), entry)
             progress = progress.replace(history=history)
         if not (self.resumable and self.algorithm.is_phased):
             return progress
@@ -213,12 +225,22 @@ class Plan(Pytree):
         """Whether the run has more to evaluate."""
         return self.limits.allow(self.algorithm, state)
 
+    def is_searching(self, state: State) -> Array | bool:
+        """Whether the next turn is that of the user's algorithm, and so goes into the history."""
+        return True
+
+    def entry(self, progress: Progress) -> ArrayTree:
+        """Return what the history logs of a generation: `Info`, paired with any tracked leaves."""
+        if self.track is None:
+            return progress.info()
+        return progress.info(), self.track.leaves(self.search_state(progress.state))
+
     def search_state(self, state: State) -> State:
         """Return the state of the user's algorithm, given that of the `schedule`."""
         return state
 
     def conclude(self, progress: Progress) -> Result:
-        """Return the result, with its counts of evaluations still held in `Counter`s."""
+        """Return the result, with counts still in `Counter`s and a history of whole entries."""
         state, record = self.search_state(progress.state), progress.state.record
         success, best = self.limits.is_reached(record), record.best
         status = jnp.where(has_converged(self.algorithm, state), Status.CONVERGED, Status.BUDGET)
@@ -256,6 +278,10 @@ class Plan(Pytree):
         kept = Kept(bits, score.values, score.valid)
         kept = jax.tree.map(lambda leaf: leaf[: self.keep_best or None], kept)
         return kept.replace(thinned=archive.thinned)
+
+
+def _first_state(plan: Plan) -> State:
+    return plan.search_state(plan.instance(jnp.uint32(0)).start(plan.key(0)).state)
 
 
 def context_for(problem: Problem, algorithm: Algorithm) -> Context:

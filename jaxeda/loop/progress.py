@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core.lockstep import choose
-from jaxeda._core.pytree import Pytree
+from jaxeda._core.pytree import ArrayTree, Pytree
 from jaxeda.algorithms import Info, State
 from jaxeda.algorithms.state import mean_dtype
 from jaxeda.bits import Packed, materialise
@@ -98,14 +98,15 @@ class Progress(Pytree, tag="progress"):
 
     Attributes:
         running: whether there is more to evaluate.
-        history, tally: if a history is wanted, `Info` with a leading axis, and the running mean.
+        history, tally: if a history is wanted, each generation's `Plan.entry` along a leading axis,
+            and the running mean.
         recorded: with a checkpoint, how many rows of the next batch the record already holds.
         paid: if the objective is also Python's, the last such batch of each size, so that no row is
             evaluated twice.
     """
 
     state: State
-    history: Info | None
+    history: ArrayTree
     running: Array
     tally: Tally | None = None
     recorded: Array | None = None
@@ -141,21 +142,19 @@ class Progress(Pytree, tag="progress"):
         record = self.state.record
         return Info(record.best.values, self.tally.mean, record.evaluations, record.best.feasible)
 
-    def logged(self, active: Array) -> Self:
-        """Write the generation under way into the history, if the run is `active`."""
-        if self.history is None:
-            return self
-        entry = jnp.where(active, self.state.generations - 1, len(self.history.feasible))
-        info = self.info()
-        history = jax.tree.map(lambda log, x: log.at[entry].set(x, mode="drop"), self.history, info)
+    def logged(self, active: Array, entry: ArrayTree) -> Self:
+        """Write the present generation's `entry` into the history, if the run is `active`."""
+        at = jnp.where(active, self.state.generations - 1, len(jax.tree.leaves(self.history)[0]))
+        history = jax.tree.map(lambda log, x: log.at[at].set(x, mode="drop"), self.history, entry)
         return self.replace(history=history)
 
-    def filled_history(self) -> Info | None:
+    def filled_history(self) -> ArrayTree:
         """Return the history of one run or many, with a run's last entry in all later places."""
 
         def filled(log: Array) -> Array:
             xp: ModuleType = np if isinstance(log, np.ndarray) else jnp
             last = xp.maximum(self.state.generations - 1, 0)[..., None]
-            return xp.take_along_axis(log, xp.minimum(np.arange(log.shape[-1]), last), -1)
+            runs = np.indices(last.shape)[:-1]
+            return log[(*runs, xp.minimum(np.arange(log.shape[len(runs)]), last))]
 
         return jax.tree.map(filled, self.history)

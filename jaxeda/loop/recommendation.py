@@ -82,12 +82,14 @@ class RacingPlan(Plan):
         left = jnp.minimum((with_race - state.record.evaluations).to_int32(), self.reserved)
         left *= state.generations < self.budget.generations
         longer = choose(cursor.is_idle, cursor.enter(racing.MEASURING, left, cursor.search), cursor)
-        is_searching = self.schedule.turn(self.context, state) == _SEARCH
-        cursor = choose(is_searching, cursor.enter(STARTS, 0, cursor.search), longer)
+        cursor = choose(self.is_searching(state), cursor.enter(STARTS, 0, cursor.search), longer)
         return with_member_state(state, _RACE, own.replace(memory=cursor))
 
     def goes_on(self, state: State) -> Array:
         return ~member_state(state, _RACE).memory.is_idle
+
+    def is_searching(self, state: State) -> Array:
+        return self.schedule.turn(self.context, state) == _SEARCH
 
     def search_state(self, state: State) -> State:
         return member_state(state, _SEARCH)

@@ -70,6 +70,8 @@ class Result(Pytree, tag="result"):
             the Pareto front was thinned to fit `keep_best`, by default 256 points.
         sense: "max" or "min".
         history: with `history=k`, an `Info` whose fields are `[..., k]`.
+        tracked: with `track=g`, `g(state)` after each generation of the history: a pytree whose
+            leaves are `[..., k, *shape]`.
         state: with `keep_state=True`, the last `State`.
         seed: from `solve`, each run's seed.
         archive: the points that were kept; read them with `top` or `front`.
@@ -94,6 +96,7 @@ class Result(Pytree, tag="result"):
     capped: Array
     sense: Senses = static()
     history: Info | None = None
+    tracked: Any = None
     state: State | None = None
     seed: Any = None
     archive: Kept | None = None

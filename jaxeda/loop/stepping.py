@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxeda._core.lockstep import choose
-from jaxeda.algorithms import Info
+from jaxeda._core.pytree import ArrayTree
 from jaxeda.algorithms.turns import member_paths, opened_member, whose_turn
 from jaxeda.loop import engine
 from jaxeda.loop.engine import Proposal
@@ -33,14 +33,14 @@ class Position(NamedTuple):
     Attributes:
         turn: the member that acts next, or `NOBODY` once the run has ended or paused.
         task: what it is to do.
-        generations, info: the run's, when a phase of its search last ended.
+        generations, entry: the run's, when a phase of its search last ended; see `Plan.entry`.
         key: the data of the key of the generation under way.
     """
 
     turn: Array
     task: Array
     generations: Array
-    info: Info
+    entry: ArrayTree
     key: Array
 
 
@@ -50,8 +50,8 @@ def next_phase(
     """End a phase, and enter the next if the run of this `key` goes on with the same member."""
     member, has_ended = plan.members[index], position.task == END
     is_logged = has_ended & plan.limits_for(member).is_search
-    line = jnp.int32(progress.state.generations), progress.info()
-    line = choose(is_logged, line, (position.generations, position.info))
+    line = jnp.int32(progress.state.generations), plan.entry(progress)
+    line = choose(is_logged, line, (position.generations, position.entry))
     running = jnp.where(has_ended, plan.goes_on(progress.state), progress.running)
     turn = whose_turn(plan.schedule, plan.context, progress.state)
     turn = jnp.where(running & has_time(progress), turn, NOBODY)

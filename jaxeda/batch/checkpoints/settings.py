@@ -7,6 +7,7 @@ import inspect
 import re
 import sys
 import types
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,10 +34,12 @@ def describe_job(plan: Plan, seeds: np.ndarray, tag: str | None) -> dict[str, An
     those values may not.
     """
     problem, data = plan.problem, dict(_describe("problem", plan.problem))
+    if track := plan.track:
+        data |= _describe("track", {"program": track.program, "captured": track.captured})
     if tag is None and (problem.calls_python or _UNTRACED in data.values()):
         raise ValueError(
-            "A checkpoint cannot tell whether a Python objective has changed: name this version "
-            "of it with checkpoint_tag."
+            "A checkpoint cannot tell whether a Python objective has changed, or a track that "
+            "calls Python: name this version of it with checkpoint_tag."
         )
     named = {
         "problem": _kind(problem),
@@ -54,6 +57,8 @@ def describe_job(plan: Plan, seeds: np.ndarray, tag: str | None) -> dict[str, An
         "keep_state": plan.keep_state,
     }
     named |= {n: k for n, k in [("keep_best", plan.keep_best), ("recommend", plan.reserved)] if k}
+    if track:
+        named["track"] = " ".join(f"{x.dtype}{list(x.shape)}" for x in track.shapes)
     if plan.encoding is not None:  # An object's repr may hold its address.
         named["encoding"] = re.sub(r" at 0x\w+", "", repr(plan.encoding))
     settings = {k: v for name, value in named.items() for k, v in _describe(name, value)}
@@ -77,10 +82,13 @@ def difference(saved: dict[str, Any], now: dict[str, Any]) -> str | None:
     for name in {**old, **new}:
         if old.get(name) != new.get(name) and (name in old or name not in now["defaults"]):
             return f"{name} was {old.get(name, 'not set')}, and is now {new.get(name, 'not set')}"
-    if saved["versions"] == now["versions"]:
-        for name in {**saved["data"], **now["data"]}:
-            if saved["data"].get(name) != now["data"].get(name):
-                return f"the {_owner(name)} changed, at {name}"
+    old, new = saved["data"], now["data"]
+    changed = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+    if changed and saved["versions"] == now["versions"]:
+        return f"the {_owner(changed[0])} changed, at {changed[0]}"
+    if any(name.startswith("track") for name in changed):
+        message = "track differs from the checkpoint's, which may be due only to the new versions"
+        warnings.warn(f"{message}. The saved entries are kept.", RuntimeWarning, stacklevel=2)
     if (values := saved["values"]) is not None:
         finite = np.where(np.isfinite(values), values, 0)
         rounding = 1e-4 * np.ptp(finite, -1, keepdims=True) + 1e-6 * abs(finite)
@@ -114,6 +122,8 @@ def _defaults(name: str, value: Any) -> Iterator[str]:
 def _owner(name: str) -> str:
     if name.startswith("algorithm"):
         return "algorithm's code"
+    if name.startswith("track"):
+        return "tracked function"
     return "objective" if ".program" in name else "data"
 
 

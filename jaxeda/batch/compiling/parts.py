@@ -106,7 +106,7 @@ class Parts(dict[object, Compiled]):
 @jax.jit
 def _any_position(plan: Plan, progress: Progress) -> stepping.Position:
     zero, key = jnp.int32(0), jax.random.key_data(plan.key(0))
-    return stepping.Position(zero, zero, zero, progress.info(), key)
+    return stepping.Position(zero, zero, zero, plan.entry(progress), key)
 
 
 @functools.partial(jax.jit, static_argnames="index")

@@ -74,6 +74,11 @@ def fit_program(
     free = min(_free_bytes(plan, device) for device in devices)
     memory = int(free) if free < math.inf else _CAUTIOUS_BYTES
     threads = count_threads(plan, devices, num_runs)
+    if plan.track and (tracked := num_runs * _tracked_bytes(plan)) > (host := _host_bytes()):
+        raise ValueError(
+            f"result.tracked needs {tracked / 2**30:,.1f} GiB, and {host / 2**30:,.1f} are "
+            "available. Shrink what track returns, the seeds, or its generations with history=k."
+        )
     _require_memory(plan, estimate := _run_bytes(plan), free)
     runs_each = -(-num_runs // len(devices))
     if stepping and plan.algorithm.is_phased:
@@ -131,7 +136,13 @@ def _run_bytes(plan: Plan) -> int:
     if problem.batch_shape:
         data = jax.tree.leaves((problem, plan.context))
         total += sum(leaf.nbytes for leaf in data) // len(problem)
+    total += 3 * _tracked_bytes(plan)  # Before a slice, after it, and in the result.
     return total + 64 * plan.history_capacity + 8 * n * plan.keep_best
+
+
+def _tracked_bytes(plan: Plan) -> int:
+    shapes = plan.track.shapes if plan.track else []
+    return plan.history_capacity * sum(x.size * x.dtype.itemsize for x in shapes)
 
 
 def _require_memory(plan: Plan, needed: int, memory: float, slots: int = 1) -> None:
@@ -139,6 +150,7 @@ def _require_memory(plan: Plan, needed: int, memory: float, slots: int = 1) -> N
         return
     n = plan.problem.num_bits
     levers = ["chunk_size"] * (slots > 1) + ["history"] * (64 * plan.history_capacity > memory // 8)
+    levers += ["what track returns or history"] * (_tracked_bytes(plan) > memory // 8)
     if size := population_size(plan.algorithm, plan.context):
         levers.append(f"population_size ({size:,})")
     raise ValueError(
@@ -158,9 +170,14 @@ def _free_bytes(plan: Plan, device: jax.Device) -> float:
 
 def _memory_bytes(device: jax.Device) -> float:
     """Return infinity if the system does not say, so that no job is refused on a guess."""
-    if device.platform == "cpu" and hasattr(os, "sysconf"):
-        return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_container_limits()])
-    return (device.memory_stats() or {}).get("bytes_limit", math.inf)
+    stats = device.memory_stats() or {}
+    return _host_bytes() if device.platform == "cpu" else stats.get("bytes_limit", math.inf)
+
+
+def _host_bytes() -> float:
+    if not hasattr(os, "sysconf"):
+        return math.inf
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_container_limits()])
 
 
 def _container_limits(root: Path = Path("/")) -> Iterator[int]:

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core.padding import copy_rows
-from jaxeda.algorithms import Info
+from jaxeda._core.pytree import ArrayTree
 from jaxeda.batch.compiling.parts import Parts
 from jaxeda.batch.compiling.program import (
     KEEP,
@@ -48,10 +48,10 @@ class Stepped(Program):
     def place(self, progress: Progress | None = None) -> Progress:
         if progress is not None:
             return progress
-        progress, info = self._parts.no_runs(), self._parts.position.shapes.info
+        progress, entry = self._parts.no_runs(), self._parts.position.shapes.entry
         if not (length := self._plan.history_capacity):
             return progress.replace(tally=None)
-        history = jax.tree.map(lambda x: np.zeros((self.size, length), x.dtype), info)
+        history = jax.tree.map(lambda x: np.zeros((self.size, length, *x.shape), x.dtype), entry)
         return progress.replace(history=history)
 
     def __call__(
@@ -114,14 +114,14 @@ class Stepped(Program):
             calls.stop.set()
         return parts["answer", index](parts.data, orders, proposals, reply)
 
-    def _log(self, history: Info, positions: Bundle) -> None:
+    def _log(self, history: ArrayTree, positions: Bundle) -> None:
         position = self._parts.position.unpack(jax.tree.map(np.asarray, positions))
         entries = position.generations - 1
         slots = np.flatnonzero((entries >= 0) & (entries < self._plan.history_capacity))
-        for log, values in zip(*map(jax.tree.leaves, (history, position.info)), strict=True):
+        for log, values in zip(*map(jax.tree.leaves, (history, position.entry)), strict=True):
             log[slots, entries[slots]] = values[slots]
 
-    def _slice(self, orders: Array, runs: Bundle, history: Info | None) -> Slice:
+    def _slice(self, orders: Array, runs: Bundle, history: ArrayTree) -> Slice:
         parts = self._parts
         progress = parts.progress.unpack(jax.device_get(runs))
         reported = parts["report"](parts.search, orders, progress, self._pause_at)

@@ -174,5 +174,5 @@ class Objective(NamedTuple):
         answer = answer._replace(counted=jnp.broadcast_to(answer.counted, self.size))
         shapes, structure = jax.tree.flatten(self.exchange.answer.shapes)
         pairs = zip(jax.tree.leaves(answer), shapes, strict=True)
-        leaves = [resized(x, like.shape[-1]) if x.ndim else x for x, like in pairs]
+        leaves = [resized(x, like.shape) for x, like in pairs]
         return self.exchange.answer.pack(jax.tree.unflatten(structure, leaves))
