@@ -116,7 +116,7 @@ def test_a_race_is_not_tracked(way):
     problem = problems.from_function(lambda k, x: x.sum() + jax.random.bits(k) % 3, N, noisy=True)
 
     def track(state):
-        return state.params, state.evaluations
+        return {"model": state.params, "spent": state.evaluations, "constant": np.float32(1.5)}
 
     options = {"max_evaluations": 4 * 21 + 40, "recommend": 40, "history": 6} | way
     result = jaxeda.solve(problem, UMDA, track=track, **options)
@@ -127,9 +127,10 @@ def test_a_race_is_not_tracked(way):
 def test_a_python_objective_is_tracked_in_64_bits_and_by_name(tmp_path):
     space, offsets = (
         Encoding({("a", 0): [2, 3, 5], ("b", np.int64(0)): range(300)}),
-        np.array([1e-12, 1.0]),
+        np.array([0.1, 1 + 1e-12]),
     )
-    jax.jit(lambda x: x + offsets)(1.0)  # JAX now holds a copy in 32 bits.
+    shift = jax.jit(lambda x: x + offsets)
+    shift(1.0)  # JAX now holds a copy in 32 bits.
     problem = problems.from_python(lambda x: 1 + 1e-12 * x["a", 0] * x["b", 0], space)
 
     def track(state):

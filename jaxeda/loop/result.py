@@ -164,7 +164,8 @@ class Result(Pytree, tag="result"):
 
     def pooled(self) -> Self:
         """Merge the axes of instances and seeds into one, as for a summary over all runs."""
-        return self._with_fewer_axes(lambda leaf: leaf.reshape(-1, *leaf.shape[self.status.ndim :]))
+        runs, axes = self.status.size, self.status.ndim
+        return self._with_fewer_axes(lambda leaf: leaf.reshape(runs, *leaf.shape[axes:]))
 
     def summary(self) -> Summary:
         """Return statistics over the seeds of each instance."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
@@ -26,7 +27,9 @@ class Tracker(Traced):
     def for_state(cls, track: Track, state: State) -> Self:
         """Trace `track` as it is now, on a state of these shapes."""
         check_function("track", track)
-        try:  # JAX caches traces by function identity, and this lambda is new each time.
+        try:  # JAX caches traces by function identity, and these lambdas are new each time.
+            if is_x64():  # Captured arrays may have copies in 32 bits, which JAX would reuse.
+                forgetting_copies(jax.make_jaxpr(lambda state: track(state))(state))
             traced, value = jax.make_jaxpr(lambda state: track(state), return_shape=True)(state)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise TypeError(
@@ -45,4 +48,5 @@ class Tracker(Traced):
         """Apply it to one run's state, less any padding of a stepped program."""
         traced = ClosedJaxpr(self.program.jaxpr, self.captured)
         pairs = zip(jax.tree.leaves(state), traced.in_avals, strict=True)
-        return jaxpr_as_fun(traced)(*(resized(leaf, like.shape) for leaf, like in pairs))
+        values = jaxpr_as_fun(traced)(*(resized(leaf, like.shape) for leaf, like in pairs))
+        return list(map(jnp.asarray, values))
