@@ -70,6 +70,8 @@ class Result(Pytree, tag="result"):
             the Pareto front was thinned to fit `keep_best`, by default 256 points.
         sense: "max" or "min".
         history: with `history=k`, an `Info` whose fields are `[..., k]`.
+        tracked: with `track=g`, `g(state)` after each generation of the history: a pytree whose
+            leaves are `[..., k, *shape]`.
         state: with `keep_state=True`, the last `State`.
         seed: from `solve`, each run's seed.
         archive: the points that were kept; read them with `top` or `front`.
@@ -94,6 +96,7 @@ class Result(Pytree, tag="result"):
     capped: Array
     sense: Senses = static()
     history: Info | None = None
+    tracked: Any = None
     state: State | None = None
     seed: Any = None
     archive: Kept | None = None
@@ -161,7 +164,8 @@ class Result(Pytree, tag="result"):
 
     def pooled(self) -> Self:
         """Merge the axes of instances and seeds into one, as for a summary over all runs."""
-        return self._with_fewer_axes(lambda leaf: leaf.reshape(-1, *leaf.shape[self.status.ndim :]))
+        runs, axes = self.status.size, self.status.ndim
+        return self._with_fewer_axes(lambda leaf: leaf.reshape(runs, *leaf.shape[axes:]))
 
     def summary(self) -> Summary:
         """Return statistics over the seeds of each instance."""
