@@ -114,7 +114,7 @@ class Data(Pytree):
 
 
 class Model(Pytree, abc.ABC):
-    """A family of distributions over bit vectors, usable alone or inside `jaxeda.EDA`.
+    """A family of distributions over bits or categories, usable alone or inside `jaxeda.EDA`.
 
     `fit`, `sample` and `log_prob` take plain arrays. Subclasses implement the packed forms.
     """
@@ -215,6 +215,11 @@ def takes_categories(model: Model) -> bool:
     return model._takes_categories and is_built_in(type(model))
 
 
+def network_of(params: Params) -> Params:
+    """Return the part of a model's parameters that is sampled: their `network`, or all of them."""
+    return getattr(params, "network", params)
+
+
 def fit_real(model: Model, key: Array, data: Data) -> Params:
     """Fit to the real points alone. If there are none, the result is to be thrown away."""
     if data.real is None:
@@ -248,5 +253,5 @@ def _fit(
 @functools.partial(jax.jit, static_argnames="count")
 def _sample(model: Model, key: Array, params: Params, count: int) -> Array:
     points = model.sample_packed(key, params, count)
-    space = getattr(getattr(params, "network", params), "variables", None)
+    space = getattr(network_of(params), "variables", None)
     return space.read(points) if isinstance(space, Space) else unpack(points)

@@ -13,7 +13,7 @@ from jaxeda._core.padding import Count
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, ancestral
 from jaxeda.models import categorical
-from jaxeda.models.base import Data, Model, Params
+from jaxeda.models.base import Data, Model, Params, network_of
 from jaxeda.models.categorical import CategoricalParams
 from jaxeda.models.domains import BITS, Domains, ordered_sum
 from jaxeda.models.independent import Independent
@@ -55,12 +55,12 @@ class NetworkModel(Smoothed, Model):
     """A model whose parameters hold a `network`."""
 
     def sample_packed(self, key: Array, params: Params, count: Count) -> Packed:
-        if isinstance(network := getattr(params, "network", params), CategoricalParams):
+        if isinstance(network := network_of(params), CategoricalParams):
             return network.sample(key, count)
         return ancestral(key, network.order, network.contexts, network.probabilities, count)
 
     def log_prob(self, params: Params, bits: ArrayLike) -> Array:
-        if isinstance(network := getattr(params, "network", params), CategoricalParams):
+        if isinstance(network := network_of(params), CategoricalParams):
             return network.log_prob(bits)
         contexts, probabilities = network.contexts, network.probabilities
         n, width = contexts.shape
@@ -71,7 +71,7 @@ class NetworkModel(Smoothed, Model):
         return jnp.where(bits == 1, jnp.log(p), jnp.log1p(-p)).sum(-1)
 
     def is_collapsed(self, params: Any) -> Array:
-        return getattr(params, "network", params).is_collapsed
+        return network_of(params).is_collapsed
 
     def _domains(self, space: Space | None) -> Domains:
         """Return the shapes of its tables on the variables of a `space`, or else on bits."""

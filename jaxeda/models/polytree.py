@@ -111,7 +111,8 @@ class Polytree(NetworkModel):
         network = self._uniform(blank, width := len(domains.radices[: self.max_parents + 1]))
         parents = jnp.full((len(network.order), width - 1), -1, jnp.int32)
         tree = JunctionTree(families(parents), network.order - 1, domains)
-        tables, capped = uniform_tables(tree.cliques, domains), blank.space and jnp.bool_(False)
+        tables = uniform_tables(tree.cliques, domains)
+        capped = None if blank.space is None else jnp.bool_(False)
         return PolytreeParams(parents, tree, tables, jnp.float32(0), network, capped)
 
     def fit_packed(self, key: Array, data: Data) -> PolytreeParams:

@@ -84,7 +84,8 @@ class Transformed(Model):
         split = blank.space and digits(blank.space)
         maps, permutations = no_maps(self._max_maps(blank), max(split.counts) if split else 2)
         inner = as_model(self.inner).init(key, blank.replace(space=split))
-        return TransformedParams(maps, jnp.int32(0), inner, split and permutations, blank.space)
+        params = TransformedParams(maps, jnp.int32(0), inner)
+        return params.replace(permutations=permutations, variables=blank.space) if split else params
 
     def fit_packed(self, key: Array, data: Data) -> TransformedParams:
         points, most = data.unweighted("Transformed"), self._max_maps(data)
@@ -101,13 +102,13 @@ class Transformed(Model):
 
     def sample_packed(self, key: Array, params: TransformedParams, count: Count) -> Packed:
         points = as_model(self.inner).sample_packed(key, params.inner, count)
-        if (space := params.variables) is None:
+        if (space := params.variables) is None or params.permutations is None:
             return undo_maps(params.maps, points)
         positions = undo_relabellings(params.maps, params.permutations, digits(space).read(points))
         return from_digits(key, space, positions)
 
     def log_prob(self, params: TransformedParams, bits: ArrayLike) -> Array:
-        if (space := params.variables) is None:
+        if (space := params.variables) is None or params.permutations is None:
             x = checks.bits("bits", bits)
             y = unpack(apply_maps(params.maps, pack(x.reshape(-1, x.shape[-1]))))
         else:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxeda._core import graphs
+from jaxeda.models.base import network_of
 from jaxeda.plots.axes import or_new, plain
 
 _FILL, _ACCENT = "#dbe9f6", "#fdd9b5"
@@ -13,7 +14,7 @@ _FILL, _ACCENT = "#dbe9f6", "#fdd9b5"
 def network(params: Any, ax: Any = None, *, labels: Any = None) -> Any:
     """Draw the graph of a tree, a polytree or any other network. Needs NetworkX.
 
-    Variables with several parents stand out. `labels` names the bits.
+    Variables with several parents stand out. `labels` names the variables.
     """
     graph, ax, nx = _part(params, "to_networkx", "a graph")(), or_new(ax), graphs.networkx()
     meets = [graph.is_directed() and graph.in_degree(node) > 1 for node in graph]
@@ -56,13 +57,17 @@ def junction_tree(params: Any, ax: Any = None) -> Any:
 
 
 def transformation(params: Any, ax: Any = None) -> Any:
-    """Show I-FCA's maps as one matrix: a new bit is the XOR of the old ones marked in its row."""
+    """Show I-FCA's maps as one matrix: a new bit is the XOR of the old ones marked in its row.
+
+    On categories, a row marks the old variables that the new one is a function of.
+    """
     maps, ax = graphs.one_run(_part(params, "maps", "XOR maps"), 2), or_new(ax)
-    inner = getattr(getattr(params.inner, "network", params.inner), "probabilities", None)
+    inner = getattr(network_of(params.inner), "probabilities", None)
     matrix = np.eye(1 + np.max(maps, initial=0) if inner is None else len(inner), dtype=bool)
+    combine, kind = (np.logical_or, "variable") if params.variables else (np.logical_xor, "bit")
     for j, k in maps[: int(params.num_maps)]:
-        matrix[j] ^= matrix[k]
-    return _show(ax, matrix, xlabel="bit of x", ylabel="bit of y")
+        matrix[j] = combine(matrix[j], matrix[k])
+    return _show(ax, matrix, xlabel=f"{kind} of x", ylabel=f"{kind} of y")
 
 
 def linkage(params: Any, ax: Any = None) -> Any:

@@ -124,7 +124,7 @@ SelectionFunction = Callable[[Array, Array, int], Array]
 
 
 class OwnSelection(Selection):
-    """Selects the indices that a user's `function(key, fitness, count)` gives, as `EDA` documents."""
+    """Selects the indices that a user's `function(key, fitness, count)` gives; see `EDA`."""
 
     function: SelectionFunction = user_object()
 
@@ -144,7 +144,8 @@ class OwnSelection(Selection):
 def _higher_is_better(pool: Pool) -> Array:
     """Return `[size]`: the fitness, negated to minimise; or ranks from 0, if it is not all."""
     score = pool.scored.score
-    if len(pool.keys) > 2:  # There is more to them than validity and one objective.
+    is_all = len(pool.keys) == 2  # They are validity and one objective.
+    if not is_all or score.fitness.dtype in (np.uint32, np.uint64):  # Those have no negatives.
         order = jnp.lexsort(pool.keys[::-1])
         is_better = jnp.stack([key[order] != jnp.roll(key[order], 1) for key in pool.keys]).any(0)
         return jnp.cumsum(is_better.at[0].set(False), dtype=jnp.float32)[jnp.argsort(order)]
