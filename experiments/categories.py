@@ -39,6 +39,29 @@ def potts(rng: np.random.Generator, deviation: float) -> problems.Problem:
     return problems.potts(couplings, fields, "max", optimum=best)
 
 
+def random_chain(rng: np.random.Generator, length: int = 12, values: int = 5) -> problems.Problem:
+    """Neighbours have tables N(0, 1), and there are no fields."""
+    tables, best = rng.normal(size=(length - 1, values, values)), np.zeros(values)
+    for table in tables:
+        best = (best[:, None] + table).max(0)
+    couplings = {(i, i + 1): table for i, table in enumerate(tables)}
+    return problems.potts(couplings, None, "max", optimum=best.max(), tolerance=1e-4)
+
+
+def fields_of_sums(x: jax.Array, fields: jax.Array, mix: jax.Array) -> jax.Array:
+    return fields[jnp.arange(len(x)), x @ mix % fields.shape[1]].sum()
+
+
+def hidden_sums(rng: np.random.Generator, length: int = 20, values: int = 5) -> problems.Problem:
+    """Fields N(0, 1) of variables that were added to one another, modulo `values`."""
+    fields, mix = rng.normal(size=(length, values)), np.eye(length, dtype=np.int32)
+    for _ in range(length):
+        j, k = rng.choice(length, 2, replace=False)
+        mix[:, j] = (mix[:, j] + mix[:, k]) % values
+    options = {"args": (np.float32(fields), mix), "optimum": fields.max(1).sum(), "tolerance": 1e-4}
+    return problems.from_function(fields_of_sums, Encoding.categorical(length, values), **options)
+
+
 def colouring(rng: np.random.Generator) -> problems.Problem:
     pairs = [(i, j) for i, j in itertools.combinations(range(60), 2) if i % 5 != j % 5]
     return problems.colouring({pairs[k]: 1 for k in rng.choice(len(pairs), 300, False)}, 5)

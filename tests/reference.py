@@ -63,10 +63,13 @@ def search_maps(bits, max_maps):
     return maps, bits, narrowest
 
 
-def frequencies(bits, variables, weights=None):
-    """The marginal of some columns, with an axis for each."""
-    counts = np.bincount(point_index(bits[:, list(variables)]), weights, 2 ** len(variables))
-    return (counts / counts.sum()).reshape((2,) * len(variables))
+def frequencies(points, variables, weights=None, counts=None):
+    """The marginal of some columns, with an axis for each. Without `counts`, they are bits."""
+    table = np.zeros([2 if counts is None else counts[v] for v in variables])
+    np.add.at(
+        table, tuple(np.int64(points[:, list(variables)]).T), 1 if weights is None else weights
+    )
+    return table / table.sum()
 
 
 def mutual_information(bits, i, j, weights=None):
@@ -75,9 +78,12 @@ def mutual_information(bits, i, j, weights=None):
 
 
 def maximum_entropy(n, subsets, marginals):
-    """The distribution over all points, from the convex dual by Newton's method, not by IPF."""
-    points = all_points(n)
-    cells = [np.eye(2 ** len(s))[point_index(points[:, list(s)])] for s in subsets]
+    """The distribution over n bits, or variables with the counts n, by Newton's method, not IPF."""
+    points = all_points(n) if isinstance(n, int) else np.array(list(np.ndindex(*n)))
+    cells = [
+        np.eye(np.size(m))[np.ravel_multi_index(points[:, list(s)].T, np.shape(m))]
+        for s, m in zip(subsets, marginals, strict=True)
+    ]
     features, target = np.hstack(cells), np.concatenate([np.ravel(m) for m in marginals])
     theta = np.zeros(len(target))
     for _ in range(200):

@@ -210,3 +210,38 @@ def test_default_sizes():
 def test_mistakes(kind, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         kind().replace(**options)
+
+
+def best_first(key, fitness, count):
+    return jax.lax.top_k(fitness, count)[1]
+
+
+@pytest.mark.parametrize("kind", ["max", "min", "invalid", "constrained", "distinct"])
+def test_a_selection_of_ones_own_can_be_truncation(kind):
+    weights = np.float32(2.0 ** np.arange(12))  # Different points never tie.
+
+    def objective(x):
+        return jnp.where((kind == "invalid") & (x[0] + x[1] == 2), jnp.nan, x @ weights)
+
+    problem = problems.from_function(objective, 12, "max" if kind == "max" else "min")
+    if kind == "constrained":
+        problem = problems.constrain(problem, lambda x: 5 - x.sum())
+    sizes = {"population_size": 50, "elitist": True, "distinct": kind == "distinct"}
+    own, built_in = (
+        jaxeda.solve(problem, jaxeda.UMDA(selection=g, **sizes), max_generations=3, keep_state=True)
+        for g in (best_first, None)
+    )
+    np.testing.assert_array_equal(*(r.state.params.probabilities for r in (own, built_in)))
+
+
+def test_a_selection_of_ones_own_gets_the_negated_fitness_and_may_repeat(key):
+    def those_at_seven(key, fitness, count):
+        return jnp.full(count, jnp.argmax(fitness == -7))
+
+    algorithm = jaxeda.UMDA(population_size=10, selection=those_at_seven)
+    bits, state = algorithm.ask(key, algorithm.init(key, 16, "min"))
+    state = algorithm.tell(key, state, bits, jnp.arange(10))
+    np.testing.assert_array_equal(state.params.probabilities, bits[7])
+    wrong = jaxeda.UMDA(population_size=10, selection=lambda key, fitness, count: fitness > 0)
+    with pytest.raises(ValueError, match=r"must return 5 integer indices, got bool of shape \(10"):
+        jaxeda.solve(problems.onemax(8), wrong)

@@ -230,7 +230,7 @@ def test_the_program_does_not_grow_with_the_bits(key):
 @pytest.mark.parametrize(
     "mistake, message",
     [
-        (lambda: jaxeda.FDA([range(17)]), "clique of at least 17 bits, and the limit is 16"),
+        (lambda: jaxeda.FDA([range(17)]), "clique of at least 17 variables, and the limit is 16"),
         (lambda: jaxeda.FDA(problems.spin_glass(12).pairs.rows), "the limit is 16"),
         (lambda: jaxeda.FDA(nx.gnp_random_graph(400, 0.2, 0).edges), "the limit is 16"),
         (lambda: jaxeda.FDA([0, 1]), r"lists of variables, such as"),
@@ -247,7 +247,9 @@ def test_the_program_does_not_grow_with_the_bits(key):
         (lambda: ipf([[0]], [[1.5, -0.5]]), "at least 0"),
         (lambda: ipf([[i] for i in range(70)], [[0.5, 0.5]] * 70), "size of the table"),
         (lambda: tree_ipf(JunctionTree.covering([[0], [1]]), [[0, 1]], [np.eye(2)]), "No clique"),
-        (lambda: tree_ipf(JunctionTree.covering([[0]]), [[0]], [np.ones(3)]), "over bits"),
+        (lambda: tree_ipf(JunctionTree.covering([[0]]), [[0]], [np.ones(3)]), "their counts"),
+        (lambda: JunctionTree.covering([[0]], 3, counts=[4, 4]), "a number for each variable"),
+        (lambda: JunctionTree.covering([[0, 2]], counts=[4, 4]), "there are 2 variables"),
     ],
 )
 def test_mistakes(mistake, message):

@@ -5,7 +5,7 @@ Nothing else in the package knows an earlier format.
 
 import ast
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -17,6 +17,7 @@ from jaxeda._core.score import Score
 from jaxeda.algorithms import Algorithm, State, batches
 from jaxeda.algorithms.auto import Auto
 from jaxeda.algorithms.cursor import STARTS, Cursor
+from jaxeda.algorithms.edas.eda import ModelBased
 from jaxeda.algorithms.search.gomea import GOMEA
 from jaxeda.algorithms.search.hill_climber import HillClimber
 from jaxeda.algorithms.state import Record
@@ -24,9 +25,13 @@ from jaxeda.algorithms.turns import MemberState, PortfolioState
 from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Progress
 from jaxeda.loop.result import Result
+from jaxeda.models import Factorized, Polytree, Transformed
+from jaxeda.models.base import Data, Params
 from jaxeda.spaces import Bits, Encoding, Subset, product_space
 
 Fields = dict[str, Any]
+
+_SAMPLES = 4096
 
 _RENAMED = {
     ("cooling", "haste"): "speedup",
@@ -54,11 +59,14 @@ def read(path: saved_format.Destination) -> Fields:
     return saved
 
 
-def excuse_old_defaults(saved: Fields, job: Fields) -> None:
-    """Earlier formats had other default tolerances and precision, for the same `job`."""
+def excuse_old_settings(saved: Fields, job: Fields, plan: Plan) -> None:
+    """Earlier formats had other default tolerances and precision, and `subsets` that named bits."""
     old, new = saved["job"]["settings"], job["settings"]
     if saved["version"] > 2:
         return
+    if _modelled_bits(saved, plan):
+        for name in {name for name in old | new if ".subsets" in name}:
+            old[name] = new.get(name)
     if old["problem"] not in ("'JaxFunction'", "'PythonFunction'"):
         old["tolerance"] = new["tolerance"]
     if (old["dtype"], new["dtype"]) in (("'float32'", "'float64'"), ("'int32'", "'int64'")):
@@ -72,6 +80,32 @@ def _alike(*settings: str) -> bool:
         return True
     first, second = (np.array(text.strip("[]").split(","), float) for text in settings)
     return np.array_equal(np.float32(first), np.float32(second))
+
+
+def remodel(saved: Fields, plan: Plan) -> None:
+    """Turn a checkpoint's models of bits into those of categories, by fitting to their samples."""
+    if not _modelled_bits(saved, plan):
+        return
+    model, space = cast(ModelBased, plan.algorithm)._model(), plan.context.space
+
+    def refit(params: Params) -> Params:
+        key, legal_key, fit_key = jax.random.split(jax.random.key(0), 3)
+        points = space.legal(legal_key, model.sample_packed(key, params, _SAMPLES))
+        return model.fit_packed(fit_key, Data(points, space=space))
+
+    for name in "results", "states":
+        if (state := saved[name].state) is not None:
+            params = jax.device_get(jax.lax.map(refit, state.params))
+            saved[name] = saved[name].replace(state=state.replace(params=params))
+
+
+def _modelled_bits(saved: Fields, plan: Plan) -> bool:
+    """Whether the job's model takes its categories, where format 2's took their bits."""
+    algorithm = plan.algorithm
+    if saved["version"] > 2 or not isinstance(algorithm, ModelBased):
+        return False
+    is_new = isinstance(algorithm._model(), Polytree | Factorized | Transformed)
+    return is_new and algorithm._categories(plan.context) is not None
 
 
 def held_runs(saved: Fields, plan: Plan) -> Progress:

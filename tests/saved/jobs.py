@@ -72,6 +72,11 @@ JOBS = {
     "annealer": ("labelled", None, 300, {}),
     "surrogate-search": ("named", jaxeda.SurrogateSearch(ask_size=4, window=16), 14, TAGGED),
     "categories": ("categories", None, 250, {}),
+    # In format 2 the first three modelled bits, and FDA had [[0, 1, 2, 3], [2, 3, 4, 5]].
+    "ifca-categories": ("categories", jaxeda.IFCA(**WHOLE), 72, EVERYTHING),
+    "pada2-categories": ("categories", jaxeda.PADA2(**WHOLE), 72, {}),
+    "fda-categories": ("categories", jaxeda.FDA([[0, 1], [1, 2]], **WHOLE), 72, {}),
+    "tree-categories": ("categories", jaxeda.TreeEDA(**WHOLE), 72, {}),
     "subset": ("subset", jaxeda.HillClimber(), 75, {}),
     "keep-best": ("trap", jaxeda.UMDA(**WHOLE), 72, {"keep_best": 5}),
     "objectives": ("two", jaxeda.UMDA(**WHOLE), 72, {"target": None}),

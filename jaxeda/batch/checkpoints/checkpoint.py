@@ -88,7 +88,7 @@ class Checkpoint:
         self.journals = {objective: Journal() for objective in plan.problem.host_objectives}
         if self._saved is None:
             return
-        migrations.excuse_old_defaults(self._saved, self._job)
+        migrations.excuse_old_settings(self._saved, self._job, plan)
         cause = difference(self._saved["job"], self._job)
         if cause is None and any(map(int.__lt__, self._limits, self._saved["limits"])):
             cause = "max_generations and max_evaluations may grow, but not shrink"
@@ -101,6 +101,7 @@ class Checkpoint:
         """Fill a new ledger, the journals and the objectives' caches from the file, if any."""
         if (saved := self._saved) is None:
             return
+        migrations.remodel(saved, plan)
         ledger.stages[:], ledger.held[:] = saved["stages"], saved["held"]
         copy_rows(ledger.results, np.s_[:], saved["results"], np.s_[:])
         copy_rows(ledger.states, ledger.held, migrations.held_runs(saved, plan), np.s_[:])
