@@ -3,7 +3,7 @@
     pip install -e ".[experiments]"
     python -m experiments.categories    # one CPU core; needs Linux
 
-Each family has 10 random instances with shuffled variables, and 3 seeds on each.
+For `Auto`, each family has 10 random instances with shuffled variables, and 3 seeds on each.
 """
 
 import itertools
@@ -19,8 +19,8 @@ from experiments.common import timed, use_one_core
 from experiments.report import Report
 from jaxeda import Encoding, problems
 
-INSTANCES, SEEDS, BUDGET = 10, 3, 300_000
-PATEDA = {"UMDA": "LearnUMDA", "TreeEDA": "LearnTreeModel"}
+INSTANCES, SEEDS, BUDGET, GENERATIONS = 10, 3, 300_000, 20
+EDAS = "UMDA", "TreeEDA", "PADA2", "IFCA"
 
 
 def chain(rng: np.random.Generator, deviation: float = 0.5, length: int = 30, letters: int = 20):
@@ -107,6 +107,16 @@ FAMILIES = {
 }
 
 
+SIZES = [
+    ("chain", 12, 5, 1000),
+    ("chain", 24, 3, 1000),
+    ("chain", 10, 8, 2000),
+    ("hidden sums", 20, 5, 4000),
+    ("hidden sums", 30, 3, 4000),
+    ("hidden sums", 12, 8, 4000),
+]
+
+
 def to_optimum(name: str) -> list[str]:
     instances = (FAMILIES[name](np.random.default_rng(seed)) for seed in range(INSTANCES))
     stack = problems.stack(map(problems.shuffle, instances, itertools.count()))
@@ -115,33 +125,56 @@ def to_optimum(name: str) -> list[str]:
     return [name, f"{result.success.mean():.0%}", f"{np.median(result.evaluations):,.0f}"]
 
 
-def beside_pateda(name: str, size: int = 2000, generations: int = 20) -> list[str]:
-    """The same truncation and generations on three chains. pateda's time is its model's alone."""
+def success_rates(family: str, length: int, values: int, size: int, runs: int) -> list[str]:
+    """One run of up to 40 generations on each of `runs` instances."""
+    make = {"chain": random_chain, "hidden sums": hidden_sums}[family]
+    stack = problems.stack(make(np.random.default_rng([1, s]), length, values) for s in range(runs))
+    algorithms = (getattr(jaxeda, name)(population_size=size, selection_ratio=0.3) for name in EDAS)
+    results = (jaxeda.solve(stack, a, max_generations=40, max_seconds=math.inf) for a in algorithms)
+    return [
+        family,
+        f"{length} x {values}",
+        f"{size:,}",
+        *(f"{r.success.mean():.0%}" for r in results),
+    ]
+
+
+def beside_pateda(name: str, length: int, values: int, size: int, runs: int) -> list[str]:
+    """The same truncation for 20 generations on chains. pateda's time is its model's alone."""
     from pateda import learning, sampling
 
-    learner, ours, theirs, seconds = getattr(learning, PATEDA[name])(), [], [], np.zeros(2)
-    algorithm = getattr(jaxeda, name)(population_size=size, selection_ratio=0.3)
-    counts, sampler = np.full(30, 20), sampling.SampleFDA(n_samples=size)
-    for seed in range(3):
-        problem, rng = potts(np.random.default_rng(seed), 0.5), np.random.default_rng(seed)
-        result = jaxeda.solve(problem, algorithm, max_generations=generations, max_seconds=math.inf)
-        seconds[0] += timed(
-            lambda p=problem: jaxeda.solve(
-                p, algorithm, max_generations=generations, max_seconds=math.inf
-            )
+    edges = [(i, i + 1) for i in range(length - 1)]
+    cliques = np.array([[0, 1, 0, 0], *([1, 1, *edge] for edge in edges)])
+    learner, sampler, algorithm = {
+        "UMDA": (learning.LearnUMDA(), sampling.SampleFDA, jaxeda.UMDA()),
+        "TreeEDA": (learning.LearnTreeModel(), sampling.SampleFDA, jaxeda.TreeEDA()),
+        "FDA": (learning.LearnFDA(cliques), sampling.SampleFDA, jaxeda.FDA(edges)),
+        "PADA2": (learning.LearnPADA(), sampling.SampleBayesianNetwork, jaxeda.PADA2()),
+    }[name]
+    algorithm = algorithm.replace(population_size=size, selection_ratio=0.3)
+    options = {"max_generations": GENERATIONS, "target": math.inf, "max_seconds": math.inf}
+    counts, found, seconds, made = np.full(length, values), np.zeros((2, runs)), np.zeros(2), 0
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        problem = random_chain(rng, length, values)
+        result = jaxeda.solve(problem, algorithm, **options)
+        seconds[0] += timed(lambda p=problem: jaxeda.solve(p, algorithm, **options))
+        x, best, made = (
+            rng.integers(0, values, (size, length)),
+            -np.inf,
+            made + result.generations[0],
         )
-        x, best = rng.integers(0, 20, (size, 30)), -np.inf
-        for generation in range(generations):
+        for generation in range(GENERATIONS):
             fitness = np.asarray(problem.evaluate(x))
             kept, best = np.argsort(-fitness)[: round(0.3 * size)], max(best, fitness.max())
             started = time.perf_counter()
-            model = learner.learn(generation, 30, counts, x[kept], fitness[kept, None])
-            x = sampler.sample(30, model, counts, rng=rng)
+            model = learner.learn(generation, length, counts, x[kept], fitness[kept, None])
+            x = sampler(n_samples=size).sample(length, model, counts, rng=rng).astype(int)
             seconds[1] += time.perf_counter() - started
-        ours.append(result.best_fitness[0] / problem.optimum)
-        theirs.append(best / problem.optimum)
-    shares = (f"{np.mean(each):.1%}" for each in (ours, theirs))
-    return [name, *shares, *(f"{1e3 * each / 3 / generations:,.1f} ms" for each in seconds)]
+        found[:, seed] = np.array([result.best_fitness[0], best]) / problem.optimum
+    shares = (f"{each:.1%}" for each in found.mean(1))
+    times = (f"{1e3 * each:,.1f} ms" for each in seconds / [made, runs * GENERATIONS])
+    return [name, f"{length} x {values}", f"{size:,}", *shares, *times]
 
 
 def main() -> None:
@@ -151,11 +184,18 @@ def main() -> None:
     report.add(f"## Auto, with {BUDGET:,} evaluations")
     rows = [row for _, row in report.each(to_optimum, names)]
     report.add_table(["problem", "solved", "median evaluations"], rows)
-    report.add("## 20 generations of 2,000 points on the chain, with the best 30% kept")
-    rows = [row for _, row in report.each(beside_pateda, [("UMDA",), ("TreeEDA",)])]
-    report.add_table(
-        ["model", "share of the optimum", "pateda's", "a generation", "pateda's"], rows
-    )
+    runs = 10 if report.quick else 200
+    report.add(f"## Success within 40 generations, with the best 30% kept, on {runs} instances")
+    cells = [(*cell, runs) for cell in SIZES[: 1 if report.quick else None]]
+    rows = [row for _, row in report.each(success_rates, cells)]
+    report.add_table(["problem", "variables x values", "population", *EDAS], rows)
+    report.add(f"## Beside pateda: {GENERATIONS} generations on chains, with the best 30% kept")
+    report.add("Means over 10 small and 3 large chains. pateda has its default Laplace smoothing.")
+    sizes = [(12, 5, 1000, 10), (30, 20, 2000, 3)][: 1 if report.quick else None]
+    cells = [(name, *size) for size in sizes for name in ("UMDA", "TreeEDA", "FDA", "PADA2")]
+    figures = ["share of the optimum", "pateda's", "a generation", "pateda's"]
+    rows = [row for _, row in report.each(beside_pateda, cells)]
+    report.add_table(["algorithm", "variables x values", "population", *figures], rows)
     report.finish()
 
 
