@@ -215,6 +215,8 @@ def test_sizes_that_fail_lose_no_others(needs):
     assert list(drawn(plots.scaling, table)) == ["UMDA, exponent 2.00"]
     with pytest.raises(ValueError, match="GiB"):
         jaxeda.bisect_population(problems.onemax, UMDA, sizes=[50, 10])
+    with pytest.raises(TypeError, match="give a function of a size"):
+        jaxeda.bisect_population(problems.onemax(9), UMDA, sizes=[50, 10])
 
 
 def test_scaling_of_bisections(needs):

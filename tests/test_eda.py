@@ -242,6 +242,17 @@ def test_a_selection_of_ones_own_gets_the_negated_fitness_and_may_repeat(key):
     bits, state = algorithm.ask(key, algorithm.init(key, 16, "min"))
     state = algorithm.tell(key, state, bits, jnp.arange(10))
     np.testing.assert_array_equal(state.params.probabilities, bits[7])
-    wrong = jaxeda.UMDA(population_size=10, selection=lambda key, fitness, count: fitness > 0)
-    with pytest.raises(ValueError, match=r"must return 5 integer indices, got bool of shape \(10"):
-        jaxeda.solve(problems.onemax(8), wrong)
+
+
+@pytest.mark.parametrize(
+    "g, message",
+    [
+        (lambda key, f, count: f > 0, r"must return 5 integer indices, got bool of shape \(10"),
+        (lambda key, f, count: f.argsort()[-count:] + 1, "gave the index 10, for 10 points"),
+        (lambda key, f, count: np.argsort(np.array(f))[:count], "from selection, a JAX function"),
+        (lambda key, f: f, r"g\(key, fitness, count\)"),
+    ],
+)
+def test_mistakes_in_a_selection(g, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        jaxeda.solve(problems.onemax(8), UMDA(population_size=10, selection=g))

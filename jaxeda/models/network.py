@@ -86,9 +86,8 @@ class NetworkModel(Smoothed, Model):
         """Return what `_chain_rule` gives for uniform tables over `width` variables."""
         if blank.space is None:
             return Network.uniform(blank.points.num_bits, width - 1)
-        return CategoricalParams.uniform(
-            blank.space, self._domains(blank.space).radices[: width - 1]
-        )
+        contexts = self._domains(blank.space).radices[: width - 1]
+        return CategoricalParams.uniform(blank.space, contexts)
 
     def _chain_rule(self, data: Data, order: Array, cliques: Array, tables: Array) -> Any:
         """Draw variable v from `tables[v]`, given the members of `cliques[v]` that come earlier.

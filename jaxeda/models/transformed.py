@@ -29,7 +29,7 @@ class TransformedParams(Pytree, tag="transformed-params"):
 
     Attributes:
         maps: int32 `[max_maps, 2]`; in order, each `(j, k)` does `y[j] ^= y[k]`. Rows past
-            `num_maps` are `(0, 0)`, which does nothing.
+            `num_maps` are `(0, 0)`: padding, which is to be skipped.
         num_maps: how many maps were learned.
         inner: the inner model's parameters, over the transformed variables.
         permutations: on categories of at most C values, int32 `[max_maps, C, C]`. Map i then does

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.padding import Count, capacity_of, reciprocal, value_of
@@ -129,16 +130,37 @@ class OwnSelection(Selection):
     function: SelectionFunction = user_object()
 
     def select(self, key: Array, pool: Pool, count: Count) -> Scored:
-        with own_changes(self.function):
-            indices = jnp.asarray(self.function(key, _higher_is_better(pool), capacity_of(count)))
+        fitness = _higher_is_better(pool)
+        try:
+            with own_changes(self.function):
+                call = jax.make_jaxpr(
+                    lambda k, f: jnp.asarray(self.function(k, f, capacity_of(count)))
+                )
+                traced = call(key, fitness)
+        except Exception as error:
+            error.add_note("This is from selection, a JAX function g(key, fitness, count).")
+            raise
+        (indices,) = jaxpr_as_fun(traced)(key, fitness)
         if indices.shape != (count,) or not jnp.issubdtype(indices.dtype, jnp.integer):
             raise ValueError(
                 f"selection must return {count} integer indices, got {indices.dtype} of shape "
                 f"{indices.shape}."
             )
+        if not traced.effects and not checks.has_tracers(traced.consts):
+            _try_out(traced, key, fitness)
         indices = jnp.arange(pool.scored.points.size).at[indices].get(mode="clip")
         is_real = pool.scored.score.informative[indices]
         return pool.drawn(indices[jnp.argsort(~is_real)])
+
+
+def _try_out(traced: ClosedJaxpr, key: Array, fitness: Array) -> None:
+    """Refuse a selection whose indices are out of range, for a made-up fitness of this shape."""
+    with jax.core.eval_context():
+        made_up = np.arange(1, len(fitness) + 1).astype(fitness.dtype)
+        own_key = jax.random.key(0, impl=jax.random.key_impl(key))
+        indices = np.asarray(jax.jit(jaxpr_as_fun(traced))(own_key, made_up)[0])
+    if wrong := indices[(indices < -len(fitness)) | (indices >= len(fitness))].tolist():
+        raise ValueError(f"selection gave the index {wrong[0]}, for {len(fitness)} points.")
 
 
 def _higher_is_better(pool: Pool) -> Array:

@@ -59,12 +59,12 @@ def bisect_population(
     Raises:
         ValueError: if there is no target, or if `largest` fails too and the answer is no table.
     """
-    wanted, precision = (
-        checks.ratio("success_rate", success_rate),
-        checks.ratio("precision", precision),
-    )
+    wanted = checks.ratio("success_rate", success_rate)
+    precision = checks.ratio("precision", precision)
     smallest = checks.integer("smallest", smallest, maximum=checks.integer("largest", largest))
-    budget = options.get("max_evaluations") or math.inf
+    budget, shared = options.get("max_evaluations") or math.inf, min(_LIKELY_POPULATION, largest)
+    if sizes is not None and not any(map(callable, _by_name(problem).values())):
+        raise TypeError("With sizes, give a function of a size, such as problems.onemax.")
     problems, algorithms = at_each_size(_by_name(problem), sizes), _by_name(algorithm)
     for each in algorithms.values():
         if not hasattr(check_algorithm(each), "population_size"):
@@ -74,10 +74,7 @@ def bisect_population(
 
     def search(problem: Problem, algorithm: Algorithm, guess: int) -> Bisection:
         def solve(size: int) -> Result:
-            sized, shared = (
-                algorithm.replace(population_size=size),
-                min(_LIKELY_POPULATION, largest),
-            )
+            sized = algorithm.replace(population_size=size)
             return solve_in_sweep(problem, sized, shared, seeds=seeds, **options)
 
         doublings = [max(smallest, getattr(algorithm, "num_selected", None) or 1)]

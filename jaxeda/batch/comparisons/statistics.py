@@ -98,10 +98,8 @@ def scaling_exponents(table: Any, *, x: str = "num_bits", y: str | None = None) 
 
 def scaling_points(table: Any, x: str, y: str | None) -> tuple[Any, str]:
     """Return the row to draw for each problem, size and algorithm, and the column of its cost."""
-    cost, is_bisection = (
-        "evaluations_per_success",
-        "largest_failed" in getattr(table, "columns", ()),
-    )
+    cost = "evaluations_per_success"
+    is_bisection = "largest_failed" in getattr(table, "columns", ())
     y = y or ("population_size" if is_bisection else cost)
     for axis, column, allowed in ("x", x, ("num_bits", "n")), ("y", y, ("population_size", cost)):
         if column not in allowed:

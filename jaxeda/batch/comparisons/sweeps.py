@@ -61,10 +61,8 @@ def compare(
         populations = _populations(population_sizes, labels["n"])
         for name, algorithm in algorithms.items():
             for sized in _sized(algorithm, populations):
-                own = {
-                    "algorithm": name,
-                    "population_size": population_size(sized, problem.context),
-                }
+                size = population_size(sized, problem.context)
+                own = {"algorithm": name, "population_size": size}
                 cells.append((labels | own, problem, sized, max(populations or [0])))
     rows = []
     with progress_bar(len(cells), progress, "rows") as bar:
@@ -74,9 +72,8 @@ def compare(
             if per_run:
                 rows += [labels | run for run in _run_rows(result, problem)]
             else:
-                rows.append(
-                    labels | {"seconds": time.perf_counter() - started} | summary_row(result)
-                )
+                seconds = time.perf_counter() - started
+                rows.append(labels | {"seconds": seconds} | summary_row(result))
             bar.update()
     return pandas.DataFrame(rows)
 

@@ -71,18 +71,16 @@ class JunctionTree(Pytree, tag="junction-tree"):
         cliques: list[list[int]] = []
         parents = []
         for variable, home in zip(*self.first_appearances(), strict=True):
-            members, best, above = set(self.cliques[home].tolist()), (-1, 0, [variable]), 0
-            for index, earlier in enumerate(cliques):
-                family = [variable]
-                for other in sorted(
-                    members & {*earlier}, key=lambda u: (variable, u) not in linked
-                ):
-                    family += [other] * domains.holds([*family, other])
-                merit = sum((variable, other) in linked for other in family), len(family)
-                if merit > best[:2]:
-                    best, above = (*merit, family), index
-            cliques.append(best[2])
-            parents.append(above)
+            members = set(self.cliques[home].tolist())
+            is_linked = {other: (variable, other) in linked for other in members}
+            families = [[variable] for _ in cliques or [[]]]
+            for family, earlier in zip(families, cliques, strict=False):
+                for other in sorted(members & set(earlier), key=lambda u: not is_linked[u]):
+                    if domains.holds([*family, other]):
+                        family.append(other)
+            merits = [(sum(is_linked[u] for u in family), len(family)) for family in families]
+            parents.append(merits.index(max(merits)))
+            cliques.append(families[parents[-1]])
         return _assemble(cliques, parents, domains.counts)
 
     def first_appearances(self) -> tuple[list[int], list[int]]:

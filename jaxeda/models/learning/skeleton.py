@@ -58,9 +58,8 @@ def without_noise(data: Data, scores: Array, links: Array) -> Array:
     own, variables = _values_seen(data), np.arange(len(links))
     chance = 2 * data.total * chance_information(own, own[links], data.total)
     is_sparse = (chance > 0) & (data.total < 5 * own * own[links])
-    return jnp.where(
-        is_sparse & (scores[variables, links] < chance + 3 * (2 * chance) ** 0.5), -1, links
-    )
+    is_weak = scores[variables, links] < chance + 3 * jnp.sqrt(2 * chance)  # Standard deviations.
+    return jnp.where(is_sparse & is_weak, -1, links)
 
 
 def break_ties(key: Array, scores: Array) -> Array:
