@@ -24,7 +24,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The last notebook takes longest, so it starts first.
+# The last two notebooks take longest, so they start first.
 notebooks: $(VENV)/.notebooks
 	ls -r notebooks/*.ipynb | PATH="$(abspath $(BIN)):$$PATH" xargs -n 1 -P 2 jupyter execute
 
