@@ -193,9 +193,11 @@ def test_a_sparse_table_keeps_its_edge_only_for_a_real_dependence(key):
     x = np.random.default_rng(0).integers(0, 32, (600, 6))
     x[:, 4] = (x[:, 1] + x[:, 4] % 3) % 32
     space = Encoding.categorical(6, 32)
-    assert [*map(set, Polytree().fit(key, x, encoding=space).to_networkx().edges)] == [{1, 4}]
+    for weights in None, np.full(600, 1 / 600):
+        graph = Polytree().fit(key, x, weights, encoding=space).to_networkx()
+        assert [*map(set, graph.edges)] == [{1, 4}]
     maps = Transformed(Independent()).fit(key, x, encoding=space).to_networkx()
-    assert maps.has_edge(4, 1) and maps.size() <= 3  # Sorting alone would fill all 12 places.
+    assert [*map(set, maps.edges())] == [{1, 4}]
 
 
 @pytest.mark.parametrize("counts", [COUNTS, (3, 12, 10, 2, 9), (40, 3, 35, 2, 2)], ids=str)
@@ -235,6 +237,22 @@ def test_long_ranges_are_split_and_subsets_name_whole_variables(key):
         drawn = np.asarray(model.sample(key, model.fit(key, points, encoding=space), 500))
         assert drawn.shape == (500, 3) and (drawn < [100, 3, 2]).all()
         assert not isinstance(model, Factorized) or {*map(tuple, drawn.tolist())} <= fitted
+
+
+@pytest.mark.parametrize(
+    "counts, nodes",
+    [((64, 64), 2), ((65, 3), 3), ((2,) * 30 + (20,), 31), ((2,) * 99 + (20,), 101)],
+)
+def test_a_variable_that_would_pad_all_others_is_split(key, counts, nodes):
+    x, model = np.array([counts]) - 1, Transformed(Independent(), max_maps=1)
+    params = model.fit(key, x, encoding=Encoding.categorical(len(counts), counts))
+    assert len(params.inner.probabilities) == nodes and (model.sample(key, params, 3) == x).all()
+
+
+def test_fda_caps_a_few_variables_with_many_digits(key):
+    space = Encoding(**dict.fromkeys("abcd", range(10**6)))
+    params = Factorized([range(4)]).fit(key, [dict.fromkeys("abcd", 7)], encoding=space)
+    assert params.capped and params.junction_tree.cliques.shape == (20, 4)
 
 
 @pytest.mark.parametrize("counts", [COUNTS, (2,) * 5])

@@ -244,6 +244,12 @@ def test_a_selection_of_ones_own_gets_the_negated_fitness_and_may_repeat(key):
     np.testing.assert_array_equal(state.params.probabilities, bits[7])
 
 
+def test_negating_an_integer_fitness_leaves_empty_places_last(key):
+    own = UMDA(selection=lambda key, fitness, count: jnp.argsort(-fitness)[:count], elitist=True)
+    result = jaxeda.run(key, problems.onemax(20), own, max_generations=1, keep_state=True)
+    assert result.state.params.probabilities.mean() > 0.57  # The better half averages 0.59.
+
+
 @pytest.mark.parametrize(
     "g, message",
     [

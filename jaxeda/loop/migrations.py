@@ -86,7 +86,8 @@ def remodel(saved: Fields, plan: Plan) -> None:
     """Turn a checkpoint's models of bits into those of categories, by fitting to their samples."""
     if not _modelled_bits(saved, plan):
         return
-    model, space = cast(ModelBased, plan.algorithm)._model(), plan.context.space
+    model = cast(ModelBased, plan.algorithm)._model()
+    space = model._space(plan.context.space)
 
     def refit(params: Params) -> Params:
         key, legal_key, fit_key = jax.random.split(jax.random.key(0), 3)

@@ -143,10 +143,11 @@ class Model(Pytree, abc.ABC):
         position among its values: `[..., length]`.
         """
         if encoding is not None:
+            if not isinstance(encoding, Encoding):
+                raise TypeError(f"encoding must be a jaxeda.Encoding, got {encoding!r}.")
             if not takes_categories(self):
-                raise TypeError(
-                    f"{type(self).__name__} models bits: fit it to encoding.encode(points)."
-                )
+                name = type(getattr(self, "inner", self)).__name__
+                raise TypeError(f"{name} models bits: fit it to encoding.encode(points).")
             bits = encoding.as_bits("bits", bits)
         bits = checks.rows("bits", bits)
         if weights is not None:
@@ -160,7 +161,7 @@ class Model(Pytree, abc.ABC):
                 raise ValueError(f"Expected {len(bits)} fitness values, got shape {fitness.shape}.")
             score = Score.of(fitness.astype(fitness_rules.check_dtype(fitness.dtype)), sense)
         look_again(self)
-        space = encoding and encoding.space
+        space = encoding and self._space(encoding.space)
         return _fit(self, checks.key(key), bits, weights, score, params, space)
 
     def sample(self, key: Array, params: Params, count: int) -> Array:
@@ -204,6 +205,10 @@ class Model(Pytree, abc.ABC):
     def working_bytes(self, num_bits: int) -> int:
         """Estimate the memory that one fit takes, beyond its points."""
         return 0
+
+    def _space(self, space: Space) -> Space:
+        """Return a space of categories as this model is to see it."""
+        return space
 
     def _bytes_on(self, space: Space) -> int:
         """As `working_bytes`, with a table for each variable of a `space`."""

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from jaxeda._core import graphs
 from jaxeda._core.padding import Count, capacity_of, value_of
-from jaxeda._core.pytree import Pytree
+from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import Packed, materialise, pack, random_words
 from jaxeda.bits.packed import gather, put
 from jaxeda.models.domains import Domains, ordered_sum, strides
@@ -22,14 +22,15 @@ from jaxeda.spaces.encoding import ArrayEncoding
 
 ENTROPY_UNIT = 2.0**-26  # In nats.
 _MOST_IN_TABLE, _DIGIT_BITS = {True: 32, False: 256}, 4  # Of ordered and of unordered values.
+_MOST_IN_SEARCH, _CHEAP_PADDING = 64, 1024  # Values of a variable, and of all once padded.
 
 
 class CategoricalParams(Pytree, graphs.HasParents, tag="categorical-params"):
     """A network in which each variable is drawn given up to k earlier ones, its parents.
 
     It is what `Independent` and `Tree` fit on categories, and the `network` of the other models.
-    There are V variables of at most C values. One with more than 256 values, or a range of more
-    than 32, is modelled as several digits of 4 bits, and V counts those.
+    There are V variables of at most C values. One that is too long for a table, such as a range of
+    more than 32, is modelled as several digits of up to 4 bits, and V counts those.
 
     Attributes:
         variables: the space of the points.
@@ -102,12 +103,30 @@ class CategoricalParams(Pytree, graphs.HasParents, tag="categorical-params"):
         return jnp.sum(positions[parents] * places[..., None], -2, dtype=jnp.int32)
 
 
+class ShortCategories(Categories, tag="short-categories"):
+    """The same points, for a model that splits the variables with more than `longest` values."""
+
+    longest: int = static(default=_MOST_IN_TABLE[False])
+
+
+def for_pair_search(space: Space) -> Space:
+    """Return the space for a model that scores all pairs of variables, and more, at every fit.
+
+    It pads each variable to the longest, so one long variable among many short ones is split.
+    """
+    counts = space.counts
+    longest = min(_MOST_IN_SEARCH, max(_CHEAP_PADDING, 4 * sum(counts)) // len(counts))
+    return space if max(counts) <= longest else ShortCategories(counts, space.ordered, longest)
+
+
 def digits(space: Space) -> Categories:
     """Split the variables that have too many values for a table into groups of their bits."""
+    longest = space.longest if isinstance(space, ShortCategories) else _MOST_IN_TABLE[False]
+    step = min(_DIGIT_BITS, longest.bit_length() - 1)
     counts: list[int] = []
     for count, is_ordered, width in zip(space.counts, space.ordered, space.widths, strict=True):
-        groups = [2 ** min(_DIGIT_BITS, left) for left in range(width, 0, -_DIGIT_BITS)]
-        counts += [count] if count <= _MOST_IN_TABLE[is_ordered] else groups
+        groups = [2 ** min(step, left) for left in range(width, 0, -step)]
+        counts += [count] if count <= min(longest, _MOST_IN_TABLE[is_ordered]) else groups
     return Categories(tuple(counts), (False,) * len(counts))
 
 
@@ -155,16 +174,23 @@ def entropy_terms(counts: Array, total: Array) -> Array:
     return jnp.round(-xlogy(shares, shares) / ENTROPY_UNIT).astype(jnp.int32)
 
 
+def is_sparse(rows: Array, columns: Array, total: Array) -> Array:
+    """Whether a table larger than that of two bits has too few points for a chi-squared test."""
+    return (total < 5 * rows * columns) & ((rows - 1) * (columns - 1) > 1)
+
+
 def chance_information(rows: Array, columns: Array, total: Array) -> Array:
     """Estimate the nats of mutual information that chance puts in a table of `total` points.
 
     The table has so many non-empty `rows` and `columns`. With e points to a cell, each degree of
     freedom adds up to `min(e ln(1 + 1 / e), 0.58) / total`. Bits get 0: the first is left out.
+    A sparse table, which it does most harm to believe, gets 3 standard deviations more.
     """
     total = jnp.maximum(total.astype(jnp.float32), 1e-30)
     expected = total / jnp.maximum(rows * columns, 1).astype(jnp.float32)
     degrees = jnp.maximum((rows - 1) * (columns - 1) - 1, 0).astype(jnp.float32)
-    return degrees * jnp.minimum(expected * jnp.log1p(1 / expected), 0.58) / total
+    mean = degrees * jnp.minimum(expected * jnp.log1p(1 / expected), 0.58)
+    return (mean + 3 * jnp.sqrt(mean) * is_sparse(rows, columns, total)) / total
 
 
 def pair_bytes(space: Space) -> int:

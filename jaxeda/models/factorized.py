@@ -15,12 +15,12 @@ from jaxeda._core.pytree import Pytree, static
 from jaxeda.models.base import Data
 from jaxeda.models.categorical import CategoricalParams, digits
 from jaxeda.models.domains import BITS, MAX_WIDTH, Domains
-from jaxeda.models.inference.junction_tree import JunctionTree
+from jaxeda.models.inference.junction_tree import JunctionTree, assemble
 from jaxeda.models.inference.messages import fit_on_tour, pairs_within
 from jaxeda.models.inference.proportional_fitting import Subsets
 from jaxeda.models.network import Network, NetworkModel
 from jaxeda.models.tables import empirical_tables, uniform_tables
-from jaxeda.spaces import Space
+from jaxeda.spaces import Categories, Space
 
 _MOST_ENTRIES = 2**MAX_WIDTH  # In a table over categories.
 
@@ -120,10 +120,16 @@ def _junction_tree(subsets: Subsets, space: Space | int) -> tuple[JunctionTree, 
     """Return the tree over a space's `digits`, or over so many bits; and `capped`."""
     if isinstance(space, int):
         return JunctionTree.covering(subsets, space), None
-    JunctionTree.covering(subsets, counts=space.counts)  # Refuses a variable that the space lacks.
-    split = digits(space)
-    own = [np.unique(split.owners[space.owners == v]).tolist() for v in range(len(space.counts))]
-    subsets = tuple(tuple(digit for v in subset for digit in own[v]) for subset in subsets)
-    tree = JunctionTree.covering(subsets, counts=split.counts)
+    whole, split = JunctionTree.covering(subsets, counts=space.counts), digits(space)
+    alone = (
+        digits(Categories((c,), (o,))) for c, o in zip(space.counts, space.ordered, strict=True)
+    )
+    ends = np.cumsum([0, *(len(each.counts) for each in alone)]).tolist()
+
+    def in_digits(sets: Sequence[Sequence[int]]) -> Subsets:
+        return tuple(tuple(d for v in s if v >= 0 for d in range(*ends[v : v + 2])) for s in sets)
+
+    tree = assemble(in_digits(whole.cliques), whole.parents.tolist(), split.counts)
     limited = tree.domains.limited(_MOST_ENTRIES)
-    return (tree, False) if limited == tree.domains else (tree.thinned(limited, subsets), True)
+    is_capped = limited != tree.domains
+    return tree.thinned(limited, in_digits(subsets)) if is_capped else tree, is_capped

@@ -14,7 +14,7 @@ from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import split_key
 from jaxeda.bits.packed import gather
 from jaxeda.models.base import Data
-from jaxeda.models.categorical import CategoricalParams, widest_tables
+from jaxeda.models.categorical import CategoricalParams, for_pair_search, widest_tables
 from jaxeda.models.domains import BITS, Domains
 from jaxeda.models.inference.junction_tree import JunctionTree
 from jaxeda.models.inference.messages import fit_apart, fit_on_tour, pairs_within
@@ -135,6 +135,9 @@ class Polytree(NetworkModel):
 
     def working_bytes(self, num_bits: int) -> int:
         return 32 * num_bits**2 + (64 * num_bits << self.max_parents)
+
+    def _space(self, space: Space) -> Space:
+        return for_pair_search(space)
 
     def _domains(self, space: Space | None) -> Domains:
         if space is None:

@@ -12,7 +12,7 @@ from jaxeda._core.padding import Count, Table
 from jaxeda._core.pytree import Pytree, static, user_object
 from jaxeda.bits import Packed, apply_maps, pack, undo_maps, unpack
 from jaxeda.models.base import Data, Model, Params, fit_real, takes_categories
-from jaxeda.models.categorical import digits, from_digits, pair_bytes, to_digits
+from jaxeda.models.categorical import digits, for_pair_search, from_digits, pair_bytes, to_digits
 from jaxeda.models.learning.map_search import information_table, search_maps
 from jaxeda.models.learning.relabelling import (
     apply_relabellings,
@@ -131,6 +131,9 @@ class Transformed(Model):
 
     def working_bytes(self, num_bits: int) -> int:
         return 12 * num_bits**2 + as_model(self.inner).working_bytes(num_bits)
+
+    def _space(self, space: Space) -> Space:
+        return for_pair_search(space)
 
     def _bytes_on(self, space: Space) -> int:
         return pair_bytes(space) + as_model(self.inner)._bytes_on(space)

@@ -17,6 +17,10 @@ def network(params: Any, ax: Any = None, *, labels: Any = None) -> Any:
     Variables with several parents stand out. `labels` names the variables.
     """
     graph, ax, nx = _part(params, "to_networkx", "a graph")(), or_new(ax), graphs.networkx()
+    if labels is not None and len(labels) < len(graph):
+        raise ValueError(
+            f"Expected {len(graph)} labels: a long variable has a node for each digit."
+        )
     meets = [graph.is_directed() and graph.in_degree(node) > 1 for node in graph]
     names = {node: node if labels is None else plain(labels[node]) for node in graph}
     size = min(300, 9000 // max(1, len(graph)))

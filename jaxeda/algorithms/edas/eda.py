@@ -228,8 +228,9 @@ class ModelBased(Algorithm):
 
     def _categories(self, context: Context) -> Space | None:
         """Return the space, if the model is to work on variables and not on their bits."""
-        space, takes_them = context.space, takes_categories(self._model())
-        return space if takes_them and space.is_product and not space.is_binary else None
+        space, model = context.space, self._model()
+        is_categorical = space.is_product and not space.is_binary
+        return model._space(space) if is_categorical and takes_categories(model) else None
 
 
 def _can_starve(record: Record) -> bool:
@@ -258,7 +259,7 @@ class EDA(ModelBased):
         selection_ratio: `num_selected` as a share of the population.
         selection: `Truncation()`, the default, `Tournament(size)`, `Boltzmann(beta)`, or a JAX
             function `g(key, fitness, count)` that returns `count` indices into `fitness`. A higher
-            `fitness` is better: it is negated to minimise, and its dtype's lowest value where a
+            `fitness` is better: it is negated to minimise, and below all others where a
             point is invalid. With constraints, several objectives or `distinct`, it holds ranks.
         replacement: `Generational()`, the default, `Elitist()` or `RestrictedTournament(window)`.
         elitist: short for `replacement=Elitist()`: the best points compete with the next ones.

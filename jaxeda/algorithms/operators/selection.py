@@ -172,4 +172,5 @@ def _higher_is_better(pool: Pool) -> Array:
         is_better = jnp.stack([key[order] != jnp.roll(key[order], 1) for key in pool.keys]).any(0)
         return jnp.cumsum(is_better.at[0].set(False), dtype=jnp.float32)[jnp.argsort(order)]
     fitness = -score.losses(score.replace(fitness=jnp.zeros((), score.fitness.dtype)))
-    return jnp.where(score.valid, fitness, fitness_rules.worst(fitness.dtype, "max"))
+    lowest = fitness_rules.worst(fitness.dtype, "max") + 1  # The least integer has no negative.
+    return jnp.where(score.valid, fitness, lowest)

@@ -59,7 +59,7 @@ class JunctionTree(Pytree, tag="junction-tree"):
             raise ValueError(f"subsets name variable {needed - 1}, but there are {length} {kind}.")
         cliques, parents = _triangulate(subsets)
         alone = [(v,) for v in sorted(set(range(length or needed)).difference(*cliques))]
-        return _assemble(cliques + alone, parents + [0] * len(alone), counts)
+        return assemble(cliques + alone, parents + [0] * len(alone), counts)
 
     def thinned(self, domains: Domains, subsets: Subsets) -> "JunctionTree":
         """Return, on the host, a tree whose cliques the smaller tables of the `domains` hold.
@@ -81,7 +81,7 @@ class JunctionTree(Pytree, tag="junction-tree"):
             merits = [(sum(is_linked[u] for u in family), len(family)) for family in families]
             parents.append(merits.index(max(merits)))
             cliques.append(families[parents[-1]])
-        return _assemble(cliques, parents, domains.counts)
+        return assemble(cliques, parents, domains.counts)
 
     def first_appearances(self) -> tuple[list[int], list[int]]:
         """Return the variables as the cliques bring them in, and the clique that brings each."""
@@ -119,9 +119,10 @@ def padded(subsets: Sequence[Sequence[int]]) -> np.ndarray:
     return np.array([[*subset, *[-1] * (width - len(subset))] for subset in subsets], np.int32)
 
 
-def _assemble(
+def assemble(
     cliques: Sequence[Sequence[int]], parents: list[int], counts: Sequence[int] | None
 ) -> JunctionTree:
+    """Make a tree on the host from ragged `cliques`, over bits or variables with `counts`."""
     domains = BITS if counts is None else Domains.covering(counts, cliques)
     links = np.array([-1, *parents[1:]], np.int32)
     return JunctionTree(padded([*map(domains.sorted, cliques)]), links, domains)

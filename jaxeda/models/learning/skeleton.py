@@ -11,7 +11,13 @@ from jaxeda.bits.fusion import unrolled_scan
 from jaxeda.bits.packed import gather
 from jaxeda.bits.sampling import symmetric_words
 from jaxeda.models.base import Data
-from jaxeda.models.categorical import ENTROPY_UNIT, chance_information, digits, entropy_terms
+from jaxeda.models.categorical import (
+    ENTROPY_UNIT,
+    chance_information,
+    digits,
+    entropy_terms,
+    is_sparse,
+)
 
 _TIE = 1e-5  # Scores this close, as a share, count as tied: float32 rounding is well below it.
 
@@ -49,17 +55,16 @@ def seems_independent(data: Data, scores: Array, threshold: float | Array) -> Ar
 
 
 def without_noise(data: Data, scores: Array, links: Array) -> Array:
-    """Cut the `links` `[n]` whose tables have under 5 points to a cell, and `scores` within chance.
+    """Cut the `links` `[n]` whose tables are sparse, and whose `scores` chance could explain.
 
     Sampling from such tables would mostly copy the points. Bits keep their links.
     """
     if data.space is None:
         return links
-    own, variables = _values_seen(data), np.arange(len(links))
-    chance = 2 * data.total * chance_information(own, own[links], data.total)
-    is_sparse = (chance > 0) & (data.total < 5 * own * own[links])
-    is_weak = scores[variables, links] < chance + 3 * jnp.sqrt(2 * chance)  # Standard deviations.
-    return jnp.where(is_sparse & is_weak, -1, links)
+    size = jnp.maximum(data.total, data.count)  # Weights that add up to 1 make no table sparse.
+    own, information = _values_seen(data), scores[np.arange(len(links)), links] / (2 * data.total)
+    is_weak = information < chance_information(own, own[links], size)
+    return jnp.where(is_sparse(own, own[links], size) & is_weak, -1, links)
 
 
 def break_ties(key: Array, scores: Array) -> Array:
