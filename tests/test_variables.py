@@ -131,8 +131,10 @@ def test_encodings_are_equal_only_if_their_points_are_interchangeable():
         (lambda: problems.potts({(0, 3): np.eye(2)}, np.eye(2)), "on 4 variables"),
         (lambda: problems.scramble(problems.from_function(sum, Encoding.subset(4, 2)), 1), "size"),
         (
-            lambda: models.Polytree().fit(jax.random.key(0), EVERY_MIXED, encoding=MIXED),
-            "models bits",
+            lambda: models.Transformed(models.BayesianNetwork()).fit(
+                jax.random.key(0), EVERY_MIXED, encoding=MIXED
+            ),
+            "BayesianNetwork models bits",
         ),
     ],
 )

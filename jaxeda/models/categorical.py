@@ -174,23 +174,18 @@ def entropy_terms(counts: Array, total: Array) -> Array:
     return jnp.round(-xlogy(shares, shares) / ENTROPY_UNIT).astype(jnp.int32)
 
 
-def is_sparse(rows: Array, columns: Array, total: Array) -> Array:
-    """Whether a table larger than that of two bits has too few points for a chi-squared test."""
-    return (total < 5 * rows * columns) & ((rows - 1) * (columns - 1) > 1)
-
-
-def chance_information(rows: Array, columns: Array, total: Array) -> Array:
+def chance_information(rows: Array, columns: Array, total: Array, deviations: float) -> Array:
     """Estimate the nats of mutual information that chance puts in a table of `total` points.
 
     The table has so many non-empty `rows` and `columns`. With e points to a cell, each degree of
-    freedom adds up to `min(e ln(1 + 1 / e), 0.58) / total`. Bits get 0: the first is left out.
-    A sparse table, which it does most harm to believe, gets 3 standard deviations more.
+    freedom adds up to `min(e ln(1 + 1 / e), 0.58) / total` to the mean, and so many standard
+    `deviations` come on top. Bits get 0, since the first degree is left out.
     """
     total = jnp.maximum(total.astype(jnp.float32), 1e-30)
     expected = total / jnp.maximum(rows * columns, 1).astype(jnp.float32)
     degrees = jnp.maximum((rows - 1) * (columns - 1) - 1, 0).astype(jnp.float32)
     mean = degrees * jnp.minimum(expected * jnp.log1p(1 / expected), 0.58)
-    return (mean + 3 * jnp.sqrt(mean) * is_sparse(rows, columns, total)) / total
+    return (mean + deviations * jnp.sqrt(mean)) / total
 
 
 def pair_bytes(space: Space) -> int:

@@ -19,6 +19,7 @@ from jaxeda.bits.counting import pair_counts
 from jaxeda.bits.packed import gather, put
 from jaxeda.models.categorical import ENTROPY_UNIT, chance_information, entropy_terms, indicators
 
+_DEVIATIONS = 1.5  # By which a gain must pass chance, since the best of many is taken.
 _RIVAL_SHARE = 0.7  # Of a map's gain, from which another that reads its variable goes first.
 _ALIGNED_RADICES = range(3, 9)  # Aligning counts triples, so its time grows as C^3.
 _LEAST_ALIGNMENT = 2  # What it must gain, in nats over all the points.
@@ -140,7 +141,8 @@ def _gain(joints: Array, total: Array) -> Array:
     Sorting always finds some in a large table, and maps that fit only noise would end the mixing.
     """
     rows, columns = joints.sum(-1), joints.sum(-2)
-    chance = chance_information((rows > 0).sum(-1), (columns > 0).sum(-1), total) / ENTROPY_UNIT
+    seen = (rows > 0).sum(-1), (columns > 0).sum(-1)
+    chance = chance_information(*seen, total, _DEVIATIONS) / ENTROPY_UNIT
     return _entropy(columns, total) - _entropy(_piled(joints), total) - chance.astype(jnp.int32)
 
 

@@ -16,7 +16,6 @@ from jaxeda.models.categorical import (
     chance_information,
     digits,
     entropy_terms,
-    is_sparse,
 )
 
 _TIE = 1e-5  # Scores this close, as a share, count as tied: float32 rounding is well below it.
@@ -55,7 +54,7 @@ def seems_independent(data: Data, scores: Array, threshold: float | Array) -> Ar
 
 
 def without_noise(data: Data, scores: Array, links: Array) -> Array:
-    """Cut the `links` `[n]` whose tables are sparse, and whose `scores` chance could explain.
+    """Cut the `links` `[n]` with under 5 points to a cell, whose `scores` chance could explain.
 
     Sampling from such tables would mostly copy the points. Bits keep their links.
     """
@@ -63,8 +62,8 @@ def without_noise(data: Data, scores: Array, links: Array) -> Array:
         return links
     size = jnp.maximum(data.total, data.count)  # Weights that add up to 1 make no table sparse.
     own, information = _values_seen(data), scores[np.arange(len(links)), links] / (2 * data.total)
-    is_weak = information < chance_information(own, own[links], size)
-    return jnp.where(is_sparse(own, own[links], size) & is_weak, -1, links)
+    is_weak = information < chance_information(own, own[links], size, deviations=3)
+    return jnp.where((size < 5 * own * own[links]) & is_weak, -1, links)
 
 
 def break_ties(key: Array, scores: Array) -> Array:
