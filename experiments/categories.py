@@ -191,6 +191,9 @@ def main() -> None:
     report.add_table(["problem", "variables x values", "population", *EDAS], rows)
     report.add(f"## Beside pateda: {GENERATIONS} generations on chains, with the best 30% kept")
     report.add("Means over 10 small and 3 large chains. pateda has its default Laplace smoothing.")
+    report.add(
+        "That costs it much of its share on large tables, and the algorithms here have none."
+    )
     sizes = [(12, 5, 1000, 10), (30, 20, 2000, 3)][: 1 if report.quick else None]
     cells = [(name, *size) for size in sizes for name in ("UMDA", "TreeEDA", "FDA", "PADA2")]
     figures = ["share of the optimum", "pateda's", "a generation", "pateda's"]

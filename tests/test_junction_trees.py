@@ -212,9 +212,11 @@ def test_fda_solves_a_multiply_connected_problem(max_entropy):
     [Polytree(sampler="pls", max_parents=5), jaxeda.models.Transformed(Polytree(tour=True))],
     ids=["wide pls", "transformed tour"],
 )
+@pytest.mark.parametrize("space", [10, jaxeda.Encoding.categorical(3, [3, 2, 4])], ids=str)
 @pytest.mark.all_platforms
-def test_other_paths_lower_for_accelerators(key, model):
-    run = jax.vmap(lambda key: jaxeda.run(key, problems.trap(10), jaxeda.EDA(model)).best_bits)
+def test_other_paths_lower_for_accelerators(key, model, space):
+    problem = problems.trap(10) if space == 10 else problems.from_function(jnp.sum, space)
+    run = jax.vmap(lambda key: jaxeda.run(key, problem, jaxeda.EDA(model)).best_bits)
     module = export.export(jax.jit(run), platforms=["cuda", "tpu"])(jax.random.split(key))
     assert not re.search(r"custom_call @\w*callback", module.mlir_module())
 

@@ -38,11 +38,8 @@ def front(results: Results, ax: Any = None, *, objectives: tuple[int, int] = (0,
     """Plot the Pareto front of one result, or of several by name, in two of its `objectives`."""
     ax = or_new(ax)
     for label, result in by_name(results).items():
-        points, label = (
-            result.pooled().front()[1].T[list(objectives)],
-            "" if label is None else plain(label),
-        )
-        ax.plot(*points, "o", label=label, markersize=4, alpha=0.8)
+        points = result.pooled().front()[1].T[list(objectives)]
+        ax.plot(*points, "o", label="" if label is None else plain(label), markersize=4, alpha=0.8)
     x, y = (f"objective {index} ({result.sense[index]})" for index in objectives)
     return _finish(ax, xlabel=x, ylabel=y)
 

@@ -23,7 +23,7 @@ _DEVIATIONS = 1.5  # By which a gain must pass chance, since the best of many is
 _RIVAL_SHARE = 0.7  # Of a map's gain, from which another that reads its variable goes first.
 _ALIGNED_RADICES = range(3, 9)  # Aligning counts triples, so its time grows as C^3.
 _LEAST_ALIGNMENT = 2  # What it must gain, in nats over all the points.
-_FEW_VALUES = 32
+_FEW_VALUES = 32  # Up to which comparing all pairs of counts takes the place of a sort.
 
 
 class _Search(NamedTuple):
@@ -75,9 +75,8 @@ def search_relabellings(
     sets = materialise(indicators(positions, radix) & members)
     joints = pair_counts(sets, total)[1][1].reshape(length, radix, length, radix)
     gains = allowed(_gain(joints.transpose(2, 0, 1, 3), total))
-    search = _Search(
-        positions.T, sets.blocks(radix), gains, *no_maps(max_maps, radix), jnp.int32(0)
-    )
+    maps, permutations = no_maps(max_maps, radix)
+    search = _Search(positions.T, sets.blocks(radix), gains, maps, permutations, jnp.int32(0))
     if max_maps:
         search = while_any(lambda s: s.gains.any() & (s.num_steps < max_maps), step, search)
     return search.maps, search.permutations, search.positions.T
