@@ -16,7 +16,7 @@ from jaxeda._core.padding import Count, capacity_of, value_of
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import Packed, materialise, pack, random_words
 from jaxeda.bits.packed import gather, put
-from jaxeda.models.domains import Domains, ordered_sum, strides
+from jaxeda.models.domains import Domains, entry_indices, ordered_sum
 from jaxeda.spaces import Categories, Space
 from jaxeda.spaces.encoding import ArrayEncoding
 
@@ -72,7 +72,8 @@ class CategoricalParams(Pytree, graphs.HasParents, tag="categorical-params"):
         def draw(positions: Array, variable: Array) -> tuple[Array, None]:
             own = gather(bounds, variable)
             if len(own) > 1:
-                own = gather(own, self._pattern(positions, gather(self.parents, variable)))
+                parents = gather(self.parents, variable)
+                own = gather(own, entry_indices(positions, parents, self.tables.shape[1:-1]))
             drawn = jnp.sum(gather(words, variable) >= own.T, 0, dtype=jnp.int32)
             return put(positions, variable, drawn), None
 
@@ -83,7 +84,7 @@ class CategoricalParams(Pytree, graphs.HasParents, tag="categorical-params"):
         """Return `[...]` for positions `[..., length]`."""
         positions = to_digits(self.variables, points)
         flat = positions.reshape(-1, len(self.parents)).T
-        given = self._pattern(flat, self.parents)
+        given = entry_indices(flat, self.parents, self.tables.shape[1:-1])
         logs = jnp.log(jnp.asarray(self._rows)[np.arange(len(flat))[:, None], given, flat])
         return logs.sum(0).reshape(positions.shape[:-1])
 
@@ -96,11 +97,6 @@ class CategoricalParams(Pytree, graphs.HasParents, tag="categorical-params"):
     def _rows(self) -> Array:
         """The tables, as `[V, patterns, C]`."""
         return self.tables.reshape(*self.order.shape, -1, self.tables.shape[-1])
-
-    def _pattern(self, positions: Array, parents: Array) -> Array:
-        """Return `[..., size]`: the rows for `parents` `[..., k]` at `positions` `[V, size]`."""
-        places = jnp.where(parents < 0, 0, strides(self.tables.shape[1:-1]))
-        return jnp.sum(positions[parents] * places[..., None], -2, dtype=jnp.int32)
 
 
 class ShortCategories(Categories, tag="short-categories"):

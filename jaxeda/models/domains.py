@@ -94,6 +94,12 @@ def strides(shape: Sequence[int]) -> np.ndarray:
     return (math.prod(shape) // np.cumprod(shape)).astype(np.int32)
 
 
+def entry_indices(positions: Array, variables: Array, shape: Sequence[int]) -> Array:
+    """Return int32 `[..., size]`: where `positions` `[V, size]` fall in tables over `[..., k]`."""
+    places = jnp.where(variables < 0, 0, strides(shape))
+    return jnp.sum(positions[variables] * places[..., None], -2, dtype=jnp.int32)
+
+
 def ordered_sum(table: Array, axis: int) -> Array:
     """As `sum` with `keepdims`, in a fixed order: a reduction's rounding varies with the batch."""
     while (length := table.shape[axis]) > 1:

@@ -17,7 +17,7 @@ from jaxeda.bits import count_patterns
 from jaxeda.bits.packed import gather
 from jaxeda.models.base import Data
 from jaxeda.models.categorical import digits
-from jaxeda.models.domains import BITS, Domains, ordered_sum, patterns, strides
+from jaxeda.models.domains import BITS, Domains, entry_indices, ordered_sum, patterns, strides
 
 
 def uniform_tables(variables: Array, domains: Domains = BITS) -> Array:
@@ -88,8 +88,7 @@ def _count(data: Data, variables: Array, domains: Domains) -> Array:
     if data.space is None:
         return count_patterns(data.points, variables, data.weights)
     width, positions = variables.shape[1], digits(data.space).read(data.points).T
-    places = jnp.where(variables < 0, 0, strides(domains.radices[:width]))
-    indices = jnp.sum(positions[variables] * places[..., None], 1)
+    indices = entry_indices(positions, variables, domains.radices[:width])
     counted = jnp.ones(data.points.size, jnp.int32) if data.weights is None else data.weights
     return jnp.float32(jax.vmap(lambda i: scatter_sum(counted, i, domains.size(width)))(indices))
 

@@ -3,7 +3,6 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.stats import chi2
 
 from jaxeda.bits import count_ones, label_of_largest, materialise, unpack
 from jaxeda.bits.counting import pair_counts
@@ -11,12 +10,7 @@ from jaxeda.bits.fusion import unrolled_scan
 from jaxeda.bits.packed import gather
 from jaxeda.bits.sampling import symmetric_words
 from jaxeda.models.base import Data
-from jaxeda.models.categorical import (
-    ENTROPY_UNIT,
-    chance_information,
-    digits,
-    entropy_terms,
-)
+from jaxeda.models.categorical import ENTROPY_UNIT, chance_information, digits, entropy_terms
 
 _TIE = 1e-5  # Scores this close, as a share, count as tied: float32 rounding is well below it.
 
@@ -50,7 +44,8 @@ def seems_independent(data: Data, scores: Array, threshold: float | Array) -> Ar
     free = _values_seen(data) - 1
     degrees = jnp.maximum(free[:, None] * free, 1).astype(jnp.float32)
     level = lax.erfc(jnp.sqrt(jnp.float32(threshold) / 2))
-    return (scores < threshold) | (chi2.sf(scores, degrees) > level)
+    p_values = lax.igammac(degrees / 2, scores / 2)  # The tail of the chi-squared distribution.
+    return (scores < threshold) | (p_values > level)
 
 
 def without_noise(data: Data, scores: Array, links: Array) -> Array:
