@@ -134,6 +134,10 @@ class Score(Pytree, tag="score"):
         nothing = self.nothing((), self.fitness.dtype, self.sense, self.violation is not None)
         return choose(kept, self, nothing)
 
+    def forgotten(self) -> Self:
+        """Return as many empty places. `State.forget_best` calls this wherever it finds it."""
+        return self.only(jnp.bool_(False))
+
     def put(self, indices: Array, new: Self) -> Self:
         """Replace the scores at `indices`. Any past the end are dropped."""
         return jax.tree.map(lambda old, new: old.at[indices].set(new, mode="drop"), self, new)

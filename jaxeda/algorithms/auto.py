@@ -90,9 +90,10 @@ def _is_due(member: Phased, search: ArrayTree, record: Record, first: float) -> 
     has_base = record.best.valid  # A surrogate is estimated around the best point.
     if isinstance(member, Restarts):
         return search.spent <= _IFCA_SHARE * min(1, (_IFCA_BITS / n) ** 2) * (spent - first)
+    stage = search.stage * search.base.valid  # `forget_best` takes a surrogate back to its test.
     if isinstance(member, PairwiseSearch):
         has_share = search.spent <= _PAIRWISE_SHARE * spent
-        return (search.stage <= _PAIRWISE_ANNEALINGS) & has_share & (spent >= first) & has_base
+        return (stage <= _PAIRWISE_ANNEALINGS) & has_share & (spent >= first) & has_base
     # Three short annealings come at once, and then one for each n^2 evaluations.
-    due_from = jnp.where(search.stage < 4, first, n**2 * (jnp.float32(search.stage) - 2))
-    return (search.stage <= _ANNEALINGS) & (spent >= due_from) & has_base
+    due_from = jnp.where(stage < 4, first, n**2 * (jnp.float32(stage) - 2))
+    return (stage <= _ANNEALINGS) & (spent >= due_from) & has_base

@@ -3,6 +3,7 @@
 import abc
 from typing import ClassVar, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike as JaxArrayLike, DTypeLike
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Senses
+from jaxeda._core.jit import bounded_jit
 from jaxeda._core.precision import in_mode
 from jaxeda._core.pytree import ArrayTree, Pytree, look_again
 from jaxeda.algorithms import ask_tell, batches
@@ -48,8 +50,9 @@ class AlgorithmStatus(NamedTuple):
 class Algorithm(Pytree, abc.ABC):
     """A frozen pytree of settings: sizes and switches are static, rates are leaves.
 
-    Users call `init`, `ask` and `tell`. A subclass writes `sizes`, `start`, `propose` and `learn`,
-    and may write `prepare`, `status` and `read_coefficients`. CONTRIBUTING.md has a recipe.
+    Users call `init`, `ask`, `tell` and `mode`. A subclass writes `sizes`, `start`, `propose` and
+    `learn`, and may write `prepare`, `status`, `current` and `read_coefficients`. CONTRIBUTING.md
+    has a recipe.
     """
 
     is_phased: ClassVar[bool] = False
@@ -124,6 +127,16 @@ class Algorithm(Pytree, abc.ABC):
         told = ask_tell.check_told(self, state := check_state(state), bits, fitness, violation)
         return ask_tell.tell(checks.key(key), self, state, *told)
 
+    def mode(self, state: State) -> Array:
+        """Return int32 `[num_bits]`: the model's most probable point, or the search's current one.
+
+        Unlike `state.best_bits`, it follows an objective that changes. It is exact for independent
+        variables; other models are searched. `RandomSearch` and `SurrogateSearch` have no such
+        point, and give the best since `state.forget_best()`, as `Annealer` does at a restart.
+        """
+        look_again(self)
+        return _mode(self, check_state(state))
+
     @abc.abstractmethod
     def sizes(self, context: Context) -> Sizes:
         """Return the size of a batch, and what else is fixed."""
@@ -150,6 +163,10 @@ class Algorithm(Pytree, abc.ABC):
         """Report on the search. By default it never converges."""
         return AlgorithmStatus()
 
+    def current(self, key: Array, state: State) -> Array:
+        """Return `[num_bits]`, bits or their chances, of which `mode` is the nearest point."""
+        return state.best_bits
+
     def read_coefficients(self, problem: Problem) -> ArrayTree:
         """Return what `context.coefficients` is to hold. A black-box search reads nothing."""
         return None
@@ -163,6 +180,12 @@ class Algorithm(Pytree, abc.ABC):
         The two must give the same run as before. By default they are left as they are.
         """
         return self, context
+
+
+@bounded_jit
+def _mode(algorithm: Algorithm, state: State) -> Array:
+    key = jax.random.key(0)
+    return state.space.nearest(key, algorithm.current(key, state))
 
 
 def check_algorithm(algorithm: object) -> Algorithm:

@@ -9,7 +9,7 @@ from jaxeda._core.pytree import ArrayTree
 from jaxeda.algorithms.base import Algorithm, Sizes
 from jaxeda.algorithms.phased import Phased
 from jaxeda.algorithms.state import State
-from jaxeda.algorithms.turns import MemberState, PortfolioState
+from jaxeda.algorithms.turns import MemberState, PortfolioState, member_state
 from jaxeda.bits import Packed
 from jaxeda.spaces import Context
 
@@ -43,6 +43,9 @@ class Portfolio(Phased):
         params, memory = first.start(key, context, starts)
         states = (MemberState(*member.start(key, context, None)) for member in others)
         return params, PortfolioState((MemberState(None, memory), *states))
+
+    def current(self, key: Array, state: State[ArrayTree, PortfolioState]) -> Array:
+        return self.members(state.context)[0].current(key, member_state(state, 0))
 
 
 def all_members(algorithm: Algorithm, context: Context) -> list[Algorithm]:

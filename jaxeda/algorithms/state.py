@@ -2,13 +2,15 @@
 
 from typing import Any, Generic, Self, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxeda._core.counter import Counter
 from jaxeda._core.lockstep import choose
-from jaxeda._core.pytree import Pytree, static
+from jaxeda._core.precision import in_mode
+from jaxeda._core.pytree import ArrayTree, Pytree, static
 from jaxeda._core.score import Score, leaders
 from jaxeda.algorithms.archive import FRONT_SIZE, Archive
 from jaxeda.algorithms.cursor import PhasedMemory
@@ -79,6 +81,13 @@ class Record(Pytree, tag="record"):
     def opened(self, is_new: Array) -> Self:
         """Count one more generation if one `is_new`. Its batches follow."""
         return self.replace(generations=self.generations + is_new)
+
+    def forgotten(self) -> Self:
+        """Keep only the counts."""
+        bits, seen = jax.tree.map(jnp.zeros_like, (self.best_bits, self.seen))
+        best, archive = _forgotten((self.best, self.archive))
+        archive = archive and archive.replace(thinned=jax.tree.map(jnp.zeros_like, archive.thinned))
+        return self.replace(best_bits=bits, best=best, seen=seen, archive=archive)
 
     def with_counts_of(self, other: Self) -> Self:
         """Keep these points, and take the `other`'s counts of evaluations."""
@@ -180,6 +189,23 @@ class State(Pytree, Generic[Params, Memory], tag="state"):
     def invalid_evaluations(self) -> Array:
         """How many of them were missing, NaN or the worst infinity."""
         return self.record.invalid_evaluations.to_int()
+
+    def forget_best(self) -> Self:
+        """Return the state without its best point, or any other value of a changed objective.
+
+        The model and the counts stay. It takes a batch of states too.
+        """
+        return _forgotten(in_mode(self))
+
+
+@jax.jit
+def _forgotten(tree: ArrayTree) -> ArrayTree:
+    """Replace each part that holds values of the objective by its `forgotten()`."""
+
+    def forgets(node: Any) -> bool:
+        return hasattr(type(node), "forgotten")
+
+    return jax.tree.map(lambda x: x.forgotten() if forgets(x) else x, tree, is_leaf=forgets)
 
 
 def with_starts(points: Packed, starts: Packed | None, state: State) -> Packed:

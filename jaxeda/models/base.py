@@ -185,6 +185,15 @@ class Model(Pytree, abc.ABC):
     def sample_packed(self, key: Array, params: Params, count: Count) -> Packed:
         """As `sample`, giving packed points."""
 
+    def _mode(self, key: Array, params: Params) -> Array:
+        """Return `[num_bits]`: the most probable bits, or the chances of independent ones."""
+        bits = unpack(self.sample_packed(key, params, 256))
+        return bits[self._likelihood_order(params, bits).argmax()]
+
+    def _likelihood_order(self, params: Params, samples: Array) -> Array:
+        """Return `[size]`: anything that rises with the probability of the `samples`."""
+        return self.log_prob(params, samples)
+
     def _draws_first(self, blank: Data) -> bool:
         """Whether the first population is sampled from what `init` gives for `blank`."""
         return True

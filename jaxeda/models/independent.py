@@ -80,6 +80,12 @@ class Independent(Smoothed, Model):
         bits = checks.bits("bits", bits, len(p))
         return jnp.where(bits == 1, jnp.log(p), jnp.log1p(-p)).sum(-1)
 
+    def _mode(self, key: Array, params: Params) -> Array:
+        if not isinstance(params, CategoricalParams):
+            return params.probabilities
+        likeliest = jnp.int32(params.probabilities.argmax(1))
+        return unpack(categorical.from_digits(key, params.variables, likeliest[None]))[0]
+
     def is_collapsed(self, params: Params) -> Array:
         if isinstance(params, CategoricalParams):
             return params.is_collapsed

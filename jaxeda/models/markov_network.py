@@ -143,6 +143,9 @@ class MarkovNetwork(Model):
         total = jax.nn.logsumexp(-params.energy(all_patterns(n)) / self.final_temperature)
         return -params.energy(bits) / self.final_temperature - total
 
+    def _likelihood_order(self, params: MarkovNetworkParams, samples: Array) -> Array:
+        return -params.energy(samples)
+
     def working_bytes(self, num_bits: int) -> int:
         return 24 * (num_bits + self._max_edges(num_bits)) ** 2
 

@@ -5,23 +5,24 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from jaxeda._core import checks
 from jaxeda._core.padding import Count
 from jaxeda._core.pytree import Pytree
-from jaxeda.bits import Packed, ancestral
+from jaxeda.bits import Packed, ancestral, unpack
 from jaxeda.models import categorical
 from jaxeda.models.base import Data, Model, Params, network_of
 from jaxeda.models.categorical import CategoricalParams
-from jaxeda.models.domains import BITS, Domains, ordered_sum
+from jaxeda.models.domains import BITS, Domains, entry_indices, ordered_sum
 from jaxeda.models.independent import Independent
 from jaxeda.models.smoothing import Smoothed
 from jaxeda.models.tables import project
 from jaxeda.spaces import Space
 
 MAX_PARENTS = 10
+_BEAM = 256
 
 
 class Network(Pytree, tag="network"):
@@ -70,6 +71,13 @@ class NetworkModel(Smoothed, Model):
         p = jnp.asarray(probabilities)[np.arange(n), patterns]
         return jnp.where(bits == 1, jnp.log(p), jnp.log1p(-p)).sum(-1)
 
+    def _mode(self, key: Array, params: Params) -> Array:
+        if isinstance(network := network_of(params), CategoricalParams):
+            positions = _beam_search(network.order, network.parents, network.tables)
+            return unpack(categorical.from_digits(key, network.variables, positions[None]))[0]
+        p = network.probabilities.reshape(-1, *[2] * network.contexts.shape[1])
+        return _beam_search(network.order, network.contexts, jnp.stack([1 - p, p], -1))
+
     def is_collapsed(self, params: Any) -> Array:
         return network_of(params).is_collapsed
 
@@ -117,6 +125,20 @@ class NetworkModel(Smoothed, Model):
         """Whether the points are all the same, and smoothing does not bring in others."""
         marginals = Independent(**self.smoothing)
         return marginals.is_collapsed(marginals.fit_marginals(data))
+
+
+def _beam_search(order: Array, parents: Array, tables: Array) -> Array:
+    """Seek the most probable positions `[V]` of a network with `tables` `[V, ..., C]`."""
+    *contexts, radix = tables.shape[1:]
+
+    def extend(beam: tuple[Array, Array], variable: Array) -> tuple[tuple[Array, Array], None]:
+        rows = entry_indices(beam[0], parents[variable], contexts)
+        logs = beam[1][:, None] + jnp.log(tables[variable].reshape(-1, radix)[rows])
+        logs, best = lax.top_k(logs.ravel(), _BEAM)
+        return (beam[0][:, best // radix].at[variable].set(best % radix), logs), None
+
+    empty = jnp.zeros((len(order), _BEAM), jnp.int32), jnp.log(jnp.eye(1, _BEAM)[0])
+    return lax.scan(extend, empty, order)[0][0][:, 0]
 
 
 def families(parents: Array) -> Array:

@@ -70,6 +70,11 @@ class PlainModel(Model):
     def log_prob(self, params: Params, bits: ArrayLike) -> Array:
         return self.model.log_prob(params, bits)
 
+    def _likelihood_order(self, params: Params, samples: Array) -> Array:
+        if hasattr(self.model, "log_prob"):
+            return self.log_prob(params, samples)
+        return -jnp.abs(samples - samples.mean(0)).sum(1)  # The medoid stands in for the mode.
+
     def _draws_first(self, blank: Data) -> bool:
         return not isinstance(self.model, Model) and self._shapes_after_init(blank) is not None
 

@@ -101,7 +101,13 @@ class Transformed(Model):
         return TransformedParams(maps, num_maps, inner, permutations, data.space)
 
     def sample_packed(self, key: Array, params: TransformedParams, count: Count) -> Packed:
-        points = as_model(self.inner).sample_packed(key, params.inner, count)
+        return self._undo(key, params, as_model(self.inner).sample_packed(key, params.inner, count))
+
+    def _mode(self, key: Array, params: TransformedParams) -> Array:
+        behind = as_model(self.inner)._mode(key, params.inner)
+        return unpack(self._undo(key, params, pack(behind[None] > 0.5)))[0]
+
+    def _undo(self, key: Array, params: TransformedParams, points: Packed) -> Packed:
         if (space := params.variables) is None or params.permutations is None:
             return undo_maps(params.maps, points)
         positions = undo_relabellings(params.maps, params.permutations, digits(space).read(points))

@@ -129,6 +129,10 @@ class Space(Pytree, abc.ABC):
 
     # These follow from the abstract members. A kind of space may have quicker ways.
 
+    def nearest(self, key: Array, chances: Array) -> Array:
+        """Return the int32 bits of a point that is close to `chances` `[num_bits]`."""
+        return unpack(self.legal(key, pack(chances[None] > 0.5)))[0]
+
     def sample_positions(self, key: Array, size: int) -> Array:
         """As `sample`, giving positions `[size, V]`."""
         return self.read(self.sample(key, size))

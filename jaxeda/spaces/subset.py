@@ -42,6 +42,9 @@ class Subset(Space, tag="subset"):
         members = lax.top_k(priorities, self.size)[1]
         return pack(jnp.zeros_like(bits).at[np.arange(len(bits))[:, None], members].set(1))
 
+    def nearest(self, key: Array, chances: Array) -> Array:
+        return jnp.zeros(self.length, jnp.int32).at[lax.top_k(chances, self.size)[1]].set(1)
+
     def move(self, positions: Array, moves: Array) -> Array:
         enters, leaves = jnp.divmod(moves, self.size)
         ones = jnp.cumsum(positions, -1, dtype=jnp.int32)

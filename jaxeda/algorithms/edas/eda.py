@@ -22,7 +22,7 @@ from jaxeda.algorithms.operators.selection import (
     Truncation,
 )
 from jaxeda.algorithms.state import Record, State, with_starts
-from jaxeda.bits import Packed, split_key, uniform
+from jaxeda.bits import Packed, count_ones, split_key, uniform
 from jaxeda.bits.sampling import advance_key, bernoulli
 from jaxeda.bits.scored import Scored
 from jaxeda.models.base import Data, Model, Params, fit_real, takes_categories
@@ -164,7 +164,7 @@ class ModelBased(Algorithm):
         if model._draws_first(self._blank(context)):
             points = sample()
         else:  # Random points, until there has been something to fit.
-            is_fitted = state.record.best.informative
+            is_fitted = state.record.evaluations_to_best.to_int32() > 0  # Outlasts `forget_best`.
             points = when(is_fitted, sample, uniform(key, n, size))
         if _can_starve(state.record):
             points = when(_is_starved(state.record), mutated, points)
@@ -199,6 +199,14 @@ class ModelBased(Algorithm):
         is_free = ~_is_starved(state.record) if _can_starve(state.record) else True
         converged = model.is_collapsed(state.params) & is_free
         return AlgorithmStatus(converged, model.is_capped(state.params))
+
+    def current(self, key: Array, state: State[Params, EDAState]) -> Array:
+        model = self._model()
+        mode = model._mode(key, state.params)
+        if state.space.is_product:
+            return mode
+        # The mode may be no point of the space. Marginals say which of its bits should give way.
+        return mode + 2**-16 * count_ones(model.sample_packed(key, state.params, 256)) / 256
 
     def _try_out(self, context: Context) -> None:
         if isinstance(model := self._model(), PlainModel) and not checks.has_tracers(model):

@@ -107,6 +107,9 @@ class NaturalGradient(Algorithm):
     def status(self, state: _State) -> AlgorithmStatus:
         return AlgorithmStatus(converged=self.model.is_collapsed(state.params))
 
+    def current(self, key: Array, state: _State) -> Array:
+        return state.params.probabilities
+
     def _at_capacity(self, context: Context, capacity: int) -> tuple[Self, Context]:
         size = Padded.of(self.sizes(context).rows, capacity, [weights_by_rank])
         return self.replace(population_size=capacity), context.replace(population_size=size)

@@ -34,6 +34,10 @@ class Window(Pytree, tag="window"):
     used: Array
     is_pending: Array
 
+    def forgotten(self) -> "Window":
+        """Free every row: one that only lost its score would count as a failure."""
+        return self.replace(score=self.score.forgotten(), used=jnp.zeros_like(self.used))
+
 
 class _KrigingBeliever(NamedTuple):
     """The posterior once a batch's earlier points are taken to have their predicted values."""

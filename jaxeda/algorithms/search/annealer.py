@@ -127,6 +127,10 @@ class Annealer(Phased):
         fresh = AnnealerState(uniform(key, n, size), 0 * end, slower, jnp.float32(1))
         return state.replace(memory=cursor.advanced(size, choose(end >= 1, fresh, cooled)))
 
+    def current(self, key: Array, state: _State) -> Array:
+        search = state.memory.search  # Resampling puts the best first; a restart draws all anew.
+        return jnp.where(search.done > 0, unpack(search.replicas)[0], state.best_bits)
+
 
 def _end(search: AnnealerState) -> Array:
     return jnp.minimum(search.done + search.step * search.speedup, 1)

@@ -15,7 +15,7 @@ from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
 from jaxeda.algorithms.phased import Phased
 from jaxeda.algorithms.search import directions
 from jaxeda.algorithms.search.pyramid import Pyramid
-from jaxeda.algorithms.state import State
+from jaxeda.algorithms.state import State, first_best
 from jaxeda.bits import Packed, pack, pack_last_axis, random_words, unpack, unpack_last_axis
 from jaxeda.bits.counting import running_count
 from jaxeda.bits.packed import gather
@@ -202,6 +202,10 @@ class GOMEA(Phased):
             improved=climbers.improved | (keeps & improves),
         )
         return state.replace(memory=cursor.advanced(1, cursor.search.replace(climbers=climbers)))
+
+    def current(self, key: Array, state: _State) -> Array:
+        climbers = state.memory.search.climbers
+        return unpack(from_rows(climbers.rows, state.space.num_bits))[first_best(climbers.score)]
 
     def _newcomers(self, key: Array, context: Context, state: _State) -> Climbers:
         """Draw random points. The very first is the best starting point, if there is one."""

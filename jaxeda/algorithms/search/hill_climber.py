@@ -10,7 +10,7 @@ from jaxeda._core.score import Score
 from jaxeda.algorithms.base import Sizes
 from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
 from jaxeda.algorithms.phased import Phased
-from jaxeda.algorithms.state import State
+from jaxeda.algorithms.state import State, first_best
 from jaxeda.bits import Packed, pack, unpack
 from jaxeda.bits.scored import Scored
 from jaxeda.spaces import Context
@@ -103,3 +103,6 @@ class HillClimber(Phased):
         )
         index = jnp.where(search.has_peaked.all(), n, (cursor.index + 1) % n)
         return state.replace(memory=cursor.replace(index=index, search=search))
+
+    def current(self, key: Array, state: _State) -> Array:
+        return state.memory.search.bits[first_best(state.memory.search.score)]

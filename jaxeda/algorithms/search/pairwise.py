@@ -92,13 +92,14 @@ class PairwiseSearch(Phased):
     def prepare(self, key: Array, context: Context, state: _State) -> _State:
         cursor, search, ended = state.memory, state.memory.search, state.memory.phase
         opens, count = ended <= STARTS, len(search.positions)
-        phase = jnp.where(opens, jnp.where(search.stage == 0, TESTING, PROBING), ended + 1)
+        phase = jnp.where(opens, jnp.where(search.base.valid, PROBING, TESTING), ended + 1)
         phase = jnp.where((ended == TESTING) | (ended == SAMPLING), IDLE, phase)
 
         passed = is_quadratic(search.scores.take(jnp.arange(count)))
         stage = jnp.where(passed, 1, jnp.int32(REFUTED))
         best = self.space.positions(state.best_bits)
         based = search.replace(stage=stage, base_positions=best, base=state.record.best)
+        based = based.replace(table=jnp.zeros_like(search.table), known=False & search.known)
         search = choose(ended == TESTING, based, search)
         stage = search.stage + (ended == SAMPLING)
         search = search.replace(stage=stage, spent=search.spent + cursor.size)

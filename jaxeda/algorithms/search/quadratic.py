@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import fitness_rules
-from jaxeda._core.lockstep import when
+from jaxeda._core.lockstep import choose, when
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
 from jaxeda.algorithms.base import Sizes
@@ -36,7 +36,8 @@ class QuadraticState(Pytree, tag="survey"):
     Attributes:
         stage: 0 before the test, then the number of the next annealing, or `REFUTED`.
         bits: int8 `[count, n]`, the points of a test or an annealing.
-        base_bits, base: the point whose neighbours are measured, and its score.
+        base_bits, base: the point whose neighbours are measured, and its score. Without one, as
+            after `forget_best`, the next generation is a test.
         scores: those of the phase's points.
     """
 
@@ -78,7 +79,8 @@ class QuadraticSearch(Phased):
     def prepare(self, key: Array, context: Context, state: _State) -> _State:
         cursor, search, n = state.memory, state.memory.search, context.num_bits
         ended, stage, cubes = cursor.phase, search.stage, len(search.bits) // 8
-        tests, samples = (ended <= STARTS) & (stage == 0), (ended <= STARTS) & (stage > 0)
+        opens = ended <= STARTS
+        tests, samples = opens & ~search.base.valid, opens & search.base.valid
         measures = (ended == TESTING) & is_quadratic(search.scores.take(jnp.arange(8 * cubes)))
         energy = when(ended == MEASURING, lambda _: coefficients(search), state.params)
 
@@ -88,9 +90,11 @@ class QuadraticSearch(Phased):
         corners = cube_corners(key, n, len(search.bits))
         bits = jnp.where(tests, corners, jnp.pad(chains, spare)).astype(jnp.int8)
 
-        stage += (ended >= MEASURING) & (stage != REFUTED)
+        stage = ~tests * stage + ((ended >= MEASURING) & (stage != REFUTED))
         stage = jnp.where((ended == TESTING) & ~measures, REFUTED, stage)
-        search = QuadraticState(stage, bits, state.best_bits, state.record.best, search.scores)
+        base = search.base_bits, search.base
+        base = choose(ended == TESTING, (state.best_bits, state.record.best), base)
+        search = QuadraticState(stage, bits, *base, search.scores)
         phase = IDLE + tests * TESTING + measures * MEASURING + samples * SAMPLING
         size = tests * 8 * cubes + measures * _flips(n) + samples * self.num_chains
         return state.replace(params=energy, memory=cursor.enter(phase, size, search))
