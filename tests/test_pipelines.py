@@ -1,7 +1,5 @@
 """In a JAX pipeline: objectives that change between generations, and derivatives of a run."""
 
-import functools
-
 import chex
 import jax
 import jax.numpy as jnp
@@ -32,16 +30,11 @@ def told(algorithm, state, f, key):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "rounds"),
-    [
-        (jaxeda.EDA(Marginals(), population_size=64, elitist=True), 40),
-        (jaxeda.HillClimber(), 40),
-        (jaxeda.SurrogateSearch(window=32), 32),
-    ],
+    "algorithm", [jaxeda.EDA(Marginals(), population_size=64, elitist=True), jaxeda.HillClimber()]
 )
-def test_a_search_follows_an_objective_that_turns_into_its_complement(key, algorithm, rounds):
+def test_a_search_follows_an_objective_that_turns_into_its_complement(key, algorithm):
     """The new values are all below the old, so any score that was kept would win."""
-    state, keys = algorithm.init(key, N), jax.random.split(key, (2, rounds))
+    state, keys = algorithm.init(key, N), jax.random.split(key, (2, 40))
     for index, f in enumerate([lambda x: 100 + x.sum(1), lambda x: N - x.sum(1)]):
         spent, state = state.evaluations, state.forget_best()
         assert state.evaluations == spent
@@ -51,12 +44,14 @@ def test_a_search_follows_an_objective_that_turns_into_its_complement(key, algor
         assert state.best_fitness == [100 + N, N][index]
         if not isinstance(algorithm, jaxeda.HillClimber):  # Which is on its next climb.
             np.testing.assert_array_equal(algorithm.mode(state), 1 - index)
+        asked = [algorithm.ask(key, each)[0] for each in (state, state.forget_best())]
+        np.testing.assert_array_equal(*asked)  # The model stays.
 
 
-def test_forgetting_keeps_the_model(key):
-    algorithm = jaxeda.EDA(Marginals(), population_size=64, elitist=True)
-    state = told(algorithm, algorithm.init(key, N), lambda x: x.sum(1), key)
-    np.testing.assert_array_equal(*(algorithm.ask(key, s)[0] for s in (state, state.forget_best())))
+def test_a_surrogate_forgets_its_data(key):
+    state = jaxeda.SurrogateSearch(window=16).init(key, N)
+    window = jax.tree.map(np.ones_like, state).forget_best().memory.search.window
+    assert not window.used.any()
 
 
 def test_a_batch_of_records_is_forgotten_but_for_the_counts(key):
@@ -82,7 +77,7 @@ def test_a_batch_of_records_is_forgotten_but_for_the_counts(key):
     ("model", "encoding"),
     [
         (models.Transformed(models.Independent(pseudo_counts=1)), None),
-        (models.BayesianNetwork(pseudo_counts=1), None),
+        (models.Tree(pseudo_counts=1), None),
         (models.Tree(pseudo_counts=1), Encoding.categorical(6, 3)),
     ],
 )
@@ -103,3 +98,58 @@ def test_the_mode_of_a_subset_has_the_likeliest_members(key):
     state = algorithm.init(key, Encoding.subset(N, 3))
     modes = jax.vmap(lambda p: algorithm.mode(state.replace(params=models.IndependentParams(p))))
     np.testing.assert_array_equal(modes(chances), chances >= np.sort(chances)[:, [-3]])
+
+
+WEIGHTS = np.array([1.5, -2, 0.7, -0.3], np.float32)
+EVERY_POINT = jaxeda.RandomSearch(population_size=256)
+
+
+def best(problem):
+    return jaxeda.run(jax.random.key(0), problem, EVERY_POINT, max_generations=1).best_fitness
+
+
+def of_function(f, weights, **options):
+    return problems.from_function(f, 4, args=(weights,), **options)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda w: problems.from_function(lambda x: jnp.sin(x @ w) + jax.nn.relu(w) @ x, 4),
+        lambda w: problems.shuffle(problems.ising(jnp.outer(w, w**2), w)),
+        lambda w: problems.knapsack(w, [1, 1, 1, 1], 1),
+    ],
+)
+def test_the_gradient_of_the_best_fitness_is_its_finite_difference(build):
+    steps = 0.01 * np.vstack([np.zeros(4), np.eye(4), -np.eye(4)])
+    with_gradients = jax.jit(jax.vmap(jax.value_and_grad(lambda w: best(build(w)))))
+    values, gradients = with_gradients(WEIGHTS + steps)
+    assert gradients[0].any()
+    np.testing.assert_allclose(gradients[0], (values[1:5] - values[5:]) / 0.02, atol=2e-3)
+
+
+def test_a_step_with_no_valid_point_has_a_gradient_of_zero(key):
+    def stepped(weights):
+        problem = of_function(lambda x, w: jnp.sqrt(w[0]) * x[0] + x @ w, weights)
+        state = jaxeda.init(key, problem, EVERY_POINT)
+        return jaxeda.step(key, state, problem, EVERY_POINT)[1].best_fitness
+
+    gradients = jax.jit(jax.vmap(jax.grad(stepped)))(np.stack([WEIGHTS, -WEIGHTS]))
+    np.testing.assert_allclose(gradients, [[1 + 0.5 / 1.5**0.5, 0, 1, 0], [0] * 4], 1e-6)
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_functions_that_differ_only_in_a_custom_derivative_keep_their_own(request, is_wide):
+    if is_wide:
+        request.getfixturevalue("x64")
+    gradient = jax.jit(jax.grad(lambda problem: problem.evaluate([1, 0, 1, 1]), allow_int=True))
+    for slope in 1, 3:
+        rounded = jax.custom_jvp(lambda w: jnp.round(w))
+        rounded.defjvps(lambda tangent, *_, slope=slope: slope * tangent)
+        problem = of_function(lambda x, w, rounded=rounded: x @ rounded(w), WEIGHTS)
+        assert gradient(problem).args[0].tolist() == [slope, 0, slope, slope]
+
+
+def test_a_python_objective_has_no_gradient():
+    with pytest.raises(TypeError, match="no gradient"):
+        jax.grad(lambda w: best(problems.from_python(lambda x: float(x @ w), 4)))(WEIGHTS)

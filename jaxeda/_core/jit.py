@@ -1,4 +1,4 @@
-"""A `jit` that does not keep every program, and code for each platform."""
+"""A `jit` that does not keep every program, code for each platform, and borrowed derivatives."""
 
 import functools
 from collections.abc import Callable
@@ -44,3 +44,22 @@ def by_platform(*args: Any, cpu: Callable[..., Result], default: Callable[..., R
     if getattr(device, "platform", None) == "cpu":
         return cpu(*args)
     return jax.lax.platform_dependent(*args, cpu=cpu, default=default)
+
+
+def with_derivative(value: Callable[..., Any], source: Callable[..., Any], *args: Any) -> Any:
+    """Return `value(*args)`, with the derivative of `source(*args)`. Neither captures tracers."""
+    function = jax.custom_jvp(value)
+
+    def rule(args: Any, tangents: Any) -> tuple[Any, Any]:
+        # Only what varies is differentiated: the rest may have no derivative, or an infinite one.
+        leaves, structure = jax.tree.flatten(args)
+        pairs = enumerate(jax.tree.leaves(tangents))
+        varying = {i: t for i, t in pairs if type(t) is not jax.custom_derivatives.SymbolicZero}
+
+        def of_varying(own: dict[int, Any]) -> Any:
+            return source(*jax.tree.unflatten(structure, (dict(enumerate(leaves)) | own).values()))
+
+        return function(*args), jax.jvp(of_varying, [{i: leaves[i] for i in varying}], [varying])[1]
+
+    function.defjvp(rule, symbolic_zeros=True)
+    return function(*args)

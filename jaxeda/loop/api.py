@@ -5,13 +5,15 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from numpy.typing import ArrayLike
 
-from jaxeda._core import checks
+from jaxeda._core import checks, fitness_rules
 from jaxeda._core.counter import Counter, to_ints
-from jaxeda._core.jit import bounded_jit
+from jaxeda._core.jit import bounded_jit, with_derivative
+from jaxeda._core.lockstep import choose
 from jaxeda._core.precision import TURN_ON_X64
+from jaxeda._core.pytree import ArrayTree
 from jaxeda.algorithms import Algorithm, Info, State, batches
 from jaxeda.algorithms.base import check_state
 from jaxeda.loop import engine
@@ -20,9 +22,11 @@ from jaxeda.loop.plan import Plan, context_for, starts_for, with_int_counts
 from jaxeda.loop.recommendation import make_plan
 from jaxeda.loop.result import Result
 from jaxeda.loop.tracking import Track
-from jaxeda.problems.base import Problem, check_problem
+from jaxeda.problems.base import Problem, check_problem, score_bits
 from jaxeda.spaces import Context
 from jaxeda.spaces.encoding import Points
+
+_NOISE_STREAM = np.uint32(2**32 - 2)  # Folded into the key for a gradient; no generation uses it.
 
 
 def init(
@@ -40,7 +44,10 @@ def init(
 
 
 def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tuple[State, Info]:
-    """Run one generation, whatever the state: there is no target and no budget. Consumes `key`."""
+    """Run one generation, whatever the state: there is no target and no budget. Consumes `key`.
+
+    `info.best_fitness` has a gradient, as in `run`.
+    """
     _check_one_instance(problem)
     context, state = context_for(problem, algorithm), check_state(state)
     held = state.context
@@ -53,7 +60,10 @@ def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tu
     if held.space != context.space:
         raise ValueError(f"The state is not one of the problem's encoding, {problem.encoding}.")
     context = held.replace(coefficients=context.coefficients)
-    return _step(checks.key(key), state, problem.for_program(), algorithm, context)
+    key, problem = checks.key(key), problem.for_program()
+    state, info = _step(key, *_detached((state, problem, algorithm, context)))
+    best = _differentiable(info.best_fitness, state.best_bits, problem, key)
+    return state, info.replace(best_fitness=best)
 
 
 def run(
@@ -74,6 +84,10 @@ def run(
     """Run until the target is reached, the model converges or the budget is spent.
 
     Pure: jit it, or vmap it over keys, problems, targets or an algorithm's rates.
+
+    Under `jax.grad`, `best_fitness` has the objective's gradient at the best point, or zero if none
+    was valid; `recommended_fitness` likewise. With noise it is that of one fresh evaluation. All
+    other results, the history and the state included, have a gradient of zero.
 
     Args:
         key: consumed. Generation g is `step(jax.random.fold_in(key, g), ...)`.
@@ -127,11 +141,37 @@ def run(
             f"A budget of {most:,} evaluations is more than run can count in int32. Lower it, use "
             f"solve, or {TURN_ON_X64}."
         )
-    result = _run(checks.key(key), plan)
+    result = _run(key := checks.key(key), _detached(plan))
+    for name in "best", "recommended":
+        if (bits := getattr(result, f"{name}_bits")) is not None:
+            fitness = _differentiable(getattr(result, f"{name}_fitness"), bits, plan.problem, key)
+            result = result.replace(**{f"{name}_fitness": fitness})
     if plan.history_length < plan.history_capacity:
         wanted = jax.tree.map(lambda log: _head(log, plan.history_length), result.history)
         result = result.replace(history=wanted)
     return plan.named(result)
+
+
+def _detached(tree: ArrayTree) -> ArrayTree:
+    """Stop the gradients of a search's inputs, so that its loop is never differentiated."""
+    return jax.tree.map(lambda x: lax.stop_gradient(x) if checks.is_traced(x) else x, tree)
+
+
+def _differentiable(fitness: Array, bits: Array, problem: Problem, key: Array) -> Array:
+    """Return the `fitness` of `bits` `[n]`, with the objective's derivative there (Danskin)."""
+    if not (checks.has_tracers(problem) and fitness_rules.is_float(problem.dtype)):
+        return fitness
+    return with_derivative(lambda fitness, *_: fitness, _evaluated, fitness, bits, problem, key)
+
+
+def _evaluated(fitness: Array, bits: Array, problem: Problem, key: Array) -> Array:
+    if problem.calls_python:
+        raise TypeError("A Python objective has no gradient: write it in JAX, for from_function.")
+    is_valid = fitness_rules.is_valid(fitness, problem.sense).all()
+    # Masking the result alone would leave 0 * NaN in reverse mode.
+    problem = choose(is_valid, problem, _detached(problem))
+    score = score_bits(problem, bits, jax.random.fold_in(key, _NOISE_STREAM))
+    return jnp.where(is_valid, score.values, 0).astype(fitness.dtype)
 
 
 def _head(log: Array, length: int) -> Array:

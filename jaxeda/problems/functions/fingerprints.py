@@ -7,9 +7,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxpr_as_fun
 
 from jaxeda._core import checks
+
+CUSTOM_RULES = "custom_jvp_call", "custom_vjp_call"
 
 
 class _Unknown(Exception):
@@ -17,14 +19,38 @@ class _Unknown(Exception):
 
 
 def fingerprint(jaxpr: Any) -> object:
-    """Digest every operation and every constant that is no input, the same in any process.
+    """Digest each operation, custom derivative and constant that is no input, alike in any process.
 
     A program that calls Python, or holds anything else that has no value, equals no other.
     """
+    eqns = {id(eqn): eqn for each in _programs(jaxpr) for eqn in each.eqns}.values()
     try:
-        return hashlib.sha256(repr(_program(jaxpr, {})).encode()).digest()
+        rules = [_gradient(eqn) for eqn in eqns if eqn.primitive.name in CUSTOM_RULES]
+        return hashlib.sha256(repr(_program(jaxpr, {}) + rules).encode()).digest()
     except _Unknown:
         return object()
+
+
+def alone(eqn: Any) -> ClosedJaxpr:
+    """Return the program of one operation, whose inputs are its distinct variables."""
+    inputs = dict.fromkeys(atom for atom in eqn.invars if not isinstance(atom, Literal))
+    info = jax.api_util.debug_info("alone", alone, (), {}).with_unknown_names()
+    return ClosedJaxpr(Jaxpr([], list(inputs), eqn.outvars, [eqn], eqn.effects, info), [])
+
+
+def _gradient(eqn: Any) -> str | None:
+    """Digest what an operation's own rule computes. One that fails can confuse no gradient."""
+    program = alone(eqn)
+
+    def pulled_back(*inputs: Any) -> Any:
+        outputs, pull_back = jax.vjp(jaxpr_as_fun(program), *inputs)
+        return pull_back(outputs)
+
+    try:
+        traced = jax.make_jaxpr(pulled_back)(*program.in_avals)
+    except Exception:
+        return None
+    return _value(traced, {})
 
 
 def _programs(jaxpr: Any) -> Iterator[Any]:

@@ -1,5 +1,6 @@
 """Objectives that JAX cannot trace. `solve` calls them from the host, and `run` by a callback."""
 
+import contextlib
 import dataclasses
 import itertools
 import threading
@@ -153,6 +154,9 @@ def from_python(
     [2.5, -1.0]
     """
     check_function("The objective", f)
+    with contextlib.suppress(ValueError):  # A cell is empty, or a dictionary is no pytree.
+        if checks.has_tracers([cell.cell_contents for cell in getattr(f, "__closure__", ()) or ()]):
+            raise TypeError("f captures a tracer, and Python has no gradient: use from_function.")
     for name, function in ("violation", violation), ("repair", repair):
         if function is not None:
             check_function(name, function)

@@ -42,7 +42,8 @@ class Traced(Pytree):
     @classmethod
     def of(cls, traced: ClosedJaxpr, x64: bool = True) -> Self:
         """Part a trace, made with `x64` or without, into those two."""
-        program = _Program(fingerprint(traced.jaxpr), x64, traced.jaxpr)
+        with x64_mode(x64):  # The fingerprint traces custom derivatives.
+            program = _Program(fingerprint(traced.jaxpr), x64, traced.jaxpr)
         return cls(list(map(_snapshot, traced.consts)), program)
 
     def __call__(self, *inputs: Any) -> Array:

@@ -10,14 +10,15 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxpr_as_fun
 
+from jaxeda._core.jit import with_derivative
 from jaxeda._core.precision import narrow_dtype, wide_dtype, x64_mode
-from jaxeda.problems.functions.fingerprints import constants, is_program, uses
+from jaxeda.problems.functions.fingerprints import CUSTOM_RULES, alone, constants, is_program, uses
 
 Exact = dict[Hashable, np.ndarray]
 
-_CALLS = "jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"
+_CALLS = "jit", "pjit", "closed_call", "remat2", "checkpoint"
 _CONTROL = "scan", "while", "cond", "scatter"
 _BIT_LEVEL = "bitcast", "random_", "threefry", "clz", "population_count", "shift_right_logical"
 
@@ -107,6 +108,9 @@ def _interpret(program: Any, exact: Exact, *inputs: Array) -> list[Array]:
 def _apply(eqn: JaxprEqn, inputs: list[Array], exact: Exact) -> Sequence[Array]:
     """Apply one operation to wider inputs, or as it was if its meaning depends on their width."""
     name, bodies = eqn.primitive.name, list(filter(is_program, jax.tree.leaves(eqn.params)))
+    if name in CUSTOM_RULES:
+        body = functools.partial(_interpret, bodies[0], exact)
+        return with_derivative(body, functools.partial(_as_it_was, eqn), *inputs)
     if name in _CALLS:
         return _interpret(bodies[0], exact, *inputs)
     if (
@@ -114,16 +118,22 @@ def _apply(eqn: JaxprEqn, inputs: list[Array], exact: Exact) -> Sequence[Array]:
         or "callback" in name
         or (bodies and not name.startswith(_CONTROL))
     ):
-        pairs = zip(eqn.invars, inputs, strict=True)
-        own = {var: _cast(x, var.aval.dtype) for var, x in pairs if not isinstance(var, Literal)}  # type: ignore[attr-defined]
-        alone = Jaxpr([], list(own), eqn.outvars, [eqn], eqn.effects)
-        return jaxpr_as_fun(ClosedJaxpr(alone, []))(*own.values())
+        return _as_it_was(eqn, *inputs)
     if name == "cond":
         inputs[0] = _cast(inputs[0], np.dtype(np.int32))
     results = eqn.primitive.bind(
         *inputs, **{k: _wide_parameter(v, exact) for k, v in eqn.params.items()}
     )
     return results if eqn.primitive.multiple_results else [results]
+
+
+def _as_it_was(eqn: Any, *inputs: Array) -> list[Array]:
+    own = {
+        var: _cast(x, var.aval.dtype)
+        for var, x in zip(eqn.invars, inputs, strict=True)
+        if not isinstance(var, Literal)
+    }
+    return [_cast(x, wide_dtype(x.dtype)) for x in jaxpr_as_fun(alone(eqn))(*own.values())]
 
 
 def _wide_parameter(value: Any, exact: Exact) -> Any:

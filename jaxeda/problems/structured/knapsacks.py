@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
+from jaxeda._core import checks
 from jaxeda._core.padding import padded
 from jaxeda._core.precision import as_leaf
 from jaxeda._core.pytree import Pytree, static
@@ -118,7 +119,7 @@ def knapsack(
     they fit, so that a knapsack filled exactly is feasible.
 
     Args:
-        profits: `[n]`.
+        profits: `[n]`; they may be traced.
         weights: `[n]`, or `[m, n]` for m constraints, dense or SciPy sparse. Sparse ones cost
             time and memory by their entries.
         capacities: a number, or `[m]`.
@@ -129,7 +130,8 @@ def knapsack(
     >>> problem.evaluate([1, 1, 0]).item(), problem.violation([1, 1, 0]).item()
     (7, 0.0)
     """
-    profits = finite("Profits", profits)
+    is_traced = checks.is_traced(profits)
+    profits = jnp.asarray(profits, float) if is_traced else finite("Profits", profits)
     if is_sparse := hasattr(weights, "tocoo"):
         weights = weights.tocoo().reshape(-1, weights.shape[-1])
     else:
@@ -141,7 +143,7 @@ def knapsack(
             "Expected profits [n], weights [m, n] and capacities [m], got shapes "
             f"{profits.shape}, {weights.shape} and {capacities.shape}."
         )
-    profits = summable("Profits", profits)
+    profits = profits if is_traced else summable("Profits", profits)
     held, limits, unit = (_sparse if is_sparse else _dense)(weights, capacities)
     fields = summed_fields(len(profits), "max", profits, optimum, tolerance)
     fields["needs_x64"] |= limits.dtype == np.int64

@@ -245,7 +245,7 @@ def _read(source: Any, undirected: bool, labels: Any, nodes: Any = ()) -> Graph:
         return as_graph(source, undirected, nodes, labels)
     side = graphs.check_square(source)
     if undirected:
-        source = jnp.where(source != 0, source, source.T)
+        source = jnp.where((source == 0) & (source.T != 0), source.T, source)
     pairs = np.argwhere(np.tri(side).T if undirected else np.ones((side, side)))
     return with_labels(Graph(side, pairs, source[pairs[:, 0], pairs[:, 1]]), labels)
 
