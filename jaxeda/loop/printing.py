@@ -25,6 +25,7 @@ def describe(result: Any, statuses: Any) -> tuple[str, dict[str, str]]:
     def point(bits: ArrayLike) -> str:
         value = bit_string(bits) if kind == "bits" else result._encoding.decode(bits)
         text = str(value.tolist() if isinstance(value, np.ndarray) else value)
+        text = " ".join(map(str.strip, text.splitlines()))
         return text if len(text) <= 200 else text[:200] + "..."
 
     if is_noisy := result.recommended_bits is not None:

@@ -114,7 +114,7 @@ class Result(Pytree, tag="result"):
         """`best_bits` as a point: decoded if the problem has an `Encoding`, then by its `labels`.
 
         Labels make it `{label: value}`, unless they are 0, 1 and so on, which index an array too.
-        Dictionaries of many runs come in lists.
+        Named points of many runs come in lists, and trees with leading axes.
         """
         return self._points(self.best_bits)
 
@@ -235,7 +235,8 @@ class Result(Pytree, tag="result"):
 
     def _with_points(self, columns: dict[Any, Any], bits: np.ndarray) -> dict[Any, Any]:
         """Add a column of the points, and one for each named variable whose name is free."""
-        encoding, columns = self._point_encoding, columns | {"best_point": list(self._points(bits))}
+        encoding = self._point_encoding
+        columns = columns | {"best_point": encoding.unstacked(self._points(bits))}
         own = encoding.columns(encoding.space.positions(bits)) if encoding.names else {}
         return columns | {name: column for name, column in own.items() if name not in columns}
 

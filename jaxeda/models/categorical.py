@@ -119,6 +119,8 @@ def digits(space: Space) -> Categories:
     """Split the variables that have too many values for a table into groups of their bits."""
     longest = space.longest if isinstance(space, ShortCategories) else _MOST_IN_TABLE[False]
     step = min(_DIGIT_BITS, longest.bit_length() - 1)
+    if space.radices.max() <= min(longest, *_MOST_IN_TABLE.values()):
+        return Categories(space.counts, (False,) * len(space.counts))
     counts: list[int] = []
     for count, is_ordered, width in zip(space.counts, space.ordered, space.widths, strict=True):
         groups = [2 ** min(step, left) for left in range(width, 0, -step)]
@@ -192,5 +194,6 @@ def pair_bytes(space: Space) -> int:
 
 def _even(space: Space) -> Array:
     """Return float32 `[V, C]`: the same chance for each of a variable's values."""
-    counts = np.array(digits(space).counts)[:, None]
-    return jnp.asarray((np.arange(counts.max()) < counts) / counts, jnp.float32)
+    counts = (split := digits(space)).radices[:, None]
+    rows = jnp.asarray((np.arange(counts.max()) < counts) / counts, jnp.float32)
+    return jnp.broadcast_to(rows, (len(split.counts), counts.max()))

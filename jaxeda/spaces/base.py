@@ -41,7 +41,7 @@ class Space(Pytree, abc.ABC):
     @property
     @abc.abstractmethod
     def num_points(self) -> int:
-        """The size of the space."""
+        """The size of the space. Above 2^63, it may be any number that is above that too."""
 
     @property
     @abc.abstractmethod
@@ -75,9 +75,15 @@ class Space(Pytree, abc.ABC):
         return (False,) * len(self.counts)
 
     @property
+    def radices(self) -> np.ndarray:
+        """`counts` as int32 `[V]`; or `[1]` if all are equal, so no program holds a long table."""
+        counts = self.counts
+        return np.array(counts[:1] if counts.count(counts[0]) == len(counts) else counts, np.int32)
+
+    @property
     def widths(self) -> np.ndarray:
         """`[V]`: the bits that each variable takes."""
-        return np.array([(count - 1).bit_length() for count in self.counts], np.int32)
+        return np.broadcast_to(np.frexp(self.radices - 1)[1], len(self.counts))
 
     @property
     def num_bits(self) -> int:
@@ -92,7 +98,7 @@ class Space(Pytree, abc.ABC):
     @property
     def is_binary(self) -> bool:
         """Whether each variable is one bit."""
-        return set(self.counts) == {2}
+        return bool(np.all(self.radices == 2))
 
     @property
     def is_plain(self) -> bool:
@@ -103,21 +109,33 @@ class Space(Pytree, abc.ABC):
         """Return int32 `[..., V]`. A code is a position, or else spare: the count or more."""
         widths = self.widths[:, None]
         places = np.arange(widths.max(), dtype=np.int32)
-        sources = np.maximum(np.cumsum(self.widths)[:, None] - 1 - places, 0)
-        codes = ((bits[..., sources] * (places < widths)) << places).sum(-1, dtype=np.int32)
+        if widths.min() == len(places):
+            digits = bits.reshape(*bits.shape[:-1], len(widths), len(places)) << places[::-1]
+        else:
+            sources = np.maximum(np.cumsum(widths)[:, None] - 1 - places, 0)
+            digits = (bits[..., sources] * (places < widths)) << places
+        codes = digits.sum(-1, dtype=np.int32)
         for step in range(int(places[-1]).bit_length()):
             codes = codes ^ (codes >> 2**step)
         return codes
 
     def positions(self, bits: Ints) -> Ints:
         """Return int32 `[..., V]`. Spare codes count back down from the last value."""
-        codes, counts = self.codes(bits), np.array(self.counts, np.int32)
+        if self.is_binary:
+            return bits
+        codes, counts = self.codes(bits), self.radices
         return codes - (codes >= counts) * (2 * (codes - counts) + 1)
 
     def bits(self, positions: Ints) -> Ints:
         """Return int32 `[..., num_bits]`."""
-        places = np.cumsum(self.widths)[self.owners] - 1 - np.arange(self.num_bits)
-        return ((positions ^ (positions >> 1))[..., self.owners] >> places.astype(np.int32)) & 1
+        if self.is_binary:
+            return positions
+        codes, widths = positions ^ (positions >> 1), self.widths
+        if widths.min() == widths.max():
+            digits = codes[..., None] >> np.arange(widths[0], dtype=np.int32)[::-1]
+            return digits.reshape(*codes.shape[:-1], self.num_bits) & 1
+        places = np.cumsum(widths)[self.owners] - 1 - np.arange(self.num_bits)
+        return (codes[..., self.owners] >> places.astype(np.int32)) & 1
 
     def read(self, points: Packed) -> Array:
         """Return the positions `[size, V]` of packed points."""

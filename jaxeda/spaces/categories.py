@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxeda._core.lockstep import when
 from jaxeda._core.pytree import static
 from jaxeda.bits import Packed, materialise, random_words, unpack
 from jaxeda.bits.packed import gather
@@ -22,28 +23,35 @@ class Categories(Product, tag="categories"):
 
     @property
     def num_moves(self) -> int:
-        return len(self._moves())
+        return len(self._moves()) * self._repeats
 
     def sample(self, key: Array, size: int) -> Packed:
         return self.write(self.sample_positions(key, size))
 
     def legal(self, key: Array, points: Packed) -> Packed:
         """Redraw each spare code, so that uniformly random bits become uniformly random points."""
-        if all(count & (count - 1) == 0 for count in self.counts):
+        if not np.any((counts := self.radices) & (counts - 1)):
             return points
         codes = self.codes(materialise(unpack(points)))
-        is_spare = codes >= np.array(self.counts, np.int32)
-        return self.write(jnp.where(is_spare, self.sample_positions(key, points.size), codes))
+
+        def redrawn(points: Packed) -> Packed:
+            fresh = self.sample_positions(key, points.size)
+            return self.write(jnp.where(codes >= counts, fresh, codes))
+
+        return when((codes >= counts).any(), redrawn, points)
 
     def move(self, positions: Array, moves: Array) -> Array:
-        variable, is_step, amount, last = (gather(jnp.asarray(c), moves) for c in self._moves().T)
+        repeat, rows = jnp.divmod(moves, len(table := self._moves()))
+        variable, is_step, amount, last = (gather(jnp.asarray(c), rows) for c in table.T)
         new = jnp.where(last == 1, 1 - positions, jnp.clip(is_step * positions + amount, 0, last))
-        return jnp.where(jnp.arange(len(self.counts), dtype=jnp.int32) == variable, new, positions)
+        variables = jnp.arange(len(self.counts), dtype=jnp.int32)
+        return jnp.where(variables == variable + repeat, new, positions)
 
     def sweep(self, key: Array) -> Array:
         """Start at a random variable's first move."""
-        firsts = np.unique(self._moves()[:, 0], return_index=True)[1]
-        return gather(jnp.asarray(firsts, jnp.int32), random_words(key, jnp.int32(0)) % len(firsts))
+        table, word = self._moves(), random_words(key, jnp.int32(0))
+        firsts = jnp.asarray(np.unique(table[:, 0], return_index=True)[1], jnp.int32)
+        return gather(firsts, word % len(firsts)) + jnp.int32(word % self._repeats) * len(table)
 
     def permuted(self, sources: Sequence[int]) -> Self:
         counts, ordered = self.counts, self.ordered
@@ -52,10 +60,16 @@ class Categories(Product, tag="categories"):
     def _stride(self) -> int:
         return 1  # A variable's moves stay together, its largest steps first.
 
+    @property
+    def _repeats(self) -> int:
+        """V if all variables are alike, and `_moves` then lists only the first one's; else 1."""
+        return len(self.counts) if len(self.radices) == len(set(self.ordered)) == 1 else 1
+
     def _moves(self) -> np.ndarray:
         """Return int32 `[moves, 4]`: the variable, whether it steps, by or to what, its maximum."""
         moves = []
-        for variable, (count, is_ordered) in enumerate(zip(self.counts, self.ordered, strict=True)):
+        for variable in range(len(self.counts) // self._repeats):
+            count, is_ordered = self.counts[variable], self.ordered[variable]
             if count <= 2:
                 amounts = [0] * (count - 1)
             elif is_ordered:

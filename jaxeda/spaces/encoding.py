@@ -16,7 +16,7 @@ from jaxeda.spaces.categories import product_space
 from jaxeda.spaces.plain_bits import Bits
 from jaxeda.spaces.subset import Subset
 
-MAX_CATEGORIES, MAX_VARIABLES = 2**16, 10**6
+MAX_CATEGORIES, MAX_VARIABLES = 2**16, 10**7
 
 Labels = tuple[Hashable, ...]
 Points = Any
@@ -28,7 +28,7 @@ class Encoding:
 
     Give named variables, each `bool`, a `range` of integers or a list of categories, and a point is
     a dictionary. A range is ordered, and a list is not. A tuple of two numbers, which looks like
-    bounds, is refused. See also `categorical` and `subset`.
+    bounds, is refused. See also `categorical`, `subset` and `like`.
 
     In the bits, each variable's position among its values is written in Gray code. Spare codes
     count back down from the last value, so every pattern decodes. Equal encodings share a
@@ -36,7 +36,7 @@ class Encoding:
 
     Attributes:
         num_bits: the length of a point's bits.
-        variables: each name's values; in `categorical` and `subset`, the names are 0, 1 and so on.
+        variables: each name's values; in the other forms, the names are 0, 1 and so on.
 
     >>> encoding = Encoding(bias=bool, depth=range(1, 7), kernel=["rbf", "linear", "poly"])
     >>> encoding.encode({"bias": True, "depth": 4, "kernel": "linear"}).tolist()
@@ -69,8 +69,24 @@ class Encoding:
     def subset(length: int, size: int) -> "Encoding":
         """A point is int32 `[length]`, with exactly `size` ones."""
         length = checks.integer("length", length, 2, MAX_VARIABLES)
-        size = checks.integer("size", size, 1, min(length - 1, 2**31 // length))
+        size = checks.integer("size", size, 1, length - 1)
         return ArrayEncoding(Subset(length, size))
+
+    @staticmethod
+    def like(tree: Any, values: Any = (0, 1), *, ones: int | None = None) -> "Encoding":
+        """A point is a pytree with the shapes of `tree`, and a batch is one with leading axes.
+
+        Args:
+            tree: any pytree of arrays, or of shapes.
+            values: the ordered numbers that each entry may take, held as bool, int32 or float32.
+            ones: with two values, exactly so many entries of the whole tree take the larger.
+
+        >>> Encoding.like({"b": (1,), "w": (1, 2)}, (-1, 1)).decode([1, 0, 1])["w"].tolist()
+        [[-1, 1]]
+        """
+        from jaxeda.spaces.trees import TreeEncoding
+
+        return TreeEncoding(tree, values, ones)
 
     def encode(self, values: Points) -> Any:
         """Return the int32 bits `[..., num_bits]` of a point or a batch.
@@ -121,6 +137,10 @@ class Encoding:
         pairs = zip(self.variables.items(), _unstacked(positions), strict=True)
         return {name: values.value_at(name, kind, at) for (name, kind), at in pairs}
 
+    def unstacked(self, points: Points) -> list[Points]:
+        """Return each point of a batch."""
+        return list(points)
+
     def as_bits(self, name: str, given: Points) -> Any:
         """Return the bits, with no spare code, of an argument that holds points or else bits."""
         positions = self.to_positions(given) if self._are_points(given) else self._read(name, given)
@@ -155,6 +175,10 @@ class Encoding:
     @staticmethod
     def from_saved(saved: dict[str, Any]) -> "Encoding":
         """Undo `to_saved`."""
+        from jaxeda.spaces.trees import from_outline
+
+        if "tree" in saved:
+            return Encoding.like(from_outline(saved["tree"]), saved["values"], ones=saved["ones"])
         if "layout" in saved:
             return ArrayEncoding(saved["layout"])
         named = saved["named"]

@@ -7,7 +7,6 @@ from jax import Array
 from jaxeda._core.pytree import static
 from jaxeda.bits import Packed, uniform
 from jaxeda.bits.packed import copies
-from jaxeda.spaces.base import Ints
 from jaxeda.spaces.product import Product
 
 
@@ -36,12 +35,6 @@ class Bits(Product, tag="bits"):
 
     def move(self, positions: Array, moves: Array) -> Array:
         return positions ^ (jnp.arange(self.length) == moves)
-
-    def positions(self, bits: Ints) -> Ints:
-        return bits
-
-    def bits(self, positions: Ints) -> Ints:
-        return positions
 
     def sweep(self, key: Array) -> Array:
         """Draw int32 `[length]`: the bits in a random order."""

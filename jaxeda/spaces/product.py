@@ -1,5 +1,6 @@
 """What plain bits and categories share: each variable takes its values independently."""
 
+import itertools
 import math
 
 import jax.numpy as jnp
@@ -17,11 +18,11 @@ class Product(Space):
 
     @property
     def num_points(self) -> int:
-        return math.prod(self.counts)
+        return math.prod(itertools.islice((count for count in self.counts if count > 1), 64))
 
     def sample_positions(self, key: Array, size: int) -> Array:
         labels = jnp.arange(size * len(self.counts)).reshape(size, -1)
-        counts = np.array(self.counts, np.uint32)
+        counts = self.radices.astype(np.uint32)
         first, second = random_words(key, labels), random_words(key, ~labels)
         # Words above the last whole multiple of a count would bias the remainder: draw them again.
         words = jnp.where(first >= np.uint32(2**32 - 1) // counts * counts, second, first)

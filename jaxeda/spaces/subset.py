@@ -3,21 +3,32 @@
 import itertools
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxeda._core.lockstep import when
 from jaxeda._core.pytree import static
 from jaxeda.bits import Packed, materialise, pack, random_words, unpack
+from jaxeda.bits.counting import sum_bits
 from jaxeda.bits.packed import copies
+from jaxeda.bits.ranking import largest
 from jaxeda.spaces.base import MOST_LISTED, Generator, Space
+
+_FEW_TO_SORT = 1024  # Members. `top_k` sorts them, and `largest` finds the same ones without.
 
 
 class Subset(Space, tag="subset"):
-    """`length` bits, of which exactly `size` are 1. A move swaps a member for a non-member."""
+    """`length` bits, of which exactly `size` are 1. A move swaps a member for a non-member.
+
+    Moves are numbered in int32, so beyond 2^30 swaps, each member has only some of its partners.
+    """
 
     length: int = static()
     size: int = static()
+
+    is_binary = True
 
     @property
     def counts(self) -> tuple[int, ...]:
@@ -25,25 +36,33 @@ class Subset(Space, tag="subset"):
 
     @property
     def num_points(self) -> int:
-        return math.comb(self.length, self.size)
+        return math.comb(self.length, min(self.size, self.length - self.size, 64))
 
     @property
     def num_moves(self) -> int:
-        return self.size * (self.length - self.size)
+        return self.size * min(self.length - self.size, 2**30 // self.size)
 
     def sample(self, key: Array, size: int) -> Packed:
-        return self.legal(key, copies(jnp.zeros(self.length, bool), size))
+        return self._resized(key, copies(jnp.zeros(self.length, bool), size))
 
     def legal(self, key: Array, points: Packed) -> Packed:
+        is_wrong = (sum_bits(points) != self.size).any()
+        return when(is_wrong, lambda points: self._resized(key, points), points)
+
+    def _resized(self, key: Array, points: Packed) -> Packed:
         """Add or drop random members until each subset has its size."""
         bits = unpack(points)
         noise = random_words(key, jnp.arange(bits.size).reshape(bits.shape)) >> 9
         priorities = materialise(((bits << 23) + noise.astype(jnp.int32)).astype(jnp.float32))
-        members = lax.top_k(priorities, self.size)[1]
+        if self.size <= _FEW_TO_SORT:
+            members = lax.top_k(priorities, self.size)[1]
+        else:
+            members = jax.vmap(lambda row: largest([jnp.uint32(row)], self.size))(priorities)
         return pack(jnp.zeros_like(bits).at[np.arange(len(bits))[:, None], members].set(1))
 
     def move(self, positions: Array, moves: Array) -> Array:
         enters, leaves = jnp.divmod(moves, self.size)
+        enters = (enters + leaves * (self.num_moves // self.size)) % (self.length - self.size)
         ones = jnp.cumsum(positions, -1, dtype=jnp.int32)
         zeros = jnp.arange(self.length, dtype=jnp.int32) - ones
         return jnp.where(positions > 0, ones != leaves + 1, zeros == enters).astype(jnp.int32)

@@ -15,6 +15,7 @@ from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.saved_format import Destination
 from jaxeda.spaces import Encoding, frames
 from jaxeda.spaces.encoding import Points
+from jaxeda.spaces.trees import TreeEncoding
 from jaxeda.spaces.values import are_equal
 from jaxeda.study import repeats, sheets
 from jaxeda.study.suggestions import suggestions
@@ -51,6 +52,8 @@ class Study:
     ) -> None:
         if not isinstance(space, Encoding):
             space = Encoding.categorical(checks.integer("space", space), 2)
+        if isinstance(space, TreeEncoding):
+            raise TypeError("A study is a table, and takes no Encoding.like: name its variables.")
         self._encoding, self._space = space, space.space
         self._path = None if path is None else Path(path).resolve()
         self._sign = 1 if fitness_rules.check_sense(sense) == "max" else -1

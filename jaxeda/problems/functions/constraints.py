@@ -131,7 +131,7 @@ def _try_repair(problem: Problem, repair: Any, args: tuple[Any, ...]) -> None:
 
     with x64_mode(problem.needs_x64), jax.core.eval_context():
         points = jax.device_get(bounded_jit(of_all, 0)(sample_bits(problem.space), in_mode(args)))
-    if isinstance(points, dict):
+    if encoding.names and isinstance(points, dict):
         points = [dict(zip(points, row, strict=True)) for row in zip(*points.values(), strict=True)]
     try:
         encoding.to_positions(points)

@@ -86,13 +86,17 @@ class HostObjective:
         return points, self._convert([value for _, value in entries]) if entries else np.zeros(0)
 
     def _apply(self, function: Callable[..., Any], rows: np.ndarray) -> Any:
-        points = self._points(rows)
-        return function(points) if self.batched else [function(point) for point in points]
+        if self.batched:
+            return function(self._points(rows))
+        return [function(point) for point in self._each(rows)]
+
+    def _each(self, rows: np.ndarray) -> list[Any]:
+        return (self.encoding.unstacked if self.encoding else list)(self._points(rows))
 
     def _points(self, rows: np.ndarray) -> Any:
         """Return a batch that a function may write to."""
         points = rows if self.encoding is None else self.encoding.decode(rows)
-        return points.astype(np.int64) if isinstance(points, np.ndarray) else points
+        return points.astype(np.int64) if getattr(points, "dtype", None) == np.int32 else points
 
     def _constrain(self, reply: Reply, due: np.ndarray) -> None:
         """Repair the rows that are `due`, and fill in their violation."""
@@ -158,7 +162,7 @@ class HostObjective:
     def _inputs(self, new: list[int], rows: np.ndarray) -> tuple[list[list[int]], list[Any]]:
         """Return the indices that each call is for, and its argument."""
         if not (self.batched and new):
-            return [[index] for index in new], list(self._points(rows[new]))
+            return [[index] for index in new], self._each(rows[new])
         groups = [each.tolist() for each in np.array_split(new, min(self.workers, len(new)))]
         return groups, [self._points(rows[group]) for group in groups]
 
