@@ -15,6 +15,7 @@ from jaxeda.bits.fusion import unrolled_scan
 
 SHIFTS = np.arange(32, dtype=np.uint32)  # The position of each bit in a word.
 ALL_ONES = np.uint32(0xFFFFFFFF)
+_LONG = 4096  # Bits. A few points this long are not padded to a word's 32 and transposed.
 
 
 class Packed(Pytree, tag="packed"):
@@ -124,6 +125,9 @@ def unpack_last_axis(words: Array) -> Array:
 
 def pack(bits: Array) -> Packed:
     """Pack zeros and ones `[size, n]`."""
+    if len(bits) < 32 and bits.shape[-1] >= _LONG:
+        shifted = bits.astype(jnp.uint32) << SHIFTS[: len(bits), None]
+        return Packed(jnp.sum(shifted, 0, dtype=jnp.uint32)[:, None], len(bits))
     return Packed(pack_last_axis(bits.T), len(bits))
 
 
@@ -134,6 +138,8 @@ def copies(point: Array, size: int) -> Packed:
 
 def unpack(points: Packed) -> Array:
     """Return int32 zeros and ones `[size, n]`."""
+    if points.size < 32 and points.num_bits >= _LONG:
+        return ((points.words.T >> SHIFTS[: points.size, None]) & 1).astype(jnp.int32)
     return unpack_last_axis(points.words)[:, : points.size].T
 
 

@@ -139,7 +139,11 @@ class Space(Pytree, abc.ABC):
 
     def read(self, points: Packed) -> Array:
         """Return the positions `[size, V]` of packed points."""
-        return materialise(self.positions(materialise(unpack(points))))
+        return materialise(self.positions(self._unpacked(points)))
+
+    def _unpacked(self, points: Packed) -> Array:
+        """Return bits for `codes`, in memory only if it has to gather them."""
+        return unpack(points) if len(self.radices) == 1 else materialise(unpack(points))
 
     def write(self, positions: Array) -> Packed:
         """Undo `read`."""

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxeda._core.lockstep import when
 from jaxeda._core.pytree import static
-from jaxeda.bits import Packed, materialise, random_words, unpack
+from jaxeda.bits import Packed, random_words
 from jaxeda.bits.packed import gather
 from jaxeda.spaces.plain_bits import Bits
 from jaxeda.spaces.product import Product
@@ -32,7 +32,7 @@ class Categories(Product, tag="categories"):
         """Redraw each spare code, so that uniformly random bits become uniformly random points."""
         if not np.any((counts := self.radices) & (counts - 1)):
             return points
-        codes = self.codes(materialise(unpack(points)))
+        codes = self.codes(self._unpacked(points))
 
         def redrawn(points: Packed) -> Packed:
             fresh = self.sample_positions(key, points.size)

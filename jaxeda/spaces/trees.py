@@ -150,6 +150,8 @@ def _shapes_of(tree: Any) -> tuple[tuple[tuple[int, ...], ...], Any]:
 
 def _checked_values(given: Any) -> np.ndarray:
     """Return them ascending, as bool, int32 or float32."""
+    if isinstance(given, range):  # Before it is listed.
+        checks.integer("The number of values", len(given), 2, MAX_CATEGORIES)
     values = np.asarray(None if checks.has_tracers(given) else given)
     is_float = jnp.issubdtype(values.dtype, jnp.floating)
     if values.ndim != 1 or not (is_float or values.dtype.kind in "biu"):
