@@ -38,10 +38,10 @@ class TreeEncoding(Encoding):
         self._use(Subset(length, self._ones) if self._ones else product_space(counts, ordered))
 
     def unflatten(self, flat: Any) -> Points:
-        """Turn entries `[..., length]` of any dtype into a tree whose leaves are `[..., *shape]`."""
+        """Turn entries `[..., length]` of any dtype into a tree with leaves `[..., *shape]`."""
         ends = np.cumsum(list(map(math.prod, self._shapes)))[:-1]
-        parts = np.split(flat, ends, -1) if type(flat) is np.ndarray else jnp.split(flat, ends, -1)
-        pairs = zip(parts, self._shapes, strict=True)
+        xp: Any = np if type(flat) is np.ndarray else jnp
+        pairs = zip(xp.split(flat, ends, -1), self._shapes, strict=True)
         return self._structure.unflatten(x.reshape(flat.shape[:-1] + shape) for x, shape in pairs)
 
     def from_positions(self, positions: Any) -> Points:
@@ -97,7 +97,7 @@ class TreeEncoding(Encoding):
         return f"Encoding.like({self._length} entries, {kinds}, digest {digest})"
 
     def _identity(self) -> Hashable:
-        return self._structure, self._shapes, self.values.dtype, self.values.tobytes(), self._ones
+        return self._shapes, self.values.dtype, self.values.tobytes(), self._ones, self._structure
 
     def _are_points(self, given: Points) -> bool:
         """Bits come as one array. If a point is one too, its shape decides, in favour of points."""
@@ -179,7 +179,7 @@ def _outline(node: Any) -> Any:
 
 
 def from_outline(outline: Any) -> Any:
-    """Undo `_outline`. A user's own node becomes an `OrderedDict`, which keeps its leaves' order."""
+    """Undo `_outline`. A user's own node becomes an `OrderedDict`, to keep its leaves' order."""
     if isinstance(outline, tuple):
         return jax.ShapeDtypeStruct(outline, np.int32)
     kind, keys, children = outline[0], outline[1], list(map(from_outline, outline[2]))
