@@ -28,6 +28,7 @@ from jaxeda.algorithms.operators.selection import (
 )
 from jaxeda.algorithms.search.annealer import Annealer as Annealer
 from jaxeda.algorithms.search.gomea import GOMEA as GOMEA
+from jaxeda.algorithms.search.gradient_annealer import GradientAnnealer as GradientAnnealer
 from jaxeda.algorithms.search.hill_climber import HillClimber as HillClimber
 from jaxeda.algorithms.search.random_search import RandomSearch as RandomSearch
 from jaxeda.algorithms.search.surrogate_search import SurrogateSearch as SurrogateSearch

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -10,13 +11,14 @@ from numpy.typing import ArrayLike
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.jit import bounded_jit
 from jaxeda._core.lockstep import choose, run_by_run, while_any
+from jaxeda._core.pytree import ArrayTree
 from jaxeda._core.score import Score, total_violation
 from jaxeda.algorithms import batches
 from jaxeda.algorithms.state import State
 from jaxeda.algorithms.turns import take_turn
 from jaxeda.bits import Packed, pack, unpack
 from jaxeda.bits.sampling import advance_key
-from jaxeda.bits.scored import Scored
+from jaxeda.bits.scored import Gradients, Scored
 
 if TYPE_CHECKING:
     from jaxeda.algorithms.base import Algorithm
@@ -102,6 +104,35 @@ def check_told(
     return points, values, valid, total_violation(amounts.reshape(size, -1))
 
 
+def check_gradients(
+    algorithm: "Algorithm", state: State, fitness: ArrayTree, violation: ArrayTree
+) -> Gradients | None:
+    """Return a user's gradients in the coordinates of the relaxation, if they are to be read."""
+    if not algorithm.reads_gradients:
+        return None
+    if fitness is None:
+        raise ValueError(f"{type(algorithm).__name__}.tell needs gradient=, one for each row.")
+    rows, (length, width) = algorithm.sizes(state.context).rows, state.space.relaxation.shape
+
+    def relaxed(name: str, tree: ArrayTree) -> Array:
+        leaves = [fitness_rules.real_numbers(name, leaf) for leaf in jax.tree.leaves(tree)]
+        if isinstance(tree, dict) and len(tree) == length > 1:  # JAX has sorted its names.
+            raise TypeError(f"Named variables have no {name} in tell: use step, run or solve.")
+        if leaves and all(leaf.shape[:1] == (rows,) for leaf in leaves):
+            flat = jnp.concatenate([jnp.float32(leaf).reshape(rows, -1) for leaf in leaves], 1)
+            if state.space.is_binary and [x.shape for x in leaves] == [(rows, length, 2)]:
+                flat = flat[:, 1::2] - flat[:, ::2]
+            if flat.shape[1] == length * width:
+                return flat.reshape(rows, length, width)
+        raise ValueError(
+            f"{name} must have {rows} rows of {length * width} numbers, "
+            f"got the shapes {[leaf.shape for leaf in leaves]}."
+        )
+
+    own = None if violation is None else relaxed("violation_gradient", violation)
+    return Gradients(relaxed("gradient", fitness), own)
+
+
 @bounded_jit
 def tell(
     key: Array,
@@ -111,11 +142,13 @@ def tell(
     fitness: Array,
     valid: Array,
     violation: Array | None,
+    gradients: Gradients | None,
 ) -> State:
-    """Return the state after the batch that `check_told` gave."""
+    """Return the state after the batch that `check_told` and `check_gradients` gave."""
     context, rows = state.context, len(bits)
     score = Score.of(fitness, context.sense, violation)
-    batch = Scored(pack(bits), score.replace(valid=score.valid & valid.reshape(rows, -1).all(1)))
+    score = score.replace(valid=score.valid & valid.reshape(rows, -1).all(1))
+    batch = Scored(pack(bits), score, gradients)
 
     def absorb(member: "Algorithm", active: Array, state: State, _: None) -> tuple[State, None]:
         told = batches.absorb(key, _with_rows(member, state, rows), context, state, batch)

@@ -41,10 +41,17 @@ class Sizes(NamedTuple):
 
 
 class AlgorithmStatus(NamedTuple):
-    """Whether it has `converged`, which ends the run, and whether its model was ever `capped`."""
+    """How a search stands.
+
+    Attributes:
+        converged: this ends the run.
+        capped: whether its model ever reached a cap.
+        lacks_gradient: whether all the gradients that it read were zero or not finite.
+    """
 
     converged: JaxArrayLike = False
     capped: JaxArrayLike = False
+    lacks_gradient: JaxArrayLike = False
 
 
 class Algorithm(Pytree, abc.ABC):
@@ -60,6 +67,9 @@ class Algorithm(Pytree, abc.ABC):
 
     learns_from_starts: ClassVar[bool] = False
     """Whether a phased algorithm keeps what `learn` makes of the `initial_bits`."""
+
+    reads_gradients: ClassVar[bool] = False
+    """Whether the batches that it learns from must have their `gradients`."""
 
     # For the choice of a program: whether its arithmetic gives the same bits however it is
     # optimised, whether its time goes into LAPACK, and roughly the nanoseconds that each bit of a
@@ -116,16 +126,24 @@ class Algorithm(Pytree, abc.ABC):
         bits: ArrayLike,
         fitness: ArrayLike,
         violation: ArrayLike | None = None,
+        *,
+        gradient: ArrayTree = None,
+        violation_gradient: ArrayTree = None,
     ) -> State:
         """Learn from `bits` `[rows, num_bits]` and their `fitness`. Consumes `key`.
 
         `fitness` `[rows]` is in the user's own sign, with NaN where it is missing. Rows that are
         not in `state.wanted` are ignored, and not counted. After `init(constrained=True)`,
         `violation` has a number or a row of them for each point, as in `problems.constrain`.
+
+        `GradientAnnealer` needs the fitness's `gradient` at each point, and other algorithms ignore
+        it. It is `[rows, length]`, `[rows, length, count]` for one-hot categories, or a tree for
+        `Encoding.like`. That of each point's total violation is optional.
         """
         _check_black_box(self)
         told = ask_tell.check_told(self, state := check_state(state), bits, fitness, violation)
-        return ask_tell.tell(checks.key(key), self, state, *told)
+        gradients = ask_tell.check_gradients(self, state, gradient, violation_gradient)
+        return ask_tell.tell(checks.key(key), self, state, *told, gradients)
 
     def mode(self, state: State) -> Array:
         """Return int32 `[num_bits]`: the model's most probable point, or the search's current one.

@@ -198,6 +198,6 @@ def minimize(f: Callable[..., Any], num_bits: int | Encoding, **options: Any) ->
 def _optimize(
     f: Callable[..., Any], num_bits: int | Encoding, sense: Sense, /, **options: Any
 ) -> Result:
-    names = "args", "optimum", "noisy", "tolerance", "violation", "repair"
+    names = "args", "optimum", "noisy", "tolerance", "violation", "repair", "differentiable"
     own = {name: options.pop(name) for name in names if name in options}
     return solve(from_function(f, num_bits, sense, **own), **options)

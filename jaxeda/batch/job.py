@@ -231,6 +231,12 @@ def _warn_of_empty_runs(result: Result, is_late: bool) -> None:
         warn(f"{count} of {runs} runs found no valid point: all were NaN or the worst infinity.")
     elif np.any(((result.violation > 0) & has_begun).any(-1) & ~result.feasible.any(-1)):
         warn("No run found a feasible point: best_bits are those of least violation.")
+    if count := np.sum(result.status == Status.NO_GRADIENT):
+        warn(
+            f"In {count} of {runs} runs the gradient was zero or not finite at every point. "
+            "where(x == 1, ...), rounding and casts have none: write the objective with sums and "
+            "products of x, or leave out differentiable=True."
+        )
 
 
 def check_seeds(seeds: Any) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Packed points with their scores."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -11,11 +13,22 @@ from jaxeda._core.score import Score
 from jaxeda.bits.packed import Packed, concatenate, pack, take
 
 
+class Gradients(NamedTuple):
+    """Those of the `fitness` and of any `violation`: float32 `[size, V, W]`, as in `Relaxation`."""
+
+    fitness: Array
+    violation: Array | None = None
+
+
 class Scored(Pytree, tag="scored"):
-    """`size` evaluated `points`, and their `score`, whose fields are `[size]`."""
+    """`size` evaluated `points`, and their `score`, whose fields are `[size]`.
+
+    A batch has `gradients` if it is for an algorithm that `reads_gradients`.
+    """
 
     points: Packed
     score: Score
+    gradients: Gradients | None = None
 
     def take(self, indices: Array) -> "Scored":
         """Return the individuals at `indices`."""
@@ -27,7 +40,7 @@ class Scored(Pytree, tag="scored"):
 
     def only(self, kept: Array) -> "Scored":
         """Make empty places of the individuals that are not `kept` `[size]`."""
-        return Scored(self.points, self.score.only(kept))
+        return self.replace(score=self.score.only(kept))
 
     def first(self, count: Count) -> "Scored":
         """Make empty places, with all bits zero, of the padding past a `count`."""

@@ -100,7 +100,9 @@ def _phase(
 
     def batch(active: Array, progress: Progress) -> Progress:
         proposal = propose(key, plan, member, active, progress)
-        answer = assess(plan.problem, proposal.request, jax.random.key_impl(key))
+        answer = assess(
+            plan.problem, proposal.request, jax.random.key_impl(key), member.reads_gradients
+        )
         return absorb(key, plan, member, active, progress, proposal, answer)
 
     if not member.is_phased:
@@ -148,9 +150,11 @@ def propose(
     return Proposal(request, [None if new is old else new for old, new in pairs])
 
 
-def assess(problem: Problem, request: Request, generator: Any) -> Answer:
+def assess(problem: Problem, request: Request, generator: Any, with_gradients: bool) -> Answer:
     """Call the objective. The request's key is one of this `generator` of JAX's."""
     key = jax.random.wrap_key_data(request.key, impl=generator)
+    if with_gradients:
+        return request.answered(problem.differentiate(key, request.points))
     return request.answered(problem.assess(key, request.points, request.due))
 
 

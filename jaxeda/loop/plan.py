@@ -244,6 +244,8 @@ class Plan(Pytree):
         state, record = self.search_state(progress.state), progress.state.record
         success, best = self.limits.is_reached(record), record.best
         status = jnp.where(has_converged(self.algorithm, state), Status.CONVERGED, Status.BUDGET)
+        own = self.algorithm.status(state)
+        status = jnp.where(own.lacks_gradient, Status.NO_GRADIENT, status)
         some_valid = record.num_valid > 0
         thinned = record.archive and record.archive.thinned
         status = jnp.where(some_valid | best.informative, status, Status.NO_VALID_POINT)
@@ -257,8 +259,7 @@ class Plan(Pytree):
             success=success,
             status=jnp.where(success, Status.TARGET, status).astype(jnp.int32),
             has_target=self.target.enabled,
-            capped=jnp.bool_(self.algorithm.status(state).capped)
-            | (thinned is not None and thinned),
+            capped=jnp.bool_(own.capped) | (thinned is not None and thinned),
             history=progress.filled_history(),
             state=state if self.keep_state else None,
             archive=self._kept(record.archive),
@@ -287,7 +288,12 @@ def _first_state(plan: Plan) -> State:
 def context_for(problem: Problem, algorithm: Algorithm) -> Context:
     """Check both, and return what the algorithm may know of the problem."""
     context = check_problem(problem).require_precision().context
-    return context.replace(coefficients=check_algorithm(algorithm).read_coefficients(problem))
+    if check_algorithm(algorithm).reads_gradients and not problem.differentiable:
+        raise TypeError(
+            f"{type(algorithm).__name__} needs a JAX function with differentiable=True, neither "
+            f"shuffled nor scrambled, and {problem!r} has no gradient."
+        )
+    return context.replace(coefficients=algorithm.read_coefficients(problem))
 
 
 def starts_for(initial_bits: Points, problem: Problem, algorithm: Algorithm) -> Array | None:

@@ -47,6 +47,8 @@ class Status(enum.IntEnum):
     """It spent `max_generations` or `max_evaluations`."""
     TIME = 4
     """`solve` reached `max_seconds` first, or the checkpoint was saved, before it could end."""
+    NO_GRADIENT = 5
+    """In place of `CONVERGED` or `BUDGET`: each gradient that it read was zero or not finite."""
 
 
 class Result(Pytree, tag="result"):

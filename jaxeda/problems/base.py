@@ -40,6 +40,7 @@ class Problem(Pytree):
         spins: whether its points have -1 for a bit 0.
         constrained: whether a point can be infeasible.
         noisy: whether the fitness is random.
+        differentiable: whether it has a gradient with respect to the point.
         repairs: whether it may evaluate other points than it is given.
         calls_python: whether evaluating calls a Python function.
         spares_calls: whether that function is not called at infeasible points.
@@ -57,6 +58,7 @@ class Problem(Pytree):
     spins: bool = static(default=False)
     constrained: bool = static(default=False)
     noisy: bool = static(default=False)
+    differentiable: bool = static(default=False)
     repairs: bool = static(default=False)
     calls_python: bool = static(default=False)
     spares_calls: bool = static(default=False)
@@ -71,6 +73,10 @@ class Problem(Pytree):
         violation = self.score_violation(points) if self.constrained else None
         fitness, violation = materialise((self.score(points), violation))
         return Scored(points, Score.of(fitness, self.sense, violation))
+
+    def differentiate(self, key: Array, points: Packed) -> Scored:
+        """As `assess`, with the `gradients` too, if it is `differentiable`."""
+        raise NotImplementedError
 
     def score(self, points: Packed) -> Array:
         """Return one instance's fitness `[points.size]`."""

@@ -108,7 +108,8 @@ def scramble(problem: Problem, num_maps: int, seed: int = 0) -> Problem:
     sources = (targets + rng.integers(1, max(n, 2), num_maps)) % n
     maps = jnp.asarray(np.stack([targets, sources], 1).astype(np.int32))
     flips = rng.random(n) < 0.5 if space.is_binary else rng.integers(space.counts, dtype=np.uint32)
-    return Scrambled.around(problem, maps, jnp.asarray(flips)).replace(labels=None, spins=False)
+    scrambled = Scrambled.around(problem, maps, jnp.asarray(flips))
+    return scrambled.replace(labels=None, spins=False, differentiable=False)
 
 
 def shuffle(problem: Problem, seed: int = 0) -> Problem:
@@ -122,7 +123,7 @@ def shuffle(problem: Problem, seed: int = 0) -> Problem:
     labels = problem.labels and tuple(problem.labels[source] for source in sources)
     shuffled = Shuffled.around(problem, jnp.asarray(bit_order.astype(np.int32)))
     encoding = problem.encoding and problem.encoding.permuted(sources)
-    return shuffled.replace(labels=labels, encoding=encoding)
+    return shuffled.replace(labels=labels, encoding=encoding, differentiable=False)
 
 
 def stack(problems: Iterable[Problem]) -> Problem:

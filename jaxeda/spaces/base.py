@@ -16,6 +16,7 @@ from jax import Array
 
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import Packed, materialise, pack, random_words, unpack
+from jaxeda.spaces.relaxation import Relaxation
 
 MOST_LISTED = 4096
 """The most points in a space whose runs mark those evaluated, and end when none is left."""
@@ -150,6 +151,14 @@ class Space(Pytree, abc.ABC):
         return materialise(pack(self.bits(materialise(positions))))
 
     # These follow from the abstract members. A kind of space may have quicker ways.
+
+    @property
+    def relaxation(self) -> Relaxation:
+        """The real vectors among which its points lie, for a search that follows gradients."""
+        if self.is_binary:
+            return Relaxation(self.num_bits, np.array([2]), np.array([False]))
+        ordered = np.array(self.ordered[:1] if len(set(self.ordered)) == 1 else self.ordered)
+        return Relaxation(len(self.counts), self.radices, ~ordered)
 
     def nearest(self, key: Array, chances: Array) -> Array:
         """Return the int32 bits of a point that is close to `chances` `[num_bits]`."""

@@ -141,6 +141,21 @@ class Encoding:
         """Return each point of a batch."""
         return list(points)
 
+    def from_relaxed(self, x: Array) -> Points:
+        """Return the floats that a differentiable function gets for a relaxed point `[V, W]`."""
+
+        def of_variable(kind: Sequence[Any], row: Array, one_hot: Array) -> Array:
+            if isinstance(kind, range):
+                return float(kind.start) + float(kind.step) * row[0]
+            is_bool = values.identity(tuple(kind)) == values.identity((False, True))
+            return one_hot[1] if is_bool else one_hot[: len(kind)]
+
+        parts = zip(self.variables.items(), x, self._one_hot(x), strict=True)
+        return {name: of_variable(kind, *rows) for (name, kind), *rows in parts}
+
+    def _one_hot(self, x: Array) -> Array:
+        return jnp.concatenate([1 - x, x], -1) if self.space.is_binary else x
+
     def as_bits(self, name: str, given: Points) -> Any:
         """Return the bits, with no spare code, of an argument that holds points or else bits."""
         positions = self.to_positions(given) if self._are_points(given) else self._read(name, given)
@@ -249,6 +264,9 @@ class ArrayEncoding(Encoding):
         if positions.ndim > 1:
             return list(map(self.from_positions, positions))
         return dict(zip(names, positions.tolist(), strict=True))
+
+    def from_relaxed(self, x: Array) -> Points:
+        return self._one_hot(x) if self.space.is_product else x[:, 0]
 
     def as_bits(self, name: str, given: Points) -> Any:
         return super().as_bits(name, self._without_labels(given))

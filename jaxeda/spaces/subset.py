@@ -15,6 +15,7 @@ from jaxeda.bits.counting import sum_bits
 from jaxeda.bits.packed import copies
 from jaxeda.bits.ranking import largest
 from jaxeda.spaces.base import MOST_LISTED, Generator, Space
+from jaxeda.spaces.relaxation import SubsetRelaxation
 
 _FEW_TO_SORT = 1024  # Members. `top_k` sorts them, and `largest` finds the same ones without.
 
@@ -59,6 +60,10 @@ class Subset(Space, tag="subset"):
         else:
             members = jax.vmap(lambda row: largest([jnp.uint32(row)], self.size))(priorities)
         return pack(jnp.zeros_like(bits).at[np.arange(len(bits))[:, None], members].set(1))
+
+    @property
+    def relaxation(self) -> SubsetRelaxation:
+        return SubsetRelaxation(self.length, self.size)
 
     def nearest(self, key: Array, chances: Array) -> Array:
         return jnp.zeros(self.length, jnp.int32).at[lax.top_k(chances, self.size)[1]].set(1)

@@ -51,6 +51,15 @@ class TreeEncoding(Encoding):
             return self.unflatten(jnp.where(positions > 0, self.values[1], self.values[0]))
         return self.unflatten(jnp.asarray(self.values).at[positions].get(mode="clip"))
 
+    def from_relaxed(self, x: jax.Array) -> Points:
+        """Each entry follows the slope of the `values` at its position."""
+        values, x = self.values.astype(np.float32), x[:, 0]
+        slopes = np.gradient(values)
+        if np.array_equal(values, values[0] + slopes[0] * np.arange(len(values))):
+            return self.unflatten(values[0] + slopes[0] * x)
+        at = jnp.round(x).astype(jnp.int32)
+        return self.unflatten(jnp.asarray(values)[at] + jnp.asarray(slopes)[at] * (x - at))
+
     def to_positions(self, points: Points) -> Any:
         """A traced entry goes to the nearest value. Any other must be one, within rounding."""
         flat, values = self._flatten(points), self.values.astype(float)

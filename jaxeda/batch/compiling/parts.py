@@ -13,6 +13,7 @@ from jaxeda.batch.compiling.compiler import Compiler, Source
 from jaxeda.batch.compiling.program import ORDER, resume, start
 from jaxeda.batch.compiling.steps import Exchange, Objective, report_slots, step_slots
 from jaxeda.bits.bundles import Bundle, Layout
+from jaxeda.bits.scored import Gradients
 from jaxeda.loop import stepping
 from jaxeda.loop.engine import Proposal
 from jaxeda.loop.plan import Plan
@@ -84,8 +85,9 @@ class Parts(dict[object, Compiled]):
         self, exchange: Exchange, orders: Array, positions: Bundle
     ) -> Iterator[tuple[object, Source]]:
         index, plan = exchange.member, self._plan
-        rows, proposals = plan.members[index].sizes(plan.context).rows, self.blanks[index][0]
-        own = (Objective(self._problem, exchange, rows, plan.generator),)
+        member, proposals = plan.members[index], self.blanks[index][0]
+        rows = member.sizes(plan.context).rows
+        own = (Objective(self._problem, exchange, rows, plan.generator, member.reads_gradients),)
         asked = self.data, orders, positions, proposals
         if plan.problem.calls_python:
             reply = blank_reply(np.zeros((self._size, rows, 1), np.uint8), plan.context)
@@ -113,4 +115,9 @@ def _any_position(plan: Plan, progress: Progress) -> stepping.Position:
 def _any_batch(plan: Plan, index: int, key: Array, progress: Progress) -> tuple[Proposal, Answer]:
     proposal = stepping.propose(key, plan.instance(jnp.uint32(0)), index, progress)
     batch = plan.context.empty_batch(size := proposal.request.points.size)
+    if plan.members[index].reads_gradients:
+        zeros = jnp.zeros((size, *plan.context.space.relaxation.shape), jnp.float32)
+        batch = batch.replace(
+            gradients=Gradients(zeros, zeros if plan.context.constrained else None)
+        )
     return proposal, proposal.request.answered(batch, jnp.zeros(size, bool))

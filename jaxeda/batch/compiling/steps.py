@@ -120,6 +120,7 @@ class Objective(NamedTuple):
     exchange: Exchange
     size: int
     generator: str | None
+    with_gradients: bool
 
     def assess(
         self, leaves: list[Array], orders: Array, positions: Bundle, proposals: Bundle
@@ -128,7 +129,9 @@ class Objective(NamedTuple):
 
         def of_slot(blank: Bundle, order: Array, proposal: Bundle) -> Bundle:
             problem, request = self._asked(leaves, order, proposal)
-            return self._bundled(engine.assess(problem, request, self.generator))
+            return self._bundled(
+                engine.assess(problem, request, self.generator, self.with_gradients)
+            )
 
         blank = jax.tree.map(jnp.zeros_like, self.exchange.answer.zeros(len(orders)))
         return one_by_one(of_slot, self.exchange.is_at(positions, ABSORB), blank, orders, proposals)

@@ -12,14 +12,14 @@ from jaxeda._core.jit import bounded_jit
 from jaxeda._core.precision import in_mode, x64_mode
 from jaxeda._core.score import total_violation
 from jaxeda.bits import Packed, materialise, pack, unpack
-from jaxeda.bits.scored import Scored
+from jaxeda.bits.scored import Gradients, Scored
 from jaxeda.bits.tiles import map_tiles
 from jaxeda.problems.base import Problem, check_problem
 from jaxeda.problems.combinators import stack
+from jaxeda.problems.functions.arguments import argument, argument_shape, decoded
 from jaxeda.problems.functions.probes import can_try, sample_bits, with_precision
 from jaxeda.problems.functions.tracing import Traced, check_args, check_function, trace
 from jaxeda.problems.wrappers import Hidden, Wrapper
-from jaxeda.spaces import Encoding
 from jaxeda.spaces.encoding import labelled
 
 
@@ -40,10 +40,20 @@ class Constrained(Wrapper, tag="Constrained"):
         violation = self._measured(points)
         return Hidden(points, lambda scored: _violated(scored, violation, True), violation == 0)
 
+    def differentiate(self, key: Array, points: Packed) -> Scored:
+        hidden = self.hide(points)
+        scored = hidden.reveal(self.inner.differentiate(key, hidden.points))
+        if self.measure is None:
+            return scored
+        x, (fitness, inner) = argument(self, unpack(scored.points)), cast(Any, scored.gradients)
+        own = jnp.float32(jax.vmap(jax.grad(self.measure), (0, None))(x, self.args))
+        return scored.replace(gradients=Gradients(fitness, own if inner is None else own + inner))
+
     def _measured(self, points: Packed) -> Array:
-        measure = cast(Traced, self.measure)
-        amounts = map_tiles(jax.vmap(lambda x, _: measure(x, self.args), (1, 0)), points)
-        return amounts.astype(np.float32)
+        def of_bits(bits: Array, _: Array) -> Array:
+            return cast(Traced, self.measure)(argument(self, bits), self.args)
+
+        return map_tiles(jax.vmap(of_bits, (1, 0)), points).astype(np.float32)
 
     def _error_at(self, value: Array) -> Array | float:
         return self.inner._error_at(value) if self.repair is None else np.inf
@@ -85,17 +95,17 @@ def constrain(
         return stack(constrain(instance, violation, repair, args) for instance in problem)
     if violation is None and repair is None:
         return problem
-    args, point = check_args(args), jax.ShapeDtypeStruct((problem.num_bits,), np.int32)
+    args, point = check_args(args), argument_shape(problem.space, False)
 
-    def traced(name: str, function: Any, tidy: Callable[[Any], Array]) -> tuple[Any, bool]:
+    def traced(name: str, function: Any, tidy: Callable[[Any], Array], x: Any) -> tuple[Any, bool]:
         if function is None:
             return None, False
         check_function(name, function)
 
-        def on_bits(x: Array, args: tuple[Any, ...]) -> Array:
+        def on_point(x: Array, args: tuple[Any, ...]) -> Array:
             return tidy(function(decoded(problem.encoding, x), *args))
 
-        return trace(name, on_bits, point, args)
+        return trace(name, on_point, x, args)
 
     def as_violation(amounts: Any) -> Array:
         if amounts is None:
@@ -110,8 +120,9 @@ def constrain(
             )
         return jnp.asarray(bits) != 0
 
-    measure, is_measure_wide = traced("violation", violation, as_violation)
-    repaired, is_repair_wide = traced("repair", repair, as_point)
+    measured = argument_shape(problem.space, problem.differentiable)
+    measure, is_measure_wide = traced("violation", violation, as_violation, measured)
+    repaired, is_repair_wide = traced("repair", repair, as_point, point)
     wrapped = Constrained.around(problem, args, measure, repaired).replace(
         constrained=problem.constrained or bool(measure),
         repairs=problem.repairs or bool(repaired),
@@ -137,10 +148,3 @@ def _try_repair(problem: Problem, repair: Any, args: tuple[Any, ...]) -> None:
         encoding.to_positions(points)
     except ValueError as error:
         raise ValueError(f"repair must return a point of the problem. {error}") from None
-
-
-def decoded(encoding: Encoding | None, bits: Array) -> Any:
-    """Return what a user's JAX function gets for one point's `bits`."""
-    if encoding is None:
-        return bits
-    return encoding.from_positions(materialise(encoding.space.positions(bits)))

@@ -12,14 +12,15 @@ from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Senses
 from jaxeda._core.precision import Both, narrow_dtype, wide_dtype
 from jaxeda._core.score import Score
-from jaxeda.bits import Packed, materialise
-from jaxeda.bits.scored import Scored
+from jaxeda.bits import Packed, materialise, unpack
+from jaxeda.bits.scored import Gradients, Scored
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem, common_fields, space_fields
-from jaxeda.problems.functions.constraints import constrain, decoded
+from jaxeda.problems.functions.arguments import argument, argument_shape, decoded
+from jaxeda.problems.functions.constraints import constrain
 from jaxeda.problems.functions.probes import with_precision
 from jaxeda.problems.functions.tracing import Traced, check_args, check_function, trace
-from jaxeda.spaces import Encoding
+from jaxeda.spaces import Bits, Encoding
 
 
 class JaxFunction(Problem, tag="JaxFunction"):
@@ -32,16 +33,33 @@ class JaxFunction(Problem, tag="JaxFunction"):
     objective: Traced
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
-        seed = jax.random.bits(key, (2,), np.uint32) if self.noisy else jnp.zeros(2, np.uint32)
+        objective = self._with_noise(key)
 
-        def objective(x: Array, position: Array) -> Array:
-            if not self.noisy:
-                return self.objective(seed, x, self.args)
-            own = jax.random.fold_in(_key_from(seed), position)
-            return self.objective(jax.random.key_data(own), x, self.args)
+        def of_bits(bits: Array, row: Array) -> Array:
+            return objective(argument(self, bits), row)
 
         # Individuals lie on the minor axis of a tile, which vectorises.
-        fitness = map_tiles(jax.vmap(objective, in_axes=(1, 0)), points)
+        return self._scored(points, map_tiles(jax.vmap(of_bits, in_axes=(1, 0)), points))
+
+    def differentiate(self, key: Array, points: Packed) -> Scored:
+        x, rows = argument(self, unpack(points)), jnp.arange(points.size, dtype=jnp.uint32)
+        both = jax.vmap(jax.value_and_grad(self._with_noise(key)))
+        fitness, gradient = materialise(both(materialise(x), rows))
+        return self._scored(points, fitness).replace(gradients=Gradients(jnp.float32(gradient)))
+
+    def _with_noise(self, key: Array) -> Callable[[Array, Array], Array]:
+        """Return the objective as a function of its `argument` and of its row in the batch."""
+        seed = jax.random.bits(key, (2,), np.uint32) if self.noisy else jnp.zeros(2, np.uint32)
+
+        def objective(x: Array, row: Array) -> Array:
+            if not self.noisy:
+                return self.objective(seed, x, self.args)
+            own = jax.random.fold_in(_key_from(seed), row)
+            return self.objective(jax.random.key_data(own), x, self.args)
+
+        return objective
+
+    def _scored(self, points: Packed, fitness: Array) -> Scored:
         return Scored(points, Score.of(materialise(fitness.astype(self.dtype)), self.sense))
 
     def _error_at(self, value: Array) -> float:
@@ -63,6 +81,7 @@ def from_function(
     tolerance: float = 0,
     violation: Callable[..., Any] | None = None,
     repair: Callable[..., Any] | None = None,
+    differentiable: bool = False,
 ) -> Problem:
     """Make a problem of `f(x, *args)`, written in JAX.
 
@@ -80,6 +99,10 @@ def from_function(
             the luckiest single value; see `recommend` in `run`.
         tolerance: for float fitness, how far short of a target still counts as reaching it.
         violation, repair: as in `constrain`; they get `args` too.
+        differentiable: `f` and `violation` get floats, and categories as one-hot rows
+            `[length, count]`, so that `GradientAnnealer`, then the default, can follow their
+            gradients. They are still only called at points. A value with its gradient counts as
+            one evaluation.
 
     >>> problem = from_function(lambda x, w: w @ x, 3, args=(jnp.array([1, -2, 4]),))
     >>> problem.evaluate([[1, 0, 1], [0, 1, 0]]).tolist()
@@ -88,20 +111,23 @@ def from_function(
     check_function("The objective", f)
     args, noisy = check_args(args), checks.switch("noisy", noisy)
     seed = jax.ShapeDtypeStruct((2,), np.uint32)
-    space = space_fields(num_bits)
+    differentiable, fields = checks.switch("differentiable", differentiable), space_fields(num_bits)
+    encoding = fields.get("encoding")
     shape = fitness_rules.value_shape(fitness_rules.check_senses(sense))
-    point = jax.ShapeDtypeStruct((space["num_bits"],), np.int32)
+    point = argument_shape(encoding.space if encoding else Bits(fields["num_bits"]), differentiable)
 
     def fitness(seed: Array, x: Array, args: tuple[Any, ...]) -> Array:
-        x = decoded(space.get("encoding"), x)
-        return _as_fitness(f(_key_from(seed), x, *args) if noisy else f(x, *args), shape)
+        x = decoded(encoding, x)
+        value = _as_fitness(f(_key_from(seed), x, *args) if noisy else f(x, *args), shape)
+        if differentiable and not fitness_rules.is_float(value.dtype):
+            raise TypeError(f"The objective returned {value.dtype}, which has no gradient.")
+        return value
 
     objective, needs_x64 = trace("the objective", fitness, seed, point, args)
     fields = common_fields(num_bits, sense, _widest_dtype(objective), optimum, tolerance)
     needs_x64 |= fields.pop("needs_x64")
-    problem: Problem = JaxFunction(
-        args, cast(Traced, objective), noisy=noisy, needs_x64=needs_x64, **fields
-    )
+    kind = {"noisy": noisy, "differentiable": differentiable, "needs_x64": needs_x64}
+    problem: Problem = JaxFunction(args, cast(Traced, objective), **kind, **fields)
     if violation is None and repair is None:
         return with_precision(problem)
     return constrain(problem, violation, repair, args).replace(**fields)

@@ -1,0 +1,243 @@
+"""Annealing of a differentiable function, by chains that follow its gradient.
+
+Axes: `C` chains, and `[V, W]` as in `Relaxation`. `bifurcation.py` has a chain's step.
+"""
+
+from dataclasses import KW_ONLY
+from typing import Self, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.lockstep import choose, when
+from jaxeda._core.pytree import Pytree
+from jaxeda._core.score import Score
+from jaxeda.algorithms.base import AlgorithmStatus, Sizes
+from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
+from jaxeda.algorithms.phased import Phased
+from jaxeda.algorithms.search.bifurcation import Chains, Hessian, penalised, rates_at
+from jaxeda.algorithms.state import State, first_best
+from jaxeda.bits import Packed
+from jaxeda.bits.packed import take_one
+from jaxeda.bits.scored import Gradients, Scored
+from jaxeda.spaces import Context, Space
+
+STEPPING = STARTS + 1
+CHAINS, HORIZON = 8, 2**14
+
+_GENERATION, _FIRST_COOLING, _FIRST_ADAPTED, _MOST_BLIND, _RANK_MEMORY = 16, 8, 30, 128, 8  # Steps.
+_REHEATED = 0.4  # How far cooled a chain is when it restarts from the leader.
+_SPREAD = 0.2  # Of the stiffnesses about the best chain's.
+
+
+class Schedule(Pytree, tag="gradient-schedule"):
+    """The cooling under way.
+
+    Attributes:
+        step, begin, end: in steps since the start or since `forget_best`. The last is a float.
+        stiffness, rank: `[C]`: each chain's kind of rates, and its recent mean rank.
+        leader, score: the bits of the best point since this cooling began, and its score.
+        is_warm: whether every second chain began it at the leader.
+    """
+
+    step: Array
+    begin: Array
+    end: Array
+    stiffness: Array
+    rank: Array
+    leader: Array
+    score: Score
+    is_warm: Array
+
+    @property
+    def warm_chains(self) -> Array:
+        """bool `[C]`."""
+        return self.is_warm & (np.arange(len(self.rank))[::-1] % 2 == 0)
+
+    @property
+    def cooled(self) -> Array:
+        """`[C]`: how far the next step is from hot to cold."""
+        share = jnp.float32(self.step + 1 - self.begin) / (jnp.ceil(self.end) - self.begin)
+        return jnp.where(self.warm_chains, _REHEATED + (1 - _REHEATED) * share, share)
+
+    def ranked(self, batch: Scored) -> Self:
+        """Take in the chains' scores. The first, random points displace no given leader."""
+        ranks = jax.tree.map(lambda x: x[:, None], batch.score).beats(batch.score).sum(0)
+        best = first_best(batch.score)
+        new = take_one(batch.points, best), batch.score.take(best)
+        leads = new[1].beats(self.score) & ((self.step > 0) | ~self.is_warm)
+        leader, score = choose(leads, new, (self.leader, self.score))
+        rank = self.rank + (jnp.float32(ranks) - self.rank) / _RANK_MEMORY
+        return self.replace(rank=rank, leader=leader, score=score)
+
+    def restarted(self, horizon: Array) -> Self:
+        """Begin the next cooling. One of them ends after `horizon` steps.
+
+        The first and last chains keep the extremes of stiffness, and the rest try the best one's.
+        """
+        is_first, offsets = self.end == 0, np.linspace(-1, 1, len(self.rank), dtype=np.float32)
+        first = horizon / 2 ** jnp.maximum(jnp.log2(horizon / _FIRST_COOLING) // 1, 0)
+        near = jnp.clip(self.stiffness[self.rank.argmin()] + _SPREAD * offsets, -0.1, 1.1)
+        adapts = (abs(offsets) < 1) & (self.step >= _FIRST_ADAPTED)
+        return self.replace(
+            begin=self.step,
+            end=jnp.where(is_first, first, 2 * self.end),
+            stiffness=jnp.where(adapts, near, self.stiffness),
+            score=self.score.forgotten(),
+            is_warm=self.is_warm | ~is_first,
+        )
+
+    def forgotten(self) -> Self:
+        """Go back to short coolings, from the same leader."""
+        zero = jnp.zeros_like(self.step)
+        return self.replace(step=zero, begin=zero, end=0 * self.end, score=self.score.forgotten())
+
+
+class GradientAnnealerState(Pytree, tag="gradient-annealing"):
+    """The chains' next `points`, and the `previous` ones with the `gradient` that they descended.
+
+    Attributes:
+        penalty: with constraints, `[C, V, W]`: their gradients, weighted by Lagrange multipliers.
+        blind_steps: those taken so far, or -1 once a gradient has been finite and not zero.
+    """
+
+    points: Packed
+    previous: Packed
+    gradient: Array
+    penalty: Array | None
+    chains: Chains
+    hessian: Hessian
+    schedule: Schedule
+    blind_steps: Array
+
+
+_State = State[None, Cursor[GradientAnnealerState]]
+
+
+class GradientAnnealer(Phased):
+    """Chains that change many variables at once, for a function with `differentiable=True`.
+
+    Each chain moves a real latent vector with momentum, and the function and its gradient are
+    evaluated at the point that this rounds to, as in discrete simulated bifurcation (Goto and
+    others, 2021). A pull towards the boundaries between values, and some noise, weaken as it cools.
+    Step sizes and curvature come from how the gradient changes, so the function's scale does not
+    matter. Restarts double the length of the cooling, and half of the chains begin each at the last
+    one's best point, or the best of the `initial_bits`. The chains differ in their rates, and at a
+    restart most take those that did best. Constraints get Lagrange multipliers.
+
+    A generation is 16 steps of every chain. If the gradients of the first 128 steps are all zero
+    or not finite, the run ends with `Status.NO_GRADIENT`.
+
+    Args:
+        horizon: a cooling ends after so many evaluations, and after half and twice as many, and so
+            on. Any budget works, and one that ends with a cooling wastes nothing, so give yours.
+            The default is the default budget.
+        ask_size: the chains; by default 8.
+
+    >>> import jaxeda
+    >>> f = lambda x: (x @ jnp.array([3.0, 5.0, 9.0, 14.0]) - 17) ** 2 + x.sum()
+    >>> jaxeda.minimize(f, 4, differentiable=True, max_evaluations=500).best_bits.tolist()
+    [[1, 0, 0, 1]]
+    """
+
+    _: KW_ONLY
+    horizon: float | Array = float(HORIZON)
+
+    reads_gradients = True
+    _cost_per_bit = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not checks.is_traced(self.horizon):
+            self._set(horizon=float(checks.integer("horizon", self.horizon)))
+
+    def sizes(self, context: Context) -> Sizes:
+        fitness_rules.require_one(context.sense, "GradientAnnealer")
+        chains, (length, width) = self.ask_size or CHAINS, context.space.relaxation.shape
+        return Sizes(chains, 48 * chains * length * width, HORIZON, _GENERATION)
+
+    def start(
+        self, key: Array, context: Context, starts: Packed | None
+    ) -> tuple[None, Cursor[GradientAnnealerState]]:
+        points = context.space.sample(key, count := self.sizes(context).rows)
+        x, zero, end = _relaxed(context.space, points), jnp.int32(0), jnp.float32(0)
+        leader = take_one(points, zero), context.no_scores()
+        stiffness = jnp.float32(np.arange(count) // 2 / max(1, (count - 1) // 2))
+        schedule = Schedule(zero, zero, end, stiffness, 0 * stiffness, *leader, jnp.bool_(False))
+        penalty = 0 * x if context.constrained else None
+        chains, hessian = Chains(x - 0.45 * jnp.sign(x - 0.5), 0 * x), Hessian.unknown(x.shape)
+        search = GradientAnnealerState(
+            points, points, 0 * x, penalty, chains, hessian, schedule, zero
+        )
+        return None, Cursor.idle(search, starts, jnp.ones(count, bool))
+
+    def prepare(self, key: Array, context: Context, state: _State) -> _State:
+        cursor, search = state.memory, state.memory.search
+        if cursor.starts is not None:
+            given = search.schedule.replace(leader=state.best_bits, is_warm=jnp.bool_(True))
+            has_start = (cursor.phase == STARTS) & state.record.best.informative
+            search = search.replace(schedule=choose(has_start, given, search.schedule))
+        cursor = cursor.replace(marked=jnp.ones(search.points.size, bool))
+        closed, opened = cursor.enter(IDLE, 0, search), cursor.enter(STEPPING, _GENERATION, search)
+        return state.replace(memory=choose(cursor.phase == STEPPING, closed, opened))
+
+    def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
+        return state.memory.search.points, state
+
+    def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
+        search, space, box = state.memory.search, context.space, context.space.relaxation
+        schedule, x = search.schedule.ranked(batch), _relaxed(space, batch.points)
+        is_over, horizon = schedule.step >= schedule.end, jnp.float32(self.horizon) // len(x) - 1
+        schedule = choose(is_over, schedule.restarted(jnp.maximum(horizon, 1)), schedule)
+        rates, leader = (
+            rates_at(schedule.stiffness, schedule.cooled),
+            space.positions(schedule.leader),
+        )
+
+        finite = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), batch.gradients)
+        gradient, normal = cast(Gradients, finite)
+        is_blind = ~jnp.array([g.any() for g in jax.tree.leaves(finite)]).any()
+        blind_steps = jnp.where(is_blind & (search.blind_steps >= 0), search.blind_steps + 1, -1)
+        gradient, penalty = gradient if context.sense == "min" else -gradient, search.penalty
+        if penalty is not None:
+            away = x - jnp.float32(box.relax(leader))
+            gradient, penalty = penalised(
+                gradient, penalty, normal, away, batch.score, schedule.cooled
+            )
+
+        hessian = search.hessian.after(
+            x - _relaxed(space, search.previous), gradient - search.gradient
+        )
+        chains, positions = search.chains.step(key, box, x, gradient, hessian, rates)
+
+        def at_leader(moved: tuple[Array, Array]) -> tuple[Array, Array]:
+            is_warm = schedule.warm_chains[:, None]
+            latent = jnp.where(is_warm[..., None], jnp.float32(box.relax(leader)), moved[0])
+            return latent, jnp.where(is_warm, leader, moved[1])
+
+        latent, positions = when(is_over, at_leader, (chains.latent, positions))
+        search = GradientAnnealerState(
+            space.write(positions),
+            batch.points,
+            gradient,
+            penalty,
+            chains.replace(latent=latent),
+            hessian,
+            schedule.replace(step=schedule.step + 1),
+            blind_steps,
+        )
+        return state.replace(memory=state.memory.advanced(1, search))
+
+    def status(self, state: _State) -> AlgorithmStatus:
+        steps = state.memory.search.blind_steps
+        return AlgorithmStatus(converged=steps >= _MOST_BLIND, lacks_gradient=steps > 0)
+
+    def current(self, key: Array, state: _State) -> Array:
+        return state.memory.search.schedule.leader
+
+
+def _relaxed(space: Space, points: Packed) -> Array:
+    return jnp.float32(space.relaxation.relax(space.read(points)))

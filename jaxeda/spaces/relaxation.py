@@ -1,0 +1,77 @@
+"""A space's points as corners of a box of real vectors, in which gradients are taken.
+
+A relaxed point is float `[V, W]`. A category has a one-hot row. A bit or an ordered variable has
+its position in the first column, and zeros in any others.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxeda._core import fitness_rules
+from jaxeda.bits.ranking import largest
+
+
+class Relaxation:
+    """That of a product of variables with these `counts`, of which some are `one_hot`.
+
+    Both are `[V]`, or `[1]` if all are alike. The methods take arrays `[..., V, W]`.
+
+    Attributes:
+        shape: `(V, W)`.
+        upper: the box's upper bounds, broadcast from `[V or 1, W]`. The lower ones are 0.
+    """
+
+    def __init__(self, length: int, counts: np.ndarray, one_hot: np.ndarray) -> None:
+        counts, self._one_hot = np.broadcast_arrays(counts[:, None], one_hot[:, None])
+        self._columns = np.arange(counts.max(initial=1, where=self._one_hot), dtype=np.int32)
+        upper = np.where(self._one_hot, self._columns < counts, (self._columns == 0) * (counts - 1))
+        self.shape, self.upper = (length, len(self._columns)), upper.astype(np.float32)
+
+    def relax(self, positions: Array) -> Array:
+        """Return the relaxed points of `positions` `[..., V]`."""
+        column = positions[..., None]
+        rows = jnp.where(self._one_hot, column == self._columns, column * (self._columns == 0))
+        return rows.astype(float)
+
+    def round(self, x: Array) -> Array:
+        """Return the positions `[..., V]` of the nearest points."""
+        nearest = jnp.round(jnp.clip(x, 0, self.upper)[..., 0]).astype(jnp.int32)
+        if not self._one_hot.any():
+            return nearest
+        return jnp.where(self._one_hot[:, 0], jnp.int32(self._real(x).argmax(-1)), nearest)
+
+    def threshold(self, x: Array) -> Array:
+        """Return the level that parts the entries which round to 1 from their rivals; else 1/2."""
+        if not self._one_hot.any():
+            return jnp.float32(0.5)
+        x = self._real(x)
+        middle = _between(x, x.argmax(-1, keepdims=True) == self._columns, -1)
+        return jnp.where(self._one_hot & jnp.isfinite(middle), middle, 0.5)
+
+    def _real(self, x: Array) -> Array:
+        return jnp.where(self.upper > 0, x, -jnp.inf)
+
+
+class SubsetRelaxation(Relaxation):
+    """That of `length` bits, of which the `size` largest round to 1."""
+
+    def __init__(self, length: int, size: int) -> None:
+        super().__init__(length, np.array([2]), np.array([False]))
+        self._size = size
+
+    def round(self, x: Array) -> Array:
+        def members(row: Array) -> Array:
+            indices = largest([fitness_rules.rank_keys(row, "max")], self._size)
+            return jnp.zeros(len(row), jnp.int32).at[indices].set(1)
+
+        return jnp.vectorize(members, signature="(n)->(n)")(x[..., 0])
+
+    def threshold(self, x: Array) -> Array:
+        return _between(x, self.round(x)[..., None] > 0, -2)
+
+
+def _between(x: Array, is_chosen: Array, axis: int) -> Array:
+    """Return the middle of the gap between the chosen entries and the others."""
+    lowest = x.min(axis, keepdims=True, where=is_chosen, initial=jnp.inf)
+    return (lowest + x.max(axis, keepdims=True, where=~is_chosen, initial=-jnp.inf)) / 2
