@@ -14,7 +14,7 @@ from jaxeda._core.saved_format import Destination
 from jaxeda.algorithms import Algorithm
 from jaxeda.batch.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from jaxeda.batch.compiling.sizing import check_devices
-from jaxeda.batch.defaults import pick
+from jaxeda.batch.defaults import pick, plan_pick
 from jaxeda.batch.job import Callback, Job, Seeds
 from jaxeda.loop.recommendation import make_plan
 from jaxeda.loop.result import Result, Status
@@ -131,12 +131,13 @@ def solve_by(
         devices = check_devices(devices)
         opened = open_checkpoint(checkpoint, devices, checkpoint_seconds, checkpoint_tag)
     with opened as file:
+        make = plan_pick if algorithm is None else make_plan
         if algorithm is None:
             saved = file.settings if file else {}
             algorithm, recommend = pick(problem, seeds, recommend, saved, **options)
 
         def attempt() -> Result:
-            plan = make_plan(problem, algorithm, recommend, **options)
+            plan = make(problem, algorithm, recommend, **options)
             return run(Job(plan, seeds, devices, chunk_size, max_seconds, file, largest))
 
         is_wide = check_problem(problem).wants_x64(options.get("target")) or (file and file.x64)

@@ -1,6 +1,8 @@
 """Which algorithm runs when the user names none."""
 
 import ast
+import math
+from typing import Any
 
 from jaxeda._core import checks
 from jaxeda.algorithms import Algorithm
@@ -11,6 +13,8 @@ from jaxeda.algorithms.search.annealer import Annealer
 from jaxeda.algorithms.search.surrogate_search import SurrogateSearch
 from jaxeda.batch.job import Seeds, check_seeds
 from jaxeda.loop.limits import default_evaluations, is_infinite
+from jaxeda.loop.plan import Plan, starts_for
+from jaxeda.loop.recommendation import make_plan
 from jaxeda.problems.base import Problem, check_problem
 from jaxeda.problems.combinators import Shuffled
 from jaxeda.problems.structured.quadratic import Quadratic
@@ -18,7 +22,10 @@ from jaxeda.problems.structured.quadratic import Quadratic
 _FEW_VARIABLES, _FEW_EVALUATIONS = 200, 1000
 _FEWEST_BATCHES = 10  # That a surrogate learns from, however many workers wait.
 _NOISY_BITS = 1024  # Beyond, a model of pairs is too slow.
-_NOISY_GENERATIONS, _RESERVED = 14, 10  # A budget holds so many generations, and a tenth is kept.
+_NOISY_GENERATIONS, _RESERVED = 14, 10  # A budget holds so many of ECGA's, and a tenth is kept.
+_PER_BIT, _ENDLESS = 4000, 100_000  # The evaluations to plan for with no budget, or an endless one.
+_CLIMBING_SHARE = 0.05  # A hill climb that can try fewer of the bits loses to UMDA.
+_POPULATION_BITS = 2**30  # At most, for the sake of memory.
 
 
 def pick(
@@ -42,10 +49,13 @@ def pick(
     needs_auto = bool(keep_state) or max_generations is not None  # Those mean Auto's.
     if saved:
         algorithm = _of_saved_job(problem, saved)
-    elif needs_auto or (problem.noisy and initial_bits is not None):  # May exceed a population.
+    elif needs_auto:
         algorithm = Auto()
     else:
-        algorithm = _best_suited(problem, seeds, budget, recommend or 0)
+        starts = starts_for(initial_bits, problem, Auto())
+        planned = _ENDLESS + (recommend or 0) if is_infinite(max_evaluations) else budget
+        count = 0 if starts is None else len(starts)
+        algorithm = _best_suited(problem, seeds, planned, recommend or 0, count)
     if recommend or needs_auto or not problem.noisy:
         return algorithm, recommend
     if saved:
@@ -54,7 +64,28 @@ def pick(
     return algorithm, min(budget // _RESERVED, 2000) or None
 
 
-def _best_suited(problem: Problem, seeds: Seeds, budget: int | None, reserved: int) -> Algorithm:
+def plan_pick(
+    problem: Problem, algorithm: Algorithm, recommend: int | None, **options: Any
+) -> Plan:
+    """As `make_plan`. A picked `UMDA` gets `Auto`'s default budget, and a real warm start."""
+    if not isinstance(algorithm, UMDA):
+        return make_plan(problem, algorithm, recommend, **options)
+    n = problem.num_bits
+    if is_default := options.get("max_evaluations") is options.get("max_generations") is None:
+        options["max_evaluations"] = max(
+            _PER_BIT * n, default_evaluations(algorithm, problem.context)
+        )
+    plan = make_plan(problem, algorithm, recommend, **options)
+    if (starts := plan.initial_bits) is not None:  # With these copies, they can fill the selection.
+        plan = plan.replace(
+            initial_bits=starts.repeat(-(-algorithm.selection_size(n) // len(starts)), 0)
+        )
+    return plan.replace(budget_source="default") if is_default else plan
+
+
+def _best_suited(
+    problem: Problem, seeds: Seeds, budget: int | None, reserved: int, num_starts: int
+) -> Algorithm:
     """Choose for a new job, of whose `budget` the user has `reserved` some for `recommend`."""
     n = problem.num_bits
     if problem.calls_python and budget:
@@ -62,17 +93,27 @@ def _best_suited(problem: Problem, seeds: Seeds, budget: int | None, reserved: i
         if length <= _FEW_VARIABLES and budget * len(check_seeds(seeds)) <= _FEW_EVALUATIONS:
             rows = min(problem.host_objectives[0].workers, (budget - reserved) // _FEWEST_BATCHES)
             return SurrogateSearch(ask_size=rows if rows > 1 else None)
-    if problem.noisy and (size := ((budget or 4000 * n) - reserved) // _NOISY_GENERATIONS) >= 10:
-        return _for_noise(n, min(size, 60 * n))
-    return Annealer() if _is_given(problem) else Auto()
+    left = (budget or _PER_BIT * n) - reserved
+    if problem.noisy and not num_starts and n <= _NOISY_BITS and left >= max(4 * n, 100) * n:
+        return ECGA(population_size=min(left // _NOISY_GENERATIONS, 60 * n), margin=0.1 / max(n, 2))
+    if _is_given(problem):
+        return Annealer()
+    if left < 140 or not (problem.noisy or (left < _CLIMBING_SHARE * n and not num_starts)):
+        return Auto()
+    # Drift fixes a bit in about N generations, so N^2 / 2 evaluations end just before it does.
+    size = max(min(math.isqrt(2 * left), _POPULATION_BITS // n), 10, num_starts)
+    margin = max(1 / max(n, 10), 0.01 if num_starts and problem.space.is_product else 0)
+    umda = UMDA(population_size=size, selection_ratio=0.3, margin=margin)
+    return umda if 2 * size <= left else Auto()
 
 
 def _of_saved_job(problem: Problem, settings: dict[str, str]) -> Algorithm:
     """Return a checkpoint's algorithm, if it can have been a pick. Any other refuses `Auto`."""
     match settings["algorithm"]:
-        case "ECGA" | "UMDA" if problem.noisy:
-            size = ast.literal_eval(settings["algorithm.population_size"])
-            return _for_noise(problem.num_bits, size)
+        case "ECGA" | "UMDA" as name if problem.noisy or problem.num_bits > _NOISY_BITS:
+            fields = "population_size", "selection_ratio", "margin"
+            own = {field: ast.literal_eval(settings[f"algorithm.{field}"]) for field in fields}
+            return (ECGA if name == "ECGA" else UMDA)(**own)
         case "SurrogateSearch" if problem.calls_python:
             return SurrogateSearch(ask_size=ast.literal_eval(settings["algorithm.ask_size"]))
         case "Annealer" if _is_given(problem):
@@ -85,9 +126,3 @@ def _is_given(problem: Problem) -> bool:
     if isinstance(problem, Shuffled):
         return _is_given(problem.inner)
     return isinstance(problem, Quadratic) and not problem.is_benchmark
-
-
-def _for_noise(num_bits: int, size: int | None) -> Algorithm:
-    """A population averages the noise out, and a margin keeps it from settling by chance."""
-    kind = ECGA if num_bits <= _NOISY_BITS else UMDA
-    return kind(population_size=size, margin=0.1 / max(num_bits, 2))

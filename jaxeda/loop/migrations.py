@@ -60,13 +60,15 @@ def read(path: saved_format.Destination) -> Fields:
 
 
 def excuse_old_settings(saved: Fields, job: Fields, plan: Plan) -> None:
-    """Earlier formats had other default tolerances and precision, and `subsets` that named bits."""
+    """Earlier formats had other default tolerances, rates and precision, and `subsets` of bits."""
     old, new = saved["job"]["settings"], job["settings"]
     if saved["version"] > 2:
         return
     if _modelled_bits(saved, plan):
         for name in {name for name in old | new if ".subsets" in name}:
             old[name] = new.get(name)
+    if (old.get(rate := "algorithm.learning_rate"), new.get(rate)) == ("0.1", "None"):
+        old[rate] = "None"
     if old["problem"] not in ("'JaxFunction'", "'PythonFunction'"):
         old["tolerance"] = new["tolerance"]
     if (old["dtype"], new["dtype"]) in (("'float32'", "'float64'"), ("'int32'", "'int64'")):

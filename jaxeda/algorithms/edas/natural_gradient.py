@@ -43,7 +43,8 @@ class NaturalGradient(Algorithm):
     Args:
         optimizer: from Optax, such as `optax.adam(0.05)`; or a function of the learning rate
             that makes one, such as `optax.adam`. By default `optax.sgd`.
-        learning_rate: for such a function, a number (by default 0.1) or an Optax schedule.
+        learning_rate: for such a function, a number or an Optax schedule; by default 0.1. With no
+            `optimizer` it is `N sqrt(n) / 7000` for n bits, kept within `[0.1, 1]`.
         population_size: by default 100.
         margin: probabilities are kept within `[margin, 1 - margin]`.
 
@@ -67,7 +68,7 @@ class NaturalGradient(Algorithm):
             raise ValueError("This optimizer has its own rate: leave learning_rate out.")
         if callable(rate):
             rate = rate if isinstance(rate, jax.tree_util.Partial) else jax.tree_util.Partial(rate)
-        elif not is_built:
+        elif not is_built and (rate is not None or self.optimizer is not None):
             rate = checks.rate("learning_rate", 0.1 if rate is None else rate)
         self._set(
             learning_rate=rate,
@@ -87,7 +88,7 @@ class NaturalGradient(Algorithm):
         self, key: Array, context: Context, starts: Packed | None
     ) -> tuple[IndependentParams, NaturalGradientState]:
         p = jnp.full(context.num_bits, 0.5, jnp.float32)
-        return IndependentParams(p), NaturalGradientState(starts, self._optimizer().init(p))
+        return IndependentParams(p), NaturalGradientState(starts, self._optimizer(context).init(p))
 
     def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
         size = context.population_size or self.sizes(context).rows
@@ -99,7 +100,7 @@ class NaturalGradient(Algorithm):
         ones = jnp.sum(weights[:, None] * unpack(batch.points), 0, dtype=jnp.int32)
         # Products go to memory, or a compiler might fuse them with a sum, which rounds differently.
         gradient = (ones.astype(p.dtype) - materialise(weights.sum().astype(p.dtype) * p)) / _UNITS
-        step, optimizer = self._optimizer().update(-gradient, state.memory.optimizer, p)
+        step, optimizer = self._optimizer(context).update(-gradient, state.memory.optimizer, p)
         params = IndependentParams(self.model.within_margin(p + materialise(step).astype(p.dtype)))
         moved = state.replace(params=params, memory=state.memory.replace(optimizer=optimizer))
         return choose(batch.score.informative.any(), moved, state)
@@ -109,14 +110,21 @@ class NaturalGradient(Algorithm):
 
     def _at_capacity(self, context: Context, capacity: int) -> tuple[Self, Context]:
         size = Padded.of(self.sizes(context).rows, capacity, [weights_by_rank])
-        return self.replace(population_size=capacity), context.replace(population_size=size)
+        roomy = self.replace(population_size=capacity, learning_rate=self._rate(context))
+        return roomy, context.replace(population_size=size)
 
-    def _optimizer(self) -> Any:
+    def _rate(self, context: Context) -> Any:
+        """Convergence takes 1.4 sqrt(n) / rate generations: by default some 10,000 evaluations."""
+        if self.optimizer is not None or self.learning_rate is not None:
+            return self.learning_rate
+        return min(max(self.sizes(context).rows * context.num_bits**0.5 / 7000, 0.1), 1.0)
+
+    def _optimizer(self, context: Context) -> Any:
         if hasattr(self.optimizer, "update"):
             return self.optimizer
         import optax  # Slow to import, and needed only here.
 
-        rate = self.learning_rate
+        rate = self._rate(context)
         return (self.optimizer or optax.sgd)(rate if callable(rate) else jnp.float32(rate))
 
 
