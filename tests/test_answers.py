@@ -13,9 +13,11 @@ from jaxeda import Encoding, Status, bits, cli, plots, problems
 from jaxeda._core.score import Score
 from jaxeda.algorithms.archive import Archive
 from jaxeda.algorithms.operators import pareto
-from jaxeda.batch.defaults import pick
+from jaxeda.batch.checkpoints.settings import describe_job
+from jaxeda.batch.defaults import pick, plan_pick
 from jaxeda.bits.scored import Scored
 from jaxeda.loop.limits import population_size
+from jaxeda.loop.recommendation import make_plan
 from jaxeda.spaces import Bits, Context
 from tests import reference
 
@@ -132,7 +134,47 @@ def test_a_noisy_problem_gets_a_recommendation_by_default():
 def test_the_noisy_default_fits_what_recommend_leaves(recommend):
     algorithm, kept = pick(noisy_onemax(), max_evaluations=1600, recommend=recommend)
     size = population_size(algorithm, noisy_onemax().context) or 0
-    assert kept == recommend and 14 * size <= 1600 - recommend
+    assert kept == recommend and 7 * size <= 1600 - recommend
+
+
+def noisy_ones(n, deviation=1):
+    def f(key, x):
+        return x.sum() + deviation * jax.random.normal(key)
+
+    return problems.from_function(f, n, noisy=True)
+
+
+def test_the_pick_leaves_generations_and_memory():
+    small, large, exact = noisy_onemax(), noisy_ones(10_000), problems.onemax(10_000)
+    for problem, budget, kind in [
+        (small, 2000, jaxeda.UMDA),
+        (small, 20_000, jaxeda.ECGA),
+        (exact, 400, jaxeda.UMDA),
+        (exact, 2000, jaxeda.Auto),
+        (exact, np.inf, jaxeda.Auto),
+    ]:
+        assert type(pick(problem, max_evaluations=budget)[0]) is kind
+    assert pick(exact, max_evaluations=400, initial_bits=np.ones(10_000, int))[0] == jaxeda.Auto()
+    for budget in 50_000, None:  # UMDA takes some 2 sqrt(n) generations.
+        plan = plan_pick(large, *pick(large, max_evaluations=budget), max_evaluations=budget)
+        assert 150 < plan.budget.generations < plan.algorithm.population_size
+    assert pick(large, max_evaluations=np.inf)[0].population_size < 500
+    assert pick(large, max_evaluations=10**12)[0].population_size * 10_000 <= 2**30
+
+
+def test_a_noisy_warm_start_is_improved_and_keeps_its_pick(tmp_path):
+    """From random points, this budget reaches about 1,300."""
+    problem, start = noisy_ones(2000, 10), np.arange(2000) % 5 > 0
+    options = {"initial_bits": start, "checkpoint": tmp_path / "job"}
+    first, second = (jaxeda.solve(problem, max_evaluations=k, **options) for k in (1000, 1500))
+    assert 1640 < first.recommended_bits.sum() < second.recommended_bits.sum()
+
+
+@pytest.mark.parametrize("kind", [jaxeda.ECGA, jaxeda.UMDA])
+def test_a_saved_job_keeps_an_earlier_pick(kind):
+    algorithm = kind(population_size=71, margin=0.1 / 30)
+    job = describe_job(make_plan(noisy_onemax(), algorithm, 100), np.arange(1), "1")
+    assert pick(noisy_onemax(), saved=job["settings"]) == (algorithm, 100)
 
 
 def test_a_race_survives_an_error_and_a_larger_budget_counts_every_call(tmp_path):

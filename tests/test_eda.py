@@ -139,6 +139,15 @@ def test_pbil_and_the_natural_gradient_follow_their_formulas(key):
             np.testing.assert_allclose(state.params.probabilities, p, atol=1e-6)
 
 
+@pytest.mark.parametrize("n, size, rate", [(9, 20, 0.1), (1225, 100, 0.5), (10_000, 100, 1)])
+def test_the_natural_gradients_default_rate_grows_with_the_problem(key, n, size, rate):
+    algorithm = jaxeda.NaturalGradient(population_size=size, margin=0)
+    state = algorithm.tell(key, algorithm.init(key, n), np.ones((size, n), int), np.arange(size))
+    np.testing.assert_allclose(state.params.probabilities, 0.5 + rate / 2, atol=1e-5)
+    assert algorithm._at_capacity(state.context, 256)[0].learning_rate == pytest.approx(rate)
+    assert jaxeda.NaturalGradient(optax.adam).learning_rate == 0.1
+
+
 def test_the_first_population_is_uniform_whatever_the_model(key):
     algorithm = EDA(Recorder(), population_size=5000)
     bits, state = algorithm.ask(key, algorithm.init(key, 4))

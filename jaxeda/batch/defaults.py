@@ -21,11 +21,10 @@ from jaxeda.problems.structured.quadratic import Quadratic
 
 _FEW_VARIABLES, _FEW_EVALUATIONS = 200, 1000
 _FEWEST_BATCHES = 10  # That a surrogate learns from, however many workers wait.
-_NOISY_BITS = 1024  # Beyond, a model of pairs is too slow.
+_NOISY_BITS, _POPULATION_BITS = 1024, 2**30  # The most for a model of pairs, and in a population.
 _NOISY_GENERATIONS, _RESERVED = 14, 10  # A budget holds so many of ECGA's, and a tenth is kept.
 _PER_BIT, _ENDLESS = 4000, 100_000  # The evaluations to plan for with no budget, or an endless one.
 _CLIMBING_SHARE = 0.05  # A hill climb that can try fewer of the bits loses to UMDA.
-_POPULATION_BITS = 2**30  # At most, for the sake of memory.
 
 
 def pick(
@@ -36,7 +35,7 @@ def pick(
     *,
     max_generations: int | None = None,
     max_evaluations: float | None = None,
-    initial_bits: object = None,
+    initial_bits: Any = None,
     keep_state: bool = False,
     **_: object,
 ) -> tuple[Algorithm, int | None]:
@@ -53,9 +52,9 @@ def pick(
         algorithm = Auto()
     else:
         starts = starts_for(initial_bits, problem, Auto())
-        planned = _ENDLESS + (recommend or 0) if is_infinite(max_evaluations) else budget
-        count = 0 if starts is None else len(starts)
-        algorithm = _best_suited(problem, seeds, planned, recommend or 0, count)
+        count, reserved = 0 if starts is None else len(starts), recommend or 0
+        planned = _ENDLESS + reserved if is_infinite(max_evaluations) and problem.noisy else budget
+        algorithm = _best_suited(problem, seeds, planned, reserved, count)
     if recommend or needs_auto or not problem.noisy:
         return algorithm, recommend
     if saved:
@@ -64,22 +63,15 @@ def pick(
     return algorithm, min(budget // _RESERVED, 2000) or None
 
 
-def plan_pick(
-    problem: Problem, algorithm: Algorithm, recommend: int | None, **options: Any
-) -> Plan:
-    """As `make_plan`. A picked `UMDA` gets `Auto`'s default budget, and a real warm start."""
-    if not isinstance(algorithm, UMDA):
-        return make_plan(problem, algorithm, recommend, **options)
-    n = problem.num_bits
-    if is_default := options.get("max_evaluations") is options.get("max_generations") is None:
-        options["max_evaluations"] = max(
-            _PER_BIT * n, default_evaluations(algorithm, problem.context)
-        )
-    plan = make_plan(problem, algorithm, recommend, **options)
-    if (starts := plan.initial_bits) is not None:  # With these copies, they can fill the selection.
-        plan = plan.replace(
-            initial_bits=starts.repeat(-(-algorithm.selection_size(n) // len(starts)), 0)
-        )
+def plan_pick(problem: Problem, picked: Algorithm, recommend: int | None, **options: Any) -> Plan:
+    """As `make_plan`. `UMDA` gets a default budget for each bit, and begins at the starts."""
+    n, limits = problem.num_bits, (options.get("max_evaluations"), options.get("max_generations"))
+    if is_default := isinstance(picked, UMDA) and all(limit is None for limit in limits):
+        options["max_evaluations"] = max(_PER_BIT * n, default_evaluations(picked, problem.context))
+    plan = make_plan(problem, picked, recommend, **options)
+    if isinstance(picked, UMDA) and (starts := plan.initial_bits) is not None:
+        copies = math.ceil(picked.selection_size(n) / len(starts))  # They can fill the selection.
+        plan = plan.replace(initial_bits=starts.repeat(copies, 0))
     return plan.replace(budget_source="default") if is_default else plan
 
 
@@ -96,15 +88,13 @@ def _best_suited(
     left = (budget or _PER_BIT * n) - reserved
     if problem.noisy and not num_starts and n <= _NOISY_BITS and left >= max(4 * n, 100) * n:
         return ECGA(population_size=min(left // _NOISY_GENERATIONS, 60 * n), margin=0.1 / max(n, 2))
-    if _is_given(problem):
-        return Annealer()
-    if left < 140 or not (problem.noisy or (left < _CLIMBING_SHARE * n and not num_starts)):
-        return Auto()
-    # Drift fixes a bit in about N generations, so N^2 / 2 evaluations end just before it does.
+    can_climb = not problem.noisy and (num_starts or left >= _CLIMBING_SHARE * n)
+    if can_climb or left < max(140, 2 * num_starts) or _is_given(problem):
+        return Annealer() if _is_given(problem) else Auto()
+    # Drift fixes a bit in about N generations, so the budget should hold N / 2 of them.
     size = max(min(math.isqrt(2 * left), _POPULATION_BITS // n), 10, num_starts)
     margin = max(1 / max(n, 10), 0.01 if num_starts and problem.space.is_product else 0)
-    umda = UMDA(population_size=size, selection_ratio=0.3, margin=margin)
-    return umda if 2 * size <= left else Auto()
+    return UMDA(population_size=size, selection_ratio=0.3, margin=margin)
 
 
 def _of_saved_job(problem: Problem, settings: dict[str, str]) -> Algorithm:

@@ -115,9 +115,8 @@ class NaturalGradient(Algorithm):
 
     def _rate(self, context: Context) -> Any:
         """Convergence takes 1.4 sqrt(n) / rate generations: by default some 10,000 evaluations."""
-        if self.optimizer is not None or self.learning_rate is not None:
-            return self.learning_rate
-        return min(max(self.sizes(context).rows * context.num_bits**0.5 / 7000, 0.1), 1.0)
+        default = min(max(self.sizes(context).rows * context.num_bits**0.5 / 7000, 0.1), 1.0)
+        return default if self.optimizer is self.learning_rate is None else self.learning_rate
 
     def _optimizer(self, context: Context) -> Any:
         if hasattr(self.optimizer, "update"):
