@@ -156,7 +156,7 @@ def main() -> None:
         "Accuracy on 397 held-out digits. The loss is the cross-entropy on minibatches of 32, or",
         "on a fixed batch of 128. The grid's populations are 64, 128 and 256.",
     )
-    rows = [row for _, row in report.each(on_network, [(True, 4), (False, 1)][:last])]
+    rows = [row for _, row in report.each(on_network, [(True, 12), (False, 1)][:last])]
     report.add_table(["loss", "runs", *columns, "`NaturalGradient`", "at a rate of 0.1"], rows)
     report.add("## Without noise, and with too few evaluations for a hill climb")
     report.add("The best value, on 10,000 bits, where a random point is worth 0. There are 4 runs.")

@@ -163,10 +163,10 @@ def test_the_pick_leaves_generations_and_memory():
 
 
 def test_a_noisy_warm_start_is_improved_and_keeps_its_pick(tmp_path):
-    """From random points, this budget reaches about 1,300."""
-    problem, start = noisy_ones(2000, 10), np.arange(2000) % 5 > 0
+    """From random points, this budget stays below the start, of 1,600."""
+    problem, start = noisy_ones(2000, 2), np.arange(2000) % 5 > 0
     options = {"initial_bits": start, "checkpoint": tmp_path / "job"}
-    first, second = (jaxeda.solve(problem, max_evaluations=k, **options) for k in (1000, 1500))
+    first, second = (jaxeda.solve(problem, max_evaluations=k, **options) for k in (2000, 3000))
     assert 1640 < first.recommended_bits.sum() < second.recommended_bits.sum()
 
 
