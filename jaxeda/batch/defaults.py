@@ -10,6 +10,8 @@ from jaxeda.algorithms.auto import Auto
 from jaxeda.algorithms.edas.ecga import ECGA
 from jaxeda.algorithms.edas.umda import UMDA
 from jaxeda.algorithms.search.annealer import Annealer
+from jaxeda.algorithms.search.gradient_annealer import HORIZON, GradientAnnealer
+from jaxeda.algorithms.search.hill_climber import HillClimber
 from jaxeda.algorithms.search.surrogate_search import SurrogateSearch
 from jaxeda.batch.job import Seeds, check_seeds
 from jaxeda.loop.limits import default_evaluations, is_infinite
@@ -24,6 +26,7 @@ _FEWEST_BATCHES = 10  # That a surrogate learns from, however many workers wait.
 _NOISY_BITS, _POPULATION_BITS = 1024, 2**30  # The most for a model of pairs, and in a population.
 _NOISY_GENERATIONS, _RESERVED = 14, 10  # A budget holds so many of ECGA's, and a tenth is kept.
 _PER_BIT, _ENDLESS = 4000, 100_000  # The evaluations to plan for with no budget, or an endless one.
+_AUTO_BITS = 2**15  # Beyond, a run of `Auto` would take over 2 GiB.
 _CLIMBING_SHARE = 0.05  # A hill climb that can try fewer of the bits loses to UMDA.
 
 
@@ -48,6 +51,10 @@ def pick(
     needs_auto = bool(keep_state) or max_generations is not None  # Those mean Auto's.
     if saved:
         algorithm = _of_saved_job(problem, saved)
+    elif problem.differentiable:
+        total, is_raced = budget or HORIZON, problem.noisy and not needs_auto
+        horizon = total - (recommend or is_raced * _for_race(total))
+        algorithm = GradientAnnealer(horizon=max(horizon, 1))
     elif needs_auto:
         algorithm = Auto()
     else:
@@ -60,7 +67,11 @@ def pick(
     if saved:
         return algorithm, int(saved.get("recommend", 0)) or None
     budget = budget or default_evaluations(algorithm, problem.context)
-    return algorithm, min(budget // _RESERVED, 2000) or None
+    return algorithm, _for_race(budget) or None
+
+
+def _for_race(budget: int) -> int:
+    return min(budget // _RESERVED, 2000)
 
 
 def plan_pick(problem: Problem, picked: Algorithm, recommend: int | None, **options: Any) -> Plan:
@@ -90,7 +101,7 @@ def _best_suited(
         return ECGA(population_size=min(left // _NOISY_GENERATIONS, 60 * n), margin=0.1 / max(n, 2))
     can_climb = not problem.noisy and (num_starts or left >= _CLIMBING_SHARE * n)
     if can_climb or left < max(140, 2 * num_starts) or _is_given(problem):
-        return Annealer() if _is_given(problem) else Auto()
+        return Annealer() if _is_given(problem) else Auto() if n <= _AUTO_BITS else HillClimber()
     # Drift fixes a bit in about N generations, so the budget should hold N / 2 of them.
     size = max(min(math.isqrt(2 * left), _POPULATION_BITS // n), 10, num_starts)
     margin = max(1 / max(n, 10), 0.01 if num_starts and problem.space.is_product else 0)
@@ -106,6 +117,10 @@ def _of_saved_job(problem: Problem, settings: dict[str, str]) -> Algorithm:
             return (ECGA if name == "ECGA" else UMDA)(**own)
         case "SurrogateSearch" if problem.calls_python:
             return SurrogateSearch(ask_size=ast.literal_eval(settings["algorithm.ask_size"]))
+        case "GradientAnnealer" if problem.differentiable:
+            return GradientAnnealer(horizon=ast.literal_eval(settings["algorithm.horizon"]))
+        case "HillClimber" if problem.num_bits > _AUTO_BITS:
+            return HillClimber()
         case "Annealer" if _is_given(problem):
             return Annealer()
     return Auto()

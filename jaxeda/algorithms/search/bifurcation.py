@@ -15,7 +15,7 @@ from jaxeda.bits import materialise, random_words
 from jaxeda.spaces.relaxation import Relaxation
 
 _MEMORY = 20  # Steps, of the running means.
-_PRIOR_MOVES = 6  # A curvature moves by 1 / (1 + this) of the way to each observation.
+_FORGETTING = 0.99  # Of the weight of a curvature's observations, in each step.
 _LEAST_MOVEMENT, _LEAST_PROFILE = 0.002, 0.05
 _FEWEST_CHANGES = 3
 _DUAL_RATES, _LEAK = (0.3, 0.02), 0.1  # Hot and cold. The leak lets old violations fade.
@@ -41,37 +41,36 @@ class Rates(NamedTuple):
     curvature: Array
 
 
-# [smooth, stiff][hot, cold][rate]. Smooth chains dither many variables about their real-valued
-# optimum, as suits a network. Stiff ones make a few firm changes, as suits large penalties.
-_RATES = np.array(
-    [
-        [[0.18, 0.35, 0.05, 0.12, 0.5, 1.0], [0.09, 0.01, 0.005, 0.3, 1.0, 2.0]],
-        [[0.5, 0.5, 0.12, 0.15, 0.4, 1.0], [0.6, 0.15, 0.02, 0.12, 0.2, 1.3]],
-        [[2.5, 0.5, 0.14, 0.33, 0.2, 1.0], [6.5, 0.2, 0.01, 0.1, 0.03, 0.8]],
-    ]
-)
+# Each kind of chain has `Rates` when hot and when cold, fitted to problems of its family.
+KINDS = {
+    # Networks and least squares: many variables dither about their real-valued optimum.
+    "smooth": [[0.45, 0.04, 0.04, 0.1, 0.9, 0.85], [0.08, 0.02, 0.007, 0.24, 0.55, 1.7]],
+    # Independent sets, colouring and SAT: a few firm changes at a time, along plateaus.
+    "stiff": [[2.7, 0.44, 0.4, 0.48, 0.4, 0.8], [4.0, 0.19, 0.023, 0.043, 0.011, 1.0]],
+    # Spin glasses and cuts: the variables bifurcate as the restoring force weakens.
+    "glassy": [[0.6, 0.57, 0.1, 0.23, 0.45, 0.42], [0.4, 0.14, 0.006, 0.19, 0.4, 2.3]],
+    # Equalities as penalties: noise carries single variables over the barriers.
+    "thermal": [[2.9, 0.06, 0.19, 0.16, 0.36, 1.07], [2.0, 0.04, 0.057, 0.03, 0.07, 1.33]],
+}
 
 
-def rates_at(stiffness: Array, cooled: Array) -> Rates:
-    """Interpolate geometrically, for chains of `stiffness` `[C]` so far `cooled` `[C]`, 0 to 1."""
-    logs = [hot + cooled[:, None] * (cold - hot) for hot, cold in jnp.log(jnp.float32(_RATES))]
-    side = 2 * stiffness[:, None] - 1
-    rates = materialise(
-        jnp.exp(logs[1] + abs(side) * (jnp.where(side < 0, logs[0], logs[2]) - logs[1]))
-    )
-    return Rates(*rates.T[:, :, None, None])
+def rates_at(kinds: Array, cooled: Array) -> Rates:
+    """Interpolate geometrically, for chains of `kinds` `[C]` so far `cooled` `[C]`, from 0 to 1."""
+    hot, cold = jnp.float32(np.log(list(KINDS.values())))[kinds].swapaxes(0, 1)
+    return Rates(*materialise(jnp.exp(hot + cooled[:, None] * (cold - hot))).T[..., None, None])
 
 
 class Hessian(Pytree, tag="hessian"):
     """What the changes of the gradient along the chains have shown of it.
 
     Attributes:
-        diagonal: `[V, W]`.
+        diagonal, weight: `[V, W]`: its weighted least-squares estimate, and the sum of the weights.
         response, movement: `[C, 1, 1]`, the mean squared changes of the gradient and the point.
         profile: `[V, W]`, each entry's response relative to the mean.
     """
 
     diagonal: Array
+    weight: Array
     response: Array
     movement: Array
     profile: Array
@@ -80,21 +79,23 @@ class Hessian(Pytree, tag="hessian"):
     def unknown(cls, shape: tuple[int, ...]) -> Self:
         """Return the estimate before any step, given `(C, V, W)`."""
         zeros, ones = jnp.zeros((shape[0], 1, 1), jnp.float32), jnp.ones(shape[1:], jnp.float32)
-        return cls(0 * ones, zeros, zeros, ones)
+        return cls(0 * ones, 0 * ones, zeros, zeros, ones)
 
     def after(self, step: Array, change: Array) -> "Hessian":
         """Take in the `change` `[C, V, W]` of the gradient over a `step` of the points."""
-        moved, squares = jnp.sum(step**2, 0), change**2
-        diagonal = (jnp.sum(change * step, 0) + _PRIOR_MOVES * self.diagonal) / (
-            moved + _PRIOR_MOVES
-        )
+        squares = change**2
+        # The other variables' moves are the noise in an observation, so quiet steps count most.
+        weights = step / (_mean(squares) + 1e-25)
+        weight = _FORGETTING * self.weight + jnp.sum(weights * step, 0)
+        error = jnp.sum(weights * (change - self.diagonal * step), 0)
+        diagonal = self.diagonal + error / jnp.where(weight > 0, weight, 1)
         movement = _mean(step**2)
         rate = (movement > 0) * jnp.where(self.movement > 0, jnp.float32(1 / _MEMORY), 1)
         response = self.response + rate * (_mean(squares) - self.response)
         relative = squares / jnp.where(response > 0, response, 1)
         profile = self.profile + jnp.mean((movement > 0) * (relative - self.profile), 0) / _MEMORY
         return Hessian(
-            diagonal, response, self.movement + rate * (movement - self.movement), profile
+            diagonal, weight, response, self.movement + rate * (movement - self.movement), profile
         )
 
     def row_norms(self) -> Array:

@@ -18,7 +18,7 @@ from jaxeda._core.score import Score
 from jaxeda.algorithms.base import AlgorithmStatus, Sizes
 from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
 from jaxeda.algorithms.phased import Phased
-from jaxeda.algorithms.search.bifurcation import Chains, Hessian, penalised, rates_at
+from jaxeda.algorithms.search.bifurcation import KINDS, Chains, Hessian, penalised, rates_at
 from jaxeda.algorithms.state import State, first_best
 from jaxeda.bits import Packed
 from jaxeda.bits.packed import take_one
@@ -28,72 +28,68 @@ from jaxeda.spaces import Context, Space
 STEPPING = STARTS + 1
 CHAINS, HORIZON = 8, 2**14
 
-_GENERATION, _FIRST_COOLING, _FIRST_ADAPTED, _MOST_BLIND, _RANK_MEMORY = 16, 8, 30, 128, 8  # Steps.
-_REHEATED = 0.4  # How far cooled a chain is when it restarts from the leader.
-_SPREAD = 0.2  # Of the stiffnesses about the best chain's.
+_GENERATION, _FIRST_COOLING, _MOST_BLIND = 16, 8, 128  # In steps.
+_REHEATED = 0.2, 0.7  # The followers restart from so far cooled, each from its own place.
 
 
 class Schedule(Pytree, tag="gradient-schedule"):
     """The cooling under way.
 
+    Half of the chains are scouts, which keep their kinds and restart hot. The followers restart at
+    the leader, and take the kind of the best scout.
+
     Attributes:
         step, begin, end: in steps since the start or since `forget_best`. The last is a float.
-        stiffness, rank: `[C]`: each chain's kind of rates, and its recent mean rank.
-        leader, score: the bits of the best point since this cooling began, and its score.
-        is_warm: whether every second chain began it at the leader.
+        kinds, best: `[C]`: each chain's place in `KINDS`, and its best score in this cooling.
+        leader: the bits of the best of those.
+        has_leader: whether there was one when this cooling began.
     """
 
     step: Array
     begin: Array
     end: Array
-    stiffness: Array
-    rank: Array
+    kinds: Array
+    best: Score
     leader: Array
-    score: Score
-    is_warm: Array
+    has_leader: Array
 
     @property
-    def warm_chains(self) -> Array:
+    def followers(self) -> Array:
         """bool `[C]`."""
-        return self.is_warm & (np.arange(len(self.rank))[::-1] % 2 == 0)
+        return self.has_leader & (np.arange(len(self.kinds)) >= len(self.kinds) // 2)
 
     @property
     def cooled(self) -> Array:
         """`[C]`: how far the next step is from hot to cold."""
         share = jnp.float32(self.step + 1 - self.begin) / (jnp.ceil(self.end) - self.begin)
-        return jnp.where(self.warm_chains, _REHEATED + (1 - _REHEATED) * share, share)
+        count = len(self.kinds)
+        reheated = np.interp(np.arange(count), [count // 2, count - 1], _REHEATED)
+        return share + (1 - share) * self.followers * reheated.astype(np.float32)
 
-    def ranked(self, batch: Scored) -> Self:
-        """Take in the chains' scores. The first, random points displace no given leader."""
-        ranks = jax.tree.map(lambda x: x[:, None], batch.score).beats(batch.score).sum(0)
-        best = first_best(batch.score)
-        new = take_one(batch.points, best), batch.score.take(best)
-        leads = new[1].beats(self.score) & ((self.step > 0) | ~self.is_warm)
-        leader, score = choose(leads, new, (self.leader, self.score))
-        rank = self.rank + (jnp.float32(ranks) - self.rank) / _RANK_MEMORY
-        return self.replace(rank=rank, leader=leader, score=score)
+    def scored(self, batch: Scored) -> Self:
+        """Take in the chains' scores. The first points displace no leader that was given."""
+        score, row = batch.score, first_best(batch.score)
+        leads = score.take(row).beats(self.best).all() & ((self.step > 0) | ~self.has_leader)
+        leader = jnp.where(leads, take_one(batch.points, row), self.leader)
+        return self.replace(best=choose(score.beats(self.best), score, self.best), leader=leader)
 
     def restarted(self, horizon: Array) -> Self:
-        """Begin the next cooling. One of them ends after `horizon` steps.
-
-        The first and last chains keep the extremes of stiffness, and the rest try the best one's.
-        """
-        is_first, offsets = self.end == 0, np.linspace(-1, 1, len(self.rank), dtype=np.float32)
-        first = horizon / 2 ** jnp.maximum(jnp.log2(horizon / _FIRST_COOLING) // 1, 0)
-        near = jnp.clip(self.stiffness[self.rank.argmin()] + _SPREAD * offsets, -0.1, 1.1)
-        adapts = (abs(offsets) < 1) & (self.step >= _FIRST_ADAPTED)
+        """Begin the next cooling. One of them ends after `horizon` steps."""
+        is_first, scouts = self.end == 0, jnp.arange(max(1, len(self.kinds) // 2))
+        halvings = jnp.maximum(jnp.floor(jnp.log2(horizon / _FIRST_COOLING)), 0)
+        kind = self.kinds[first_best(self.best.take(scouts))]
         return self.replace(
             begin=self.step,
-            end=jnp.where(is_first, first, 2 * self.end),
-            stiffness=jnp.where(adapts, near, self.stiffness),
-            score=self.score.forgotten(),
-            is_warm=self.is_warm | ~is_first,
+            end=jnp.where(is_first, horizon / 2**halvings, 2 * self.end),
+            kinds=jnp.where(self.followers & ~is_first, kind, self.kinds),
+            best=self.best.forgotten(),
+            has_leader=self.has_leader | ~is_first,
         )
 
     def forgotten(self) -> Self:
         """Go back to short coolings, from the same leader."""
         zero = jnp.zeros_like(self.step)
-        return self.replace(step=zero, begin=zero, end=0 * self.end, score=self.score.forgotten())
+        return self.replace(step=zero, begin=zero, end=0 * self.end, best=self.best.forgotten())
 
 
 class GradientAnnealerState(Pytree, tag="gradient-annealing"):
@@ -164,9 +160,9 @@ class GradientAnnealer(Phased):
     ) -> tuple[None, Cursor[GradientAnnealerState]]:
         points = context.space.sample(key, count := self.sizes(context).rows)
         x, zero, end = _relaxed(context.space, points), jnp.int32(0), jnp.float32(0)
-        leader = take_one(points, zero), context.no_scores()
-        stiffness = jnp.float32(np.arange(count) // 2 / max(1, (count - 1) // 2))
-        schedule = Schedule(zero, zero, end, stiffness, 0 * stiffness, *leader, jnp.bool_(False))
+        kinds, leader = jnp.arange(count, dtype=jnp.int32) % len(KINDS), take_one(points, zero)
+        best = context.no_scores(count)
+        schedule = Schedule(zero, zero, end, kinds, best, leader, jnp.bool_(False))
         penalty = 0 * x if context.constrained else None
         chains, hessian = Chains(x - 0.45 * jnp.sign(x - 0.5), 0 * x), Hessian.unknown(x.shape)
         search = GradientAnnealerState(
@@ -177,7 +173,7 @@ class GradientAnnealer(Phased):
     def prepare(self, key: Array, context: Context, state: _State) -> _State:
         cursor, search = state.memory, state.memory.search
         if cursor.starts is not None:
-            given = search.schedule.replace(leader=state.best_bits, is_warm=jnp.bool_(True))
+            given = search.schedule.replace(leader=state.best_bits, has_leader=jnp.bool_(True))
             has_start = (cursor.phase == STARTS) & state.record.best.informative
             search = search.replace(schedule=choose(has_start, given, search.schedule))
         cursor = cursor.replace(marked=jnp.ones(search.points.size, bool))
@@ -189,11 +185,11 @@ class GradientAnnealer(Phased):
 
     def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
         search, space, box = state.memory.search, context.space, context.space.relaxation
-        schedule, x = search.schedule.ranked(batch), _relaxed(space, batch.points)
+        schedule, x = search.schedule.scored(batch), _relaxed(space, batch.points)
         is_over, horizon = schedule.step >= schedule.end, jnp.float32(self.horizon) // len(x) - 1
         schedule = choose(is_over, schedule.restarted(jnp.maximum(horizon, 1)), schedule)
         rates, leader = (
-            rates_at(schedule.stiffness, schedule.cooled),
+            rates_at(schedule.kinds, schedule.cooled),
             space.positions(schedule.leader),
         )
 
@@ -214,9 +210,9 @@ class GradientAnnealer(Phased):
         chains, positions = search.chains.step(key, box, x, gradient, hessian, rates)
 
         def at_leader(moved: tuple[Array, Array]) -> tuple[Array, Array]:
-            is_warm = schedule.warm_chains[:, None]
-            latent = jnp.where(is_warm[..., None], jnp.float32(box.relax(leader)), moved[0])
-            return latent, jnp.where(is_warm, leader, moved[1])
+            follows = schedule.followers[:, None]
+            latent = jnp.where(follows[..., None], jnp.float32(box.relax(leader)), moved[0])
+            return latent, jnp.where(follows, leader, moved[1])
 
         latent, positions = when(is_over, at_leader, (chains.latent, positions))
         search = GradientAnnealerState(
