@@ -16,7 +16,7 @@ from jaxeda.spaces.relaxation import Relaxation
 
 _MEMORY = 20  # Steps, of the running means.
 _FORGETTING = 0.99  # Of the weight of a curvature's observations, in each step.
-_LEAST_MOVEMENT, _LEAST_PROFILE = 0.002, 0.05
+_LEAST_MOVEMENT, _LEAST_PROFILE = 0.002, 0.001
 _FEWEST_CHANGES = 3
 _DUAL_RATES, _LEAK = (0.3, 0.02), 0.1  # Hot and cold. The leak lets old violations fade.
 
@@ -46,7 +46,7 @@ KINDS = {
     # Networks and least squares: many variables dither about their real-valued optimum.
     "smooth": [[0.45, 0.04, 0.04, 0.1, 0.9, 0.85], [0.08, 0.02, 0.007, 0.24, 0.55, 1.7]],
     # Independent sets, colouring and SAT: a few firm changes at a time, along plateaus.
-    "stiff": [[2.7, 0.44, 0.4, 0.48, 0.4, 0.8], [4.0, 0.19, 0.023, 0.043, 0.011, 1.0]],
+    "stiff": [[3.5, 0.3, 0.3, 0.2, 0.05, 0.9], [4.0, 0.25, 0.05, 0.02, 0.015, 1.0]],
     # Spin glasses and cuts: the variables bifurcate as the restoring force weakens.
     "glassy": [[0.6, 0.57, 0.1, 0.23, 0.45, 0.42], [0.4, 0.14, 0.006, 0.19, 0.4, 2.3]],
     # Equalities as penalties: noise carries single variables over the barriers.
@@ -121,7 +121,7 @@ class Chains(Pytree, tag="chains"):
         # The gradient at the boundary between two values is, on a quadratic, the cost of crossing.
         boundary = jnp.clip(jnp.floor(self.latent), 0, jnp.maximum(upper - 1, 0)) + 0.5
         field = gradient + (rates.curvature - 1) * hessian.diagonal * (boundary - x)
-        least = 1e-3 * _norm(gradient) + 1e-30  # A linear function has none.
+        least = 1e-6 * _norm(gradient) + 1e-30  # A linear function has none.
         force = -rates.gain * field / jnp.maximum(hessian.row_norms(), least)
         force += 2 * rates.restoring * (boundary - self.latent) + rates.noise * (2 * push - 1)
         velocity = materialise((1 - rates.friction) * self.velocity + force)

@@ -26,10 +26,10 @@ from jaxeda.bits.scored import Gradients, Scored
 from jaxeda.spaces import Context, Space
 
 STEPPING = STARTS + 1
-CHAINS, HORIZON = 8, 2**14
+_CHAINS, HORIZON = 8, 2**14
 
 _GENERATION, _FIRST_COOLING, _MOST_BLIND = 16, 8, 128  # In steps.
-_REHEATED = 0.2, 0.7  # The followers restart from so far cooled, each from its own place.
+_REHEATED = 0.1, 0.6  # The followers restart from so far cooled, each from its own place.
 
 
 class Schedule(Pytree, tag="gradient-schedule"):
@@ -120,9 +120,11 @@ class GradientAnnealer(Phased):
     evaluated at the point that this rounds to, as in discrete simulated bifurcation (Goto and
     others, 2021). A pull towards the boundaries between values, and some noise, weaken as it cools.
     Step sizes and curvature come from how the gradient changes, so the function's scale does not
-    matter. Restarts double the length of the cooling, and half of the chains begin each at the last
-    one's best point, or the best of the `initial_bits`. The chains differ in their rates, and at a
-    restart most take those that did best. Constraints get Lagrange multipliers.
+    matter. Constraints get Lagrange multipliers.
+
+    Restarts double the length of the cooling. Half of the chains restart hot, with four kinds of
+    rates among them. The others take the kind that did best, and restart from the last cooling's
+    best point or, at first, from the best of the `initial_bits`.
 
     A generation is 16 steps of every chain. If the gradients of the first 128 steps are all zero
     or not finite, the run ends with `Status.NO_GRADIENT`.
@@ -131,7 +133,7 @@ class GradientAnnealer(Phased):
         horizon: a cooling ends after so many evaluations, and after half and twice as many, and so
             on. Any budget works, and one that ends with a cooling wastes nothing, so give yours.
             The default is the default budget.
-        ask_size: the chains; by default 8.
+        ask_size: the chains; by default 8, the fewest that try all four kinds.
 
     >>> import jaxeda
     >>> f = lambda x: (x @ jnp.array([3.0, 5.0, 9.0, 14.0]) - 17) ** 2 + x.sum()
@@ -152,7 +154,7 @@ class GradientAnnealer(Phased):
 
     def sizes(self, context: Context) -> Sizes:
         fitness_rules.require_one(context.sense, "GradientAnnealer")
-        chains, (length, width) = self.ask_size or CHAINS, context.space.relaxation.shape
+        chains, (length, width) = self.ask_size or _CHAINS, context.space.relaxation.shape
         return Sizes(chains, 48 * chains * length * width, HORIZON, _GENERATION)
 
     def start(
