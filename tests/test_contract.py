@@ -114,7 +114,8 @@ def rugged(algorithm):
 def test_every_public_algorithm_is_here():
     public = {kind for kind in vars(jaxeda).values() if isinstance(kind, type)}
     algorithms = {kind for kind in public if issubclass(kind, jaxeda.Algorithm)}
-    assert algorithms - set(map(type, ALGORITHMS.values())) == {jaxeda.Algorithm, jaxeda.EDA}
+    elsewhere = {jaxeda.Algorithm, jaxeda.EDA, jaxeda.GradientAnnealer}  # Tables have no gradient.
+    assert algorithms - set(map(type, ALGORITHMS.values())) == elsewhere
 
 
 def test_values_keep_the_users_sign(solve, lookup):

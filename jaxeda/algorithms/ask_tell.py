@@ -51,8 +51,9 @@ def _next_wanted_batch(key: Array, algorithm: "Algorithm", state: State) -> tupl
         member = _with_rows(member, state, empty.points.size)
         state = _prepare(active & ~state.memory.has_batch, state, key, member)
         points, asked = batches.propose(key, member, context, state)
-        skipped = batches.learn(key, member, context, asked, empty.replace(points=points))
-        has_batch = active & state.memory.has_batch
+        skipped, has_batch = asked, active & state.memory.has_batch
+        if asked.memory.marked is not None:  # A list of points always wants its next one.
+            skipped = batches.learn(key, member, context, asked, empty.replace(points=points))
         is_wanted = asked.memory.wanted(points.size).any()
         state = choose(has_batch, choose(is_wanted, asked, skipped), state)
         return state, choose(active, (points, ~(has_batch & is_wanted)), search)

@@ -10,15 +10,15 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core.pytree import Pytree
-from jaxeda._core.score import Score
 from jaxeda.bits import materialise, random_words
+from jaxeda.bits.scored import Gradients
 from jaxeda.spaces.relaxation import Relaxation
 
 _MEMORY = 20  # Steps, of the running means.
 _FORGETTING = 0.99  # Of the weight of a curvature's observations, in each step.
 _LEAST_MOVEMENT, _LEAST_PROFILE = 0.002, 0.001
 _FEWEST_CHANGES = 3
-_DUAL_RATES, _LEAK = (0.3, 0.02), 0.1  # Hot and cold. The leak lets old violations fade.
+_LEAK = 0.1  # Lets old violations fade from the penalty while others remain.
 
 
 class Rates(NamedTuple):
@@ -31,6 +31,7 @@ class Rates(NamedTuple):
         friction: the share of the velocity that is lost.
         changes: the most variables that change, on average, as a share of all.
         curvature: the weight of the Hessian's diagonal in the local field.
+        dual: the step of the Lagrange multipliers, relative to the gradient.
     """
 
     gain: Array
@@ -39,18 +40,22 @@ class Rates(NamedTuple):
     friction: Array
     changes: Array
     curvature: Array
+    dual: Array
 
 
 # Each kind of chain has `Rates` when hot and when cold, fitted to problems of its family.
 KINDS = {
     # Networks and least squares: many variables dither about their real-valued optimum.
-    "smooth": [[0.45, 0.04, 0.04, 0.1, 0.9, 0.85], [0.08, 0.02, 0.007, 0.24, 0.55, 1.7]],
+    "smooth": [[0.45, 0.04, 0.04, 0.1, 0.9, 0.85, 0.3], [0.08, 0.02, 0.007, 0.24, 0.55, 1.7, 0.02]],
     # Independent sets, colouring and SAT: a few firm changes at a time, along plateaus.
-    "stiff": [[3.5, 0.3, 0.3, 0.2, 0.05, 0.9], [4.0, 0.25, 0.05, 0.02, 0.015, 1.0]],
+    "stiff": [[3.5, 0.3, 0.3, 0.2, 0.05, 0.9, 0.3], [4.0, 0.25, 0.05, 0.02, 0.015, 1.0, 0.02]],
     # Spin glasses and cuts: the variables bifurcate as the restoring force weakens.
-    "glassy": [[0.6, 0.57, 0.1, 0.23, 0.45, 0.42], [0.4, 0.14, 0.006, 0.19, 0.4, 2.3]],
+    "glassy": [[0.6, 0.57, 0.1, 0.23, 0.45, 0.42, 0.3], [0.4, 0.14, 0.006, 0.19, 0.4, 2.3, 0.02]],
     # Equalities as penalties: noise carries single variables over the barriers.
-    "thermal": [[2.9, 0.06, 0.19, 0.16, 0.36, 1.07], [2.0, 0.04, 0.057, 0.03, 0.07, 1.33]],
+    "thermal": [
+        [2.9, 0.06, 0.19, 0.16, 0.36, 1.07, 0.3],
+        [2.0, 0.04, 0.057, 0.03, 0.07, 1.33, 0.02],
+    ],
 }
 
 
@@ -114,8 +119,7 @@ class Chains(Pytree, tag="chains"):
         self, key: Array, box: Relaxation, x: Array, gradient: Array, hessian: Hessian, rates: Rates
     ) -> tuple["Chains", Array]:
         """Descend the `gradient` at the relaxed points `x`. Also returns the next positions."""
-        upper = box.upper
-        words = random_words(key, jnp.arange(x.size).reshape(x.shape))
+        upper, words = box.upper, random_words(key, jnp.arange(x.size).reshape(x.shape))
         push, lottery = (jnp.float32(half) / 2**16 for half in (words >> 16, words & 0xFFFF))
 
         # The gradient at the boundary between two values is, on a quadratic, the cost of crossing.
@@ -137,20 +141,25 @@ class Chains(Pytree, tag="chains"):
         return chains, box.round(jnp.where(lottery[..., :1] * due < allowed, free, x))
 
 
-def penalised(
-    gradient: Array, penalty: Array, normal: Array | None, away: Array, score: Score, cooled: Array
+def dual_ascent(
+    penalty: Array, gradients: Gradients, away: Array, feasible: Array, rates: Rates
 ) -> tuple[Array, Array]:
-    """Return the Lagrangian's gradient, and the `penalty` in it after a step of dual ascent.
+    """Return the Lagrangian's gradient, and the new `penalty` `[C, V, W]` that is part of it.
 
-    That grows along the violation's gradient, the `normal`, and fades while a chain is feasible.
-    Where there is none, the direction `away` from the best chain stands in for it.
+    That grows along the violation's gradient, and fades while a chain is `feasible` `[C]`. Without
+    such a gradient, it holds a chain back from going downhill or `away` from the best one.
     """
-    normal = away if normal is None else jnp.where(_norm(normal) > 0, normal, away)
-    is_infeasible, unit = ~score.feasible[:, None, None], _norm(gradient)
-    normal *= is_infeasible * jnp.where(unit > 0, unit, 1) / (_norm(normal) + 1e-20)
-    rate = (_DUAL_RATES[0] * (_DUAL_RATES[1] / _DUAL_RATES[0]) ** cooled)[:, None, None]
-    penalty += rate * (normal - jnp.where(is_infeasible, _LEAK, 1) * penalty)
-    return gradient + penalty + rate * normal, penalty
+    gradient, normal = gradients
+    guess = _unit(away) - _unit(gradient) / 2
+    normal = guess if normal is None else jnp.where(_norm(normal) > 0, normal, guess)
+    is_infeasible, scale = ~feasible[:, None, None], _norm(gradient)
+    normal = is_infeasible * jnp.where(scale > 0, scale, 1) * _unit(normal)
+    penalty += rates.dual * (normal - jnp.where(is_infeasible, _LEAK, 1) * penalty)
+    return gradient + penalty + rates.dual * normal, penalty
+
+
+def _unit(values: Array) -> Array:
+    return values / (_norm(values) + 1e-20)
 
 
 def _norm(values: Array) -> Array:

@@ -4,7 +4,7 @@ Axes: `C` chains, and `[V, W]` as in `Relaxation`. `bifurcation.py` has a chain'
 """
 
 from dataclasses import KW_ONLY
-from typing import Self, cast
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -12,17 +12,18 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks, fitness_rules
+from jaxeda._core.counter import INT32_MAX
 from jaxeda._core.lockstep import choose, when
 from jaxeda._core.pytree import Pytree
 from jaxeda._core.score import Score
 from jaxeda.algorithms.base import AlgorithmStatus, Sizes
 from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
 from jaxeda.algorithms.phased import Phased
-from jaxeda.algorithms.search.bifurcation import KINDS, Chains, Hessian, penalised, rates_at
+from jaxeda.algorithms.search.bifurcation import KINDS, Chains, Hessian, dual_ascent, rates_at
 from jaxeda.algorithms.state import State, first_best
 from jaxeda.bits import Packed
 from jaxeda.bits.packed import take_one
-from jaxeda.bits.scored import Gradients, Scored
+from jaxeda.bits.scored import Scored
 from jaxeda.spaces import Context, Space
 
 STEPPING = STARTS + 1
@@ -142,7 +143,7 @@ class GradientAnnealer(Phased):
     """
 
     _: KW_ONLY
-    horizon: float | Array = float(HORIZON)
+    horizon: int | Array = HORIZON
 
     reads_gradients = True
     _cost_per_bit = 20
@@ -150,7 +151,7 @@ class GradientAnnealer(Phased):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not checks.is_traced(self.horizon):
-            self._set(horizon=float(checks.integer("horizon", self.horizon)))
+            self._set(horizon=min(checks.integer("horizon", self.horizon), INT32_MAX))
 
     def sizes(self, context: Context) -> Sizes:
         fitness_rules.require_one(context.sense, "GradientAnnealer")
@@ -170,7 +171,7 @@ class GradientAnnealer(Phased):
         search = GradientAnnealerState(
             points, points, 0 * x, penalty, chains, hessian, schedule, zero
         )
-        return None, Cursor.idle(search, starts, jnp.ones(count, bool))
+        return None, Cursor.idle(search, starts)
 
     def prepare(self, key: Array, context: Context, state: _State) -> _State:
         cursor, search = state.memory, state.memory.search
@@ -178,8 +179,8 @@ class GradientAnnealer(Phased):
             given = search.schedule.replace(leader=state.best_bits, has_leader=jnp.bool_(True))
             has_start = (cursor.phase == STARTS) & state.record.best.informative
             search = search.replace(schedule=choose(has_start, given, search.schedule))
-        cursor = cursor.replace(marked=jnp.ones(search.points.size, bool))
-        closed, opened = cursor.enter(IDLE, 0, search), cursor.enter(STEPPING, _GENERATION, search)
+        size = _GENERATION * search.points.size
+        closed, opened = cursor.enter(IDLE, 0, search), cursor.enter(STEPPING, size, search)
         return state.replace(memory=choose(cursor.phase == STEPPING, closed, opened))
 
     def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
@@ -190,33 +191,28 @@ class GradientAnnealer(Phased):
         schedule, x = search.schedule.scored(batch), _relaxed(space, batch.points)
         is_over, horizon = schedule.step >= schedule.end, jnp.float32(self.horizon) // len(x) - 1
         schedule = choose(is_over, schedule.restarted(jnp.maximum(horizon, 1)), schedule)
-        rates, leader = (
-            rates_at(schedule.kinds, schedule.cooled),
-            space.positions(schedule.leader),
-        )
+        rates, leader = rates_at(schedule.kinds, schedule.cooled), space.positions(schedule.leader)
+        at_leader = jnp.float32(box.relax(leader))
 
         finite = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), batch.gradients)
-        gradient, normal = cast(Gradients, finite)
         is_blind = ~jnp.array([g.any() for g in jax.tree.leaves(finite)]).any()
         blind_steps = jnp.where(is_blind & (search.blind_steps >= 0), search.blind_steps + 1, -1)
-        gradient, penalty = gradient if context.sense == "min" else -gradient, search.penalty
-        if penalty is not None:
-            away = x - jnp.float32(box.relax(leader))
-            gradient, penalty = penalised(
-                gradient, penalty, normal, away, batch.score, schedule.cooled
-            )
+        gradient = finite.fitness if context.sense == "min" else -finite.fitness
+        if (penalty := search.penalty) is not None:
+            both, feasible = finite._replace(fitness=gradient), batch.score.feasible
+            gradient, penalty = dual_ascent(penalty, both, x - at_leader, feasible, rates)
 
         hessian = search.hessian.after(
             x - _relaxed(space, search.previous), gradient - search.gradient
         )
         chains, positions = search.chains.step(key, box, x, gradient, hessian, rates)
 
-        def at_leader(moved: tuple[Array, Array]) -> tuple[Array, Array]:
+        def restarted(moved: tuple[Array, Array]) -> tuple[Array, Array]:
             follows = schedule.followers[:, None]
-            latent = jnp.where(follows[..., None], jnp.float32(box.relax(leader)), moved[0])
+            latent = jnp.where(follows[..., None], at_leader, moved[0])
             return latent, jnp.where(follows, leader, moved[1])
 
-        latent, positions = when(is_over, at_leader, (chains.latent, positions))
+        latent, positions = when(is_over, restarted, (chains.latent, positions))
         search = GradientAnnealerState(
             space.write(positions),
             batch.points,
@@ -227,7 +223,7 @@ class GradientAnnealer(Phased):
             schedule.replace(step=schedule.step + 1),
             blind_steps,
         )
-        return state.replace(memory=state.memory.advanced(1, search))
+        return state.replace(memory=state.memory.advanced(len(x), search))
 
     def status(self, state: _State) -> AlgorithmStatus:
         steps = state.memory.search.blind_steps
