@@ -96,7 +96,7 @@ def run(
         max_generations, max_evaluations: Python ints; the random population counts. With neither,
             an algorithm with a `population_size` gets 100 generations, and it runs only whole ones.
             The others take any budget: `Auto`, `GOMEA` and `HillClimber` default to 4,000
-            evaluations for each bit, and `Annealer` and `SurrogateSearch` state their own.
+            evaluations for each bit, and the annealers and `SurrogateSearch` state their own.
         target: stop on reaching this fitness; by default the known optimum. Infinity, of either
             sign, turns it off. Under noise it stops no run, and only `recommend` can reach it.
         initial_bits: `[k, num_bits]` points to evaluate first; k is at most the population size.

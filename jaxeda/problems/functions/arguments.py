@@ -14,7 +14,7 @@ from jaxeda.spaces import Encoding, Space
 def argument_shape(space: Space, differentiable: bool) -> jax.ShapeDtypeStruct:
     """Return the shape and dtype of one point's `argument`."""
     if differentiable:
-        return jax.ShapeDtypeStruct(space.relaxation.shape, np.float32)
+        return jax.ShapeDtypeStruct(space.relaxation.shape, jax.dtypes.canonicalize_dtype(float))
     return jax.ShapeDtypeStruct((space.num_bits,), np.int32)
 
 
