@@ -36,7 +36,7 @@ def gradients(problem, positions):
 
 
 def test_the_default_finds_the_optimum_at_any_scale_and_stops_within_its_budget():
-    for scale in 1e-6, 1, 1e9:
+    for scale in 1e-25, 1, 1e25:
         result = jaxeda.solve(qubo(Q * scale), seeds=4, max_evaluations=1003)
         assert result.algorithm == "GradientAnnealer" and (result.evaluations == 1003).all()
         assert (result.best_bits == POINTS[VALUES.argmin()]).all()

@@ -1,6 +1,6 @@
 """Chains of latent vectors with momentum, driven by the gradient at the points that they round to.
 
-Axes: `C` chains, and `[V, W]` as in `Relaxation`.
+Axes: `C` chains, and `[V, W]` as in `Relaxation`. Gradients come scaled to about 1.
 """
 
 from typing import NamedTuple, Self
@@ -90,7 +90,7 @@ class Hessian(Pytree, tag="hessian"):
         """Take in the `change` `[C, V, W]` of the gradient over a `step` of the points."""
         squares = change**2
         # The other variables' moves are the noise in an observation, so quiet steps count most.
-        weights = step / (_mean(squares) + 1e-25)
+        weights = step / (_mean(squares) + 1e-3 * self.response + 1e-16)
         weight = _FORGETTING * self.weight + jnp.sum(weights * step, 0)
         error = jnp.sum(weights * (change - self.diagonal * step), 0)
         diagonal = self.diagonal + error / jnp.where(weight > 0, weight, 1)
@@ -99,9 +99,8 @@ class Hessian(Pytree, tag="hessian"):
         response = self.response + rate * (_mean(squares) - self.response)
         relative = squares / jnp.where(response > 0, response, 1)
         profile = self.profile + jnp.mean((movement > 0) * (relative - self.profile), 0) / _MEMORY
-        return Hessian(
-            diagonal, weight, response, self.movement + rate * (movement - self.movement), profile
-        )
+        movement = self.movement + rate * (movement - self.movement)
+        return Hessian(diagonal, weight, response, movement, profile)
 
     def row_norms(self) -> Array:
         """Return `[C, V, W]`. Noise in the gradient adds to them, and so slows the chains."""
@@ -125,7 +124,7 @@ class Chains(Pytree, tag="chains"):
         # The gradient at the boundary between two values is, on a quadratic, the cost of crossing.
         boundary = jnp.clip(jnp.floor(self.latent), 0, jnp.maximum(upper - 1, 0)) + 0.5
         field = gradient + (rates.curvature - 1) * hessian.diagonal * (boundary - x)
-        least = 1e-6 * _norm(gradient) + 1e-30  # A linear function has none.
+        least = 1e-6 * _norm(gradient) + 1e-18  # A linear function has no curvature.
         force = -rates.gain * field / jnp.maximum(hessian.row_norms(), least)
         force += 2 * rates.restoring * (boundary - self.latent) + rates.noise * (2 * push - 1)
         velocity = materialise((1 - rates.friction) * self.velocity + force)

@@ -4,7 +4,7 @@ Axes: `C` chains, and `[V, W]` as in `Relaxation`. `bifurcation.py` has a chain'
 """
 
 from dataclasses import KW_ONLY
-from typing import Self
+from typing import Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from jaxeda.algorithms.search.bifurcation import KINDS, Chains, Hessian, dual_as
 from jaxeda.algorithms.state import State, first_best
 from jaxeda.bits import Packed
 from jaxeda.bits.packed import take_one
-from jaxeda.bits.scored import Scored
+from jaxeda.bits.scored import Gradients, Scored
 from jaxeda.spaces import Context, Space
 
 STEPPING = STARTS + 1
@@ -98,7 +98,7 @@ class GradientAnnealerState(Pytree, tag="gradient-annealing"):
 
     Attributes:
         penalty: with constraints, `[C, V, W]`: their gradients, weighted by Lagrange multipliers.
-        blind_steps: those taken so far, or -1 once a gradient has been finite and not zero.
+        unit: the largest entry of the first gradients that were finite and not zero; until then, 0.
     """
 
     points: Packed
@@ -108,7 +108,7 @@ class GradientAnnealerState(Pytree, tag="gradient-annealing"):
     chains: Chains
     hessian: Hessian
     schedule: Schedule
-    blind_steps: Array
+    unit: Array
 
 
 _State = State[None, Cursor[GradientAnnealerState]]
@@ -169,7 +169,7 @@ class GradientAnnealer(Phased):
         penalty = 0 * x if context.constrained else None
         chains, hessian = Chains(x - 0.45 * jnp.sign(x - 0.5), 0 * x), Hessian.unknown(x.shape)
         search = GradientAnnealerState(
-            points, points, 0 * x, penalty, chains, hessian, schedule, zero
+            points, points, 0 * x, penalty, chains, hessian, schedule, end
         )
         return None, Cursor.idle(search, starts)
 
@@ -194,12 +194,10 @@ class GradientAnnealer(Phased):
         rates, leader = rates_at(schedule.kinds, schedule.cooled), space.positions(schedule.leader)
         at_leader = jnp.float32(box.relax(leader))
 
-        finite = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), batch.gradients)
-        is_blind = ~jnp.array([g.any() for g in jax.tree.leaves(finite)]).any()
-        blind_steps = jnp.where(is_blind & (search.blind_steps >= 0), search.blind_steps + 1, -1)
-        gradient = finite.fitness if context.sense == "min" else -finite.fitness
+        scaled, unit = _scaled(cast(Gradients, batch.gradients), search.unit)
+        gradient = scaled.fitness if context.sense == "min" else -scaled.fitness
         if (penalty := search.penalty) is not None:
-            both, feasible = finite._replace(fitness=gradient), batch.score.feasible
+            both, feasible = scaled._replace(fitness=gradient), batch.score.feasible
             gradient, penalty = dual_ascent(penalty, both, x - at_leader, feasible, rates)
 
         hessian = search.hessian.after(
@@ -221,16 +219,25 @@ class GradientAnnealer(Phased):
             chains.replace(latent=latent),
             hessian,
             schedule.replace(step=schedule.step + 1),
-            blind_steps,
+            unit,
         )
         return state.replace(memory=state.memory.advanced(len(x), search))
 
     def status(self, state: _State) -> AlgorithmStatus:
-        steps = state.memory.search.blind_steps
+        search = state.memory.search
+        steps = search.schedule.step * (search.unit == 0)
         return AlgorithmStatus(converged=steps >= _MOST_BLIND, lacks_gradient=steps > 0)
 
     def current(self, key: Array, state: _State) -> Array:
         return state.memory.search.schedule.leader
+
+
+def _scaled(gradients: Gradients, unit: Array) -> tuple[Gradients, Array]:
+    """Put 0 for what is not finite, and keep the squares of the rest within float32."""
+    finite = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), gradients)
+    largest = jnp.array([abs(g).max() for g in jax.tree.leaves(finite)]).max()
+    unit = jnp.where(unit > 0, unit, largest)
+    return jax.tree.map(lambda g: (g / jnp.where(unit > 0, unit, 1)).clip(-1e9, 1e9), finite), unit
 
 
 def _relaxed(space: Space, points: Packed) -> Array:
