@@ -150,11 +150,13 @@ def test_the_pick_leaves_generations_and_memory():
         (small, 2000, jaxeda.UMDA),
         (small, 20_000, jaxeda.ECGA),
         (exact, 400, jaxeda.UMDA),
-        (exact, 2000, jaxeda.Auto),
+        (exact, 2000, jaxeda.HillClimber),
+        (problems.onemax(40_000), np.inf, jaxeda.HillClimber),
         (exact, np.inf, jaxeda.Auto),
     ]:
         assert type(pick(problem, max_evaluations=budget)[0]) is kind
-    assert pick(exact, max_evaluations=400, initial_bits=np.ones(10_000, int))[0] == jaxeda.Auto()
+    warm, _ = pick(exact, max_evaluations=400, initial_bits=np.ones(10_000, int))
+    assert warm == jaxeda.HillClimber()
     for budget in 50_000, None:  # UMDA takes some 2 sqrt(n) generations.
         plan = plan_pick(large, *pick(large, max_evaluations=budget), max_evaluations=budget)
         assert 150 < plan.budget.generations < plan.algorithm.population_size

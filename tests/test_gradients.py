@@ -80,7 +80,19 @@ def test_each_kind_of_variable_comes_as_floats_with_its_gradient():
     )
     assert problem.evaluate(np.array([5, 1, 0])) == 26
     found = gradients(problem, [2, 1, 0])
-    assert np.hstack(found).tolist() == [[40, 4], [5, 0], [0, 0]]
+    assert np.hstack(found).tolist() == [[25, 2.5], [5, 0], [0, 0]]  # By the mean gap, 2.5.
+
+
+def test_uneven_values_are_searched_by_their_distances():
+    values, rng = (-8, -1, -0.1, 0, 0.1, 1, 8), np.random.default_rng(1)
+    matrix, planted = jnp.float32(rng.normal(size=(60, 20))), jnp.float32(rng.choice(values, 20))
+
+    def f(x):
+        return jnp.sum((matrix @ (x - planted)) ** 2)
+
+    encoding = Encoding.like(planted, values)
+    result = jaxeda.minimize(f, encoding, differentiable=True, max_evaluations=4000)
+    assert (result.best_point == planted).all() and result.best_fitness == 0
 
 
 def test_mixed_variables_reach_the_optimum_by_enumeration():
@@ -149,11 +161,11 @@ def test_the_curvature_of_a_quadratic_is_found_from_its_gradients():
 
 
 @pytest.mark.parametrize(
-    "f", [lambda x: jnp.where(x == 1, 1.0, 0).sum(), lambda x: jnp.sqrt(x - x).sum()]
+    "f", [lambda x: jnp.where(x == 1, 1.0, 0).sum(), lambda x: jnp.sqrt(x).sum()]
 )
 def test_it_says_when_there_is_no_gradient(f):
     with pytest.warns(RuntimeWarning, match="gradient was zero or not finite"):
-        result = jaxeda.maximize(f, N, differentiable=True)
+        result = jaxeda.maximize(f, 100, differentiable=True)
     assert result.status == Status.NO_GRADIENT and result.evaluations < 1100
 
 

@@ -236,3 +236,8 @@ def test_old_programs_are_freed(monkeypatch):
             gc.collect()
             counts.append(len(client.live_executables()))
     assert counts[1] <= counts[0]
+
+
+def test_a_stepped_job_takes_bfloat16_values():
+    result = jaxeda.minimize(lambda x: x.astype("bfloat16").sum(), 6, algorithm=jaxeda.UMDA())
+    assert result.best_fitness.dtype == "bfloat16" and not result.best_bits.any()

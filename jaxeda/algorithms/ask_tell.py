@@ -118,7 +118,7 @@ def check_gradients(
     def relaxed(name: str, tree: ArrayTree) -> Array:
         leaves = [fitness_rules.real_numbers(name, leaf) for leaf in jax.tree.leaves(tree)]
         if isinstance(tree, dict) and len(tree) == length > 1:  # JAX has sorted its names.
-            raise TypeError(f"Named variables have no {name} in tell: use step, run or solve.")
+            raise TypeError(f"Give {name} as an array, with the variables in the encoding's order.")
         if leaves and all(leaf.shape[:1] == (rows,) for leaf in leaves):
             flat = jnp.concatenate([jnp.float32(leaf).reshape(rows, -1) for leaf in leaves], 1)
             if state.space.is_binary and [x.shape for x in leaves] == [(rows, length, 2)]:

@@ -151,6 +151,7 @@ class Algorithm(Pytree, abc.ABC):
         Unlike `state.best_bits`, it follows an objective that changes. It is exact for independent
         variables; other models are searched. `RandomSearch` and `SurrogateSearch` have no such
         point, and give the best since `state.forget_best()`, as `Annealer` does at a restart.
+        `GradientAnnealer` gives the best since that call or its own last restart.
         """
         look_again(self)
         return _mode(self, check_state(state))

@@ -26,7 +26,8 @@ _FEWEST_BATCHES = 10  # That a surrogate learns from, however many workers wait.
 _NOISY_BITS, _POPULATION_BITS = 1024, 2**30  # The most for a model of pairs, and in a population.
 _NOISY_GENERATIONS, _RESERVED = 14, 10  # A budget holds so many of ECGA's, and a tenth is kept.
 _PER_BIT, _ENDLESS = 4000, 100_000  # The evaluations to plan for with no budget, or an endless one.
-_AUTO_BITS = 2**15  # Beyond, a run of `Auto` would take over 2 GiB.
+_MANY_BITS, _AUTO_BITS = 2048, 2**15  # Past these, `Auto` climbs slowly; and takes over 2 GiB.
+_CLIMBS = 10  # Evaluations for each bit, in which `Auto` does little else.
 _CLIMBING_SHARE = 0.05  # A hill climb that can try fewer of the bits loses to UMDA.
 
 
@@ -101,7 +102,8 @@ def _best_suited(
         return ECGA(population_size=min(left // _NOISY_GENERATIONS, 60 * n), margin=0.1 / max(n, 2))
     can_climb = not problem.noisy and (num_starts or left >= _CLIMBING_SHARE * n)
     if can_climb or left < max(140, 2 * num_starts) or _is_given(problem):
-        return Annealer() if _is_given(problem) else Auto() if n <= _AUTO_BITS else HillClimber()
+        only_climbs = n > _AUTO_BITS or (n > _MANY_BITS and left <= _CLIMBS * n)
+        return Annealer() if _is_given(problem) else HillClimber() if only_climbs else Auto()
     # Drift fixes a bit in about N generations, so the budget should hold N / 2 of them.
     size = max(min(math.isqrt(2 * left), _POPULATION_BITS // n), 10, num_starts)
     margin = max(1 / max(n, 10), 0.01 if num_starts and problem.space.is_product else 0)
@@ -119,7 +121,7 @@ def _of_saved_job(problem: Problem, settings: dict[str, str]) -> Algorithm:
             return SurrogateSearch(ask_size=ast.literal_eval(settings["algorithm.ask_size"]))
         case "GradientAnnealer" if problem.differentiable:
             return GradientAnnealer(horizon=ast.literal_eval(settings["algorithm.horizon"]))
-        case "HillClimber" if problem.num_bits > _AUTO_BITS:
+        case "HillClimber" if problem.num_bits > _MANY_BITS:
             return HillClimber()
         case "Annealer" if _is_given(problem):
             return Annealer()

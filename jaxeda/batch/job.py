@@ -234,8 +234,8 @@ def _warn_of_empty_runs(result: Result, is_late: bool) -> None:
     if count := np.sum(result.status == Status.NO_GRADIENT):
         warn(
             f"In {count} of {runs} runs the gradient was zero or not finite at every point. "
-            "where(x == 1, ...), rounding and casts have none: write the objective with sums and "
-            "products of x, or leave out differentiable=True."
+            "where(x == 1, ...), rounding and casts have none, and sqrt(x) has none at 0. Write "
+            "the objective with sums and products of x, or leave out differentiable=True."
         )
 
 

@@ -155,10 +155,7 @@ class Space(Pytree, abc.ABC):
     @property
     def relaxation(self) -> Relaxation:
         """The real vectors among which its points lie, for a search that follows gradients."""
-        if self.is_binary:
-            return Relaxation(self.num_bits, np.array([2]), np.array([False]))
-        ordered = np.array(self.ordered[:1] if len(set(self.ordered)) == 1 else self.ordered)
-        return Relaxation(len(self.counts), self.radices, ~ordered)
+        return Relaxation(len(self.counts), self.radices, not self.is_binary)
 
     def nearest(self, key: Array, chances: Array) -> Array:
         """Return the int32 bits of a point that is close to `chances` `[num_bits]`."""

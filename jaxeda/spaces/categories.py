@@ -13,13 +13,25 @@ from jaxeda.bits import Packed, random_words
 from jaxeda.bits.packed import gather
 from jaxeda.spaces.plain_bits import Bits
 from jaxeda.spaces.product import Product
+from jaxeda.spaces.relaxation import Relaxation, UnevenRelaxation
 
 
 class Categories(Product, tag="categories"):
-    """A move gives a category another value, or steps an ordered variable by a power of two."""
+    """A move gives a category another value, or steps an ordered variable by a power of two.
+
+    If all are ordered and share values that are unevenly spaced, those lie at `levels`.
+    """
 
     counts: tuple[int, ...] = static(default=())
     ordered: tuple[bool, ...] = static(default=())
+    levels: tuple[float, ...] | None = static(default=None, kw_only=True)
+
+    @property
+    def relaxation(self) -> Relaxation:
+        if self.levels:
+            return UnevenRelaxation(len(self.counts), self.levels)
+        ordered = np.array(self.ordered[:1] if len(set(self.ordered)) == 1 else self.ordered)
+        return Relaxation(len(self.counts), self.radices, ~ordered & (not self.is_binary))
 
     @property
     def num_moves(self) -> int:

@@ -3,7 +3,6 @@
 import itertools
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -13,11 +12,10 @@ from jaxeda._core.pytree import static
 from jaxeda.bits import Packed, materialise, pack, random_words, unpack
 from jaxeda.bits.counting import sum_bits
 from jaxeda.bits.packed import copies
-from jaxeda.bits.ranking import largest
 from jaxeda.spaces.base import MOST_LISTED, Generator, Space
 from jaxeda.spaces.relaxation import SubsetRelaxation
 
-_FEW_TO_SORT = 1024  # Members. `top_k` sorts them, and `largest` finds the same ones without.
+_FEW_TO_SORT = 1024  # Members. `top_k` sorts them, and rounding finds the same ones without.
 
 
 class Subset(Space, tag="subset"):
@@ -55,10 +53,9 @@ class Subset(Space, tag="subset"):
         bits = unpack(points)
         noise = random_words(key, jnp.arange(bits.size).reshape(bits.shape)) >> 9
         priorities = materialise(((bits << 23) + noise.astype(jnp.int32)).astype(jnp.float32))
-        if self.size <= _FEW_TO_SORT:
-            members = lax.top_k(priorities, self.size)[1]
-        else:
-            members = jax.vmap(lambda row: largest([jnp.uint32(row)], self.size))(priorities)
+        if self.size > _FEW_TO_SORT:
+            return pack(self.relaxation.round(priorities[..., None]))
+        members = lax.top_k(priorities, self.size)[1]
         return pack(jnp.zeros_like(bits).at[np.arange(len(bits))[:, None], members].set(1))
 
     @property
@@ -66,7 +63,7 @@ class Subset(Space, tag="subset"):
         return SubsetRelaxation(self.length, self.size)
 
     def nearest(self, key: Array, chances: Array) -> Array:
-        return jnp.zeros(self.length, jnp.int32).at[lax.top_k(chances, self.size)[1]].set(1)
+        return self.relaxation.round(jnp.float32(chances)[:, None])
 
     def move(self, positions: Array, moves: Array) -> Array:
         enters, leaves = jnp.divmod(moves, self.size)

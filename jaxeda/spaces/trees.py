@@ -36,6 +36,10 @@ class TreeEncoding(Encoding):
         self._ones = checks.optional_integer("ones", ones, 1, length - 1)
         counts, ordered = (len(self.values),) * length, (True,) * length
         self._use(Subset(length, self._ones) if self._ones else product_space(counts, ordered))
+        rises = self.values.astype(float) - float(self.values[0])
+        self._gap = float(rises[-1]) / (len(rises) - 1)
+        if not np.allclose(levels := rises / self._gap, np.arange(len(rises)), 0, 1e-3):
+            self._use(self.space.replace(levels=tuple(levels.tolist())))
 
     def unflatten(self, flat: Any) -> Points:
         """Turn entries `[..., length]` of any dtype into a tree with leaves `[..., *shape]`."""
@@ -45,20 +49,13 @@ class TreeEncoding(Encoding):
         return self._structure.unflatten(x.reshape(flat.shape[:-1] + shape) for x, shape in pairs)
 
     def from_positions(self, positions: Any) -> Points:
-        if not checks.is_traced(positions):
-            return self.unflatten(self.values[positions])
-        if len(self.values) == 2:  # A selection vectorises, and a gather does not.
-            return self.unflatten(jnp.where(positions > 0, self.values[1], self.values[0]))
-        return self.unflatten(jnp.asarray(self.values).at[positions].get(mode="clip"))
+        return self.unflatten(self._entries(positions))
 
     def from_relaxed(self, x: jax.Array) -> Points:
-        """Each entry follows the slope of the `values` at its position."""
-        values, x = self.values.astype(np.float32), x[:, 0]
-        slopes = np.gradient(values)
-        if np.array_equal(values, values[0] + slopes[0] * np.arange(len(values))):
-            return self.unflatten(values[0] + slopes[0] * x)
-        at = jnp.round(x).astype(jnp.int32)
-        return self.unflatten(jnp.asarray(values)[at] + jnp.asarray(slopes)[at] * (x - at))
+        """Scaling `x` back would round the values, so it lends them only its gradient."""
+        at = jnp.int32(x[:, 0] > 0) if self._ones else self.space.relaxation.round(x)
+        exact = self._entries(at).astype(x.dtype)
+        return self.unflatten(exact + self._gap * (x - jax.lax.stop_gradient(x))[:, 0])
 
     def to_positions(self, points: Points) -> Any:
         """A traced entry goes to the nearest value. Any other must be one, within rounding."""
@@ -115,6 +112,13 @@ class TreeEncoding(Encoding):
         is_bare = jax.tree.structure(given) == self._structure
         fits = is_bare and given.shape[given.ndim - len(self._shapes[0]) :] == self._shapes[0]
         return fits or given.shape[-1:] != (self.num_bits,)
+
+    def _entries(self, positions: Any) -> Any:
+        if not checks.is_traced(positions):
+            return self.values[positions]
+        if len(self.values) == 2:  # A selection vectorises, and a gather does not.
+            return jnp.where(positions > 0, self.values[1], self.values[0])
+        return jnp.asarray(self.values).at[positions].get(mode="clip")
 
     def _blank(self) -> Any:
         return self._structure.unflatten(jax.ShapeDtypeStruct(s, np.int32) for s in self._shapes)

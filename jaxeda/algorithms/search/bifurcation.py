@@ -118,24 +118,24 @@ class Chains(Pytree, tag="chains"):
         self, key: Array, box: Relaxation, x: Array, gradient: Array, hessian: Hessian, rates: Rates
     ) -> tuple["Chains", Array]:
         """Descend the `gradient` at the relaxed points `x`. Also returns the next positions."""
-        upper, words = box.upper, random_words(key, jnp.arange(x.size).reshape(x.shape))
+        words = random_words(key, jnp.arange(x.size).reshape(x.shape))
         push, lottery = (jnp.float32(half) / 2**16 for half in (words >> 16, words & 0xFFFF))
 
         # The gradient at the boundary between two values is, on a quadratic, the cost of crossing.
-        boundary = jnp.clip(jnp.floor(self.latent), 0, jnp.maximum(upper - 1, 0)) + 0.5
+        boundary, gap = box.boundary(self.latent)
         field = gradient + (rates.curvature - 1) * hessian.diagonal * (boundary - x)
         least = 1e-6 * _norm(gradient) + 1e-18  # A linear function has no curvature.
         force = -rates.gain * field / jnp.maximum(hessian.row_norms(), least)
-        force += 2 * rates.restoring * (boundary - self.latent) + rates.noise * (2 * push - 1)
+        force += 2 * rates.restoring * (boundary - self.latent) + rates.noise * gap * (2 * push - 1)
         velocity = materialise((1 - rates.friction) * self.velocity + force)
 
         velocity -= box.threshold(self.latent + velocity) - 0.5  # Rivals only move apart.
         free = self.latent + velocity
-        latent = jnp.clip(free, 0, upper)
+        latent = jnp.clip(free, 0, box.upper)
         chains = materialise(Chains(latent, jnp.where(latent == free, velocity, 0)))
 
         # Too many changes at once would undo one another, so the rest wait.
-        due = jnp.sum(abs(chains.latent - x) > 0.5, (1, 2), jnp.float32, keepdims=True)
+        due = jnp.sum(abs(chains.latent - x) > gap / 2, (1, 2), jnp.float32, keepdims=True)
         allowed = jnp.maximum(rates.changes * box.shape[0], _FEWEST_CHANGES)
         return chains, box.round(jnp.where(lottery[..., :1] * due < allowed, free, x))
 

@@ -30,6 +30,7 @@ STEPPING = STARTS + 1
 _CHAINS, HORIZON = 8, 2**14
 
 _GENERATION, _FIRST_COOLING, _MOST_BLIND = 16, 8, 128  # In steps.
+_FINITE_SHARE = 0.9  # A gradient with fewer finite entries misleads, and counts as none.
 _REHEATED = 0.1, 0.6  # The followers restart from so far cooled, each from its own place.
 
 
@@ -120,7 +121,7 @@ class GradientAnnealer(Phased):
     Each chain moves a real latent vector with momentum, and the function and its gradient are
     evaluated at the point that this rounds to, as in discrete simulated bifurcation (Goto and
     others, 2021). A pull towards the boundaries between values, and some noise, weaken as it cools.
-    Step sizes and curvature come from how the gradient changes, so the function's scale does not
+    Step sizes and curvature come from how the gradient changes, so a constant factor does not
     matter. Constraints get Lagrange multipliers.
 
     Restarts double the length of the cooling. Half of the chains restart hot, with four kinds of
@@ -234,7 +235,13 @@ class GradientAnnealer(Phased):
 
 def _scaled(gradients: Gradients, unit: Array) -> tuple[Gradients, Array]:
     """Put 0 for what is not finite, and keep the squares of the rest within float32."""
-    finite = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), gradients)
+
+    def usable(gradient: Array) -> Array:
+        is_finite = jnp.isfinite(gradient)
+        has_enough = is_finite.mean((1, 2), keepdims=True) >= _FINITE_SHARE
+        return jnp.where(is_finite & has_enough, gradient, 0)
+
+    finite = jax.tree.map(usable, gradients)
     largest = jnp.array([abs(g).max() for g in jax.tree.leaves(finite)]).max()
     unit = jnp.where(unit > 0, unit, largest)
     return jax.tree.map(lambda g: (g / jnp.where(unit > 0, unit, 1)).clip(-1e9, 1e9), finite), unit

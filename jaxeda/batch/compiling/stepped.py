@@ -90,7 +90,7 @@ class Stepped(Program):
                 held = jax.tree.map(operator.itemgetter(slot), runs)
                 new = parts["resume"](parts.search, orders[slot, :2], held)
             for rows, leaf in zip(*map(jax.tree.leaves, (runs, new)), strict=True):
-                rows[slot] = leaf
+                rows[slot] = np.asarray(leaf)
         runs.running[orders[:, 2] == VACATE] = False
         # All begin with member 0, which passes on a turn that is not its own.
         positions = parts.position.zeros(self.size)
