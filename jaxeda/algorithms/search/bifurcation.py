@@ -17,7 +17,8 @@ from jaxeda.spaces.relaxation import Relaxation
 _MEMORY = 20  # Steps, of the running means.
 _FORGETTING = 0.99  # Of the weight of a curvature's observations, in each step.
 _LEAST_MOVEMENT, _LEAST_PROFILE = 0.002, 0.001
-_FEWEST_CHANGES = 3
+_ALWAYS_ALLOWED = 3  # Changes in one step.
+_THAWING, _MOST_THAW = 0.1, 3
 _LEAK = 0.1  # Lets old violations fade from the penalty while others remain.
 
 
@@ -31,6 +32,7 @@ class Rates(NamedTuple):
         friction: the share of the velocity that is lost.
         changes: the most variables that change, on average, as a share of all.
         curvature: the weight of the Hessian's diagonal in the local field.
+        fewest: a chain with fewer changes thaws. In units of the root of the number of variables.
         dual: the step of the Lagrange multipliers, relative to the gradient.
     """
 
@@ -40,22 +42,32 @@ class Rates(NamedTuple):
     friction: Array
     changes: Array
     curvature: Array
+    fewest: Array
     dual: Array
 
 
 # Each kind of chain has `Rates` when hot and when cold, fitted to problems of its family.
 KINDS = {
     # Networks and least squares: many variables dither about their real-valued optimum.
-    "smooth": [[0.45, 0.04, 0.04, 0.1, 0.9, 0.85, 0.3], [0.08, 0.02, 0.007, 0.24, 0.55, 1.7, 0.02]],
+    "smooth": (
+        (0.45, 0.04, 0.04, 0.1, 0.9, 0.85, 0.1, 0.3),
+        (0.08, 0.02, 0.007, 0.24, 0.55, 1.7, 0.02, 0.02),
+    ),
     # Independent sets, colouring and SAT: a few firm changes at a time, along plateaus.
-    "stiff": [[3.5, 0.3, 0.3, 0.2, 0.05, 0.9, 0.3], [4.0, 0.25, 0.05, 0.02, 0.015, 1.0, 0.02]],
+    "stiff": (
+        (3.5, 0.3, 0.3, 0.2, 0.05, 0.9, 0.55, 0.3),
+        (4.0, 0.25, 0.05, 0.02, 0.015, 1.0, 0.15, 0.02),
+    ),
     # Spin glasses and cuts: the variables bifurcate as the restoring force weakens.
-    "glassy": [[0.6, 0.57, 0.1, 0.23, 0.45, 0.42, 0.3], [0.4, 0.14, 0.006, 0.19, 0.4, 2.3, 0.02]],
+    "glassy": (
+        (0.6, 0.57, 0.1, 0.23, 0.45, 0.42, 0.1, 0.3),
+        (0.4, 0.14, 0.006, 0.19, 0.4, 2.3, 0.02, 0.02),
+    ),
     # Equalities as penalties: noise carries single variables over the barriers.
-    "thermal": [
-        [2.9, 0.06, 0.19, 0.16, 0.36, 1.07, 0.3],
-        [2.0, 0.04, 0.057, 0.03, 0.07, 1.33, 0.02],
-    ],
+    "thermal": (
+        (2.9, 0.06, 0.19, 0.16, 0.36, 1.07, 0.15, 0.3),
+        (2.0, 0.04, 0.057, 0.03, 0.07, 1.33, 0.06, 0.02),
+    ),
 }
 
 
@@ -109,10 +121,20 @@ class Hessian(Pytree, tag="hessian"):
 
 
 class Chains(Pytree, tag="chains"):
-    """Each chain's `latent` vector, within the relaxation's box, and its `velocity`."""
+    """Each chain's `latent` vector, within the relaxation's box, and its `velocity`.
+
+    Attributes:
+        thaw: `[C, 1, 1]`: the logarithm of what divides the gain, so that no chain stays frozen.
+    """
 
     latent: Array
     velocity: Array
+    thaw: Array
+
+    @classmethod
+    def at(cls, x: Array) -> Self:
+        """Return chains at rest that only just round to the relaxed points `x`."""
+        return cls(x - 0.45 * jnp.sign(x - 0.5), 0 * x, 0 * x[:, :1, :1])
 
     def step(
         self, key: Array, box: Relaxation, x: Array, gradient: Array, hessian: Hessian, rates: Rates
@@ -125,18 +147,20 @@ class Chains(Pytree, tag="chains"):
         boundary, gap = box.boundary(self.latent)
         field = gradient + (rates.curvature - 1) * hessian.diagonal * (boundary - x)
         least = 1e-6 * _norm(gradient) + 1e-18  # A linear function has no curvature.
-        force = -rates.gain * field / jnp.maximum(hessian.row_norms(), least)
+        force = -rates.gain * jnp.exp(-self.thaw) * field / jnp.maximum(hessian.row_norms(), least)
         force += 2 * rates.restoring * (boundary - self.latent) + rates.noise * gap * (2 * push - 1)
         velocity = materialise((1 - rates.friction) * self.velocity + force)
 
         velocity -= box.threshold(self.latent + velocity) - 0.5  # Rivals only move apart.
         free = self.latent + velocity
         latent = jnp.clip(free, 0, box.upper)
-        chains = materialise(Chains(latent, jnp.where(latent == free, velocity, 0)))
+        latent, velocity = materialise((latent, jnp.where(latent == free, velocity, 0)))
 
         # Too many changes at once would undo one another, so the rest wait.
-        due = jnp.sum(abs(chains.latent - x) > gap / 2, (1, 2), jnp.float32, keepdims=True)
-        allowed = jnp.maximum(rates.changes * box.shape[0], _FEWEST_CHANGES)
+        due = jnp.sum(abs(latent - x) > gap / 2, (1, 2), jnp.float32, keepdims=True)
+        allowed = jnp.maximum(rates.changes * box.shape[0], _ALWAYS_ALLOWED)
+        shortfall = jnp.maximum(1 - due / (rates.fewest * box.shape[0] ** 0.5), -2)
+        chains = Chains(latent, velocity, (self.thaw + _THAWING * shortfall).clip(0, _MOST_THAW))
         return chains, box.round(jnp.where(lottery[..., :1] * due < allowed, free, x))
 
 

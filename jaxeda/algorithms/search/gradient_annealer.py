@@ -168,7 +168,7 @@ class GradientAnnealer(Phased):
         best = context.no_scores(count)
         schedule = Schedule(zero, zero, end, kinds, best, leader, jnp.bool_(False))
         penalty = 0 * x if context.constrained else None
-        chains, hessian = Chains(x - 0.45 * jnp.sign(x - 0.5), 0 * x), Hessian.unknown(x.shape)
+        chains, hessian = Chains.at(x), Hessian.unknown(x.shape)
         search = GradientAnnealerState(
             points, points, 0 * x, penalty, chains, hessian, schedule, end
         )
