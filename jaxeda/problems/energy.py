@@ -1,4 +1,4 @@
-"""The coefficients of a QUBO, a Max-Cut or an Ising model, as one energy over bits to minimise."""
+"""A problem's coefficients, as an energy to minimise: quadratic, or a sum of factors."""
 
 from typing import Any, NamedTuple
 
@@ -26,3 +26,44 @@ class Energy(NamedTuple):
             couplings, linear = jnp.array(couplings.toarray(), float), jnp.array(linear, float)
         back = (order if checks.is_traced(order) else np.asarray(order)).argsort()
         return Energy(couplings[back][:, back], linear[back])
+
+
+class Tables(NamedTuple):
+    """Terms of one shape. Term t costs `weights[t] * costs[which[t]][x[scopes[t]]]`.
+
+    Attributes:
+        scopes: `[T, k]`, at least one variable each, and none twice.
+        which, weights: `[T]`. Weights are positive.
+        costs: float64 `[tables, *shape]`. Infinity forbids an entry.
+    """
+
+    scopes: np.ndarray
+    which: np.ndarray
+    weights: np.ndarray
+    costs: np.ndarray
+
+
+class Conjunctions(NamedTuple):
+    """Terms on bits, of like lengths. Term t costs `weights[t]` where `x[scopes[t]] == values[t]`.
+
+    A falsified clause is one, and so is a product of bits.
+
+    Attributes:
+        scopes, values: `[T, k]`. A term may repeat a variable, but only with the same value.
+        weights: float64 `[T]`, of either sign and not 0. Infinity forbids.
+    """
+
+    scopes: np.ndarray
+    values: np.ndarray
+    weights: np.ndarray
+
+
+class Factors(NamedTuple):
+    """A sum of terms, on the host: the fitness, up to a constant and its sign.
+
+    `counts` `[V]` are the variables' numbers of values.
+    """
+
+    counts: np.ndarray
+    tables: list[Tables]
+    conjunctions: list[Conjunctions]
