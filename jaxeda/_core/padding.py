@@ -1,6 +1,6 @@
 """Bringing arrays to one shape, so that they share a program."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
 from typing import Any, Self
 
@@ -72,6 +72,17 @@ def resized(array: Any, shape: tuple[int, ...], mode: str = "constant") -> Any:
     array = array[tuple(map(slice, shape))]
     widths = [(0, length - own) for length, own in zip(shape, array.shape, strict=True)]
     return array if array.shape == shape else xp.pad(array, widths, mode)
+
+
+def padded_alike(trees: Sequence[ArrayTree]) -> list[ArrayTree]:
+    """Give pytrees of one structure the same shapes. A leaf named `starts` repeats its end."""
+
+    def pad(path: jax.tree_util.KeyPath, own: Any, shape: np.ndarray) -> Any:
+        mode = "edge" if path[-1] == jax.tree_util.GetAttrKey("starts") else "constant"
+        return resized(own, tuple(shape), mode)
+
+    shapes = jax.tree.map(lambda *leaves: np.max([leaf.shape for leaf in leaves], 0), *trees)
+    return [jax.tree.map_with_path(pad, tree, shapes) for tree in trees]
 
 
 def copy_rows(

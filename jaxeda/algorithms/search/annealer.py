@@ -1,7 +1,11 @@
 """Population annealing of a problem's own energy, for when its coefficients are known."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxeda._core.lockstep import choose, when
@@ -12,12 +16,13 @@ from jaxeda.algorithms.coefficients import from_energies
 from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
 from jaxeda.algorithms.phased import Phased
 from jaxeda.algorithms.state import State
-from jaxeda.bits import Packed, materialise, pack, take, uniform, unpack
+from jaxeda.bits import Packed, materialise, pack, take, unpack
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
-from jaxeda.models.inference.annealing import anneal
-from jaxeda.models.inference.landscape import Landscape, landscapes
+from jaxeda.models.inference.factors.landscape import factor_landscapes
+from jaxeda.models.inference.landscape import Landscape, default_replicas, landscapes
 from jaxeda.problems import Problem
+from jaxeda.problems.energy import Factors
 from jaxeda.spaces import Context
 
 SWEEPING = STARTS + 1
@@ -71,18 +76,18 @@ class Annealer(Phased):
     """
 
     def sizes(self, context: Context) -> Sizes:
-        n = context.num_bits
-        replicas = self.ask_size or (128 if n <= 2**16 else 32)
+        n, landscape = context.num_bits, context.coefficients
+        replicas = self.ask_size or (landscape.replicas if landscape else default_replicas(n))
         return Sizes(replicas, 12 * n * replicas, min(max(4 * n, 128), 2048) * replicas)
 
     def read_coefficients(self, problem: Problem) -> Landscape:
-        return from_energies(self, problem, landscapes)
+        return from_energies(self, problem, _landscapes)
 
     def start(
         self, key: Array, context: Context, starts: Packed | None
     ) -> tuple[None, Cursor[AnnealerState]]:
-        n, one = context.num_bits, jnp.float32(1)
-        search = AnnealerState(uniform(key, n, self.sizes(context).rows), 0 * one, one, one)
+        replicas, one = context.space.sample(key, self.sizes(context).rows), jnp.float32(1)
+        search = AnnealerState(replicas, 0 * one, one, one)
         return None, Cursor.idle(search, starts)
 
     def prepare(self, key: Array, context: Context, state: _State) -> _State:
@@ -97,7 +102,7 @@ class Annealer(Phased):
 
     def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
         search, landscape = state.memory.search, context.coefficients
-        couplings, sweeps, end = landscape.couplings, landscape.sweeps, _end(search)
+        space, sweeps, end = context.space, landscape.sweeps, _end(search)
         quenches = (end >= 1) * jnp.minimum(2, (sweeps + 1) // 2)
 
         def temperature(sweep: Array) -> Array:
@@ -105,13 +110,19 @@ class Annealer(Phased):
             done = search.done + (end - search.done) * share
             return jnp.where(sweep < sweeps - quenches, _temperature(landscape, done), 0)
 
-        bits = couplings.to_layout(unpack(search.replicas).T)
-        bits = anneal(key, couplings, bits, sweeps, temperature, stride=landscape.most_sweeps)
-        return pack(couplings.from_layout(bits).T), state
+        before = space.positions(unpack(search.replicas)).T
+        after = landscape.cool(key, before, temperature, end)
+        if _has_tabu(landscape):
+            keys = jax.random.split(key, 3)
+            record = jnp.where(
+                state.record.best.valid, space.positions(state.best_bits), before[:, -1]
+            )
+            after = after.at[:, -1].set(landscape.walk(keys[2], before[:, -1], record))
+        return pack(space.bits(after.T)), state
 
     def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
         cursor, search, landscape = state.memory, state.memory.search, context.coefficients
-        n, size, end = batch.points.num_bits, batch.points.size, _end(search)
+        n, size, end = len(context.space.counts), batch.points.size, _end(search)
         order, quarter = _best_first(batch.score), batch.points.size // 4
 
         def select(points: Packed) -> Packed:
@@ -124,12 +135,24 @@ class Annealer(Phased):
         speedup = _LOW_HEAT * n**0.5 * _temperature(landscape, end) / spread
         cooled = AnnealerState(replicas, end, search.step, jnp.clip(speedup, 1, _MOST_SPEEDUP))
         slower = jnp.maximum(search.step / 2, 2**-20)
-        fresh = AnnealerState(uniform(key, n, size), 0 * end, slower, jnp.float32(1))
-        return state.replace(memory=cursor.advanced(size, choose(end >= 1, fresh, cooled)))
+        fresh = AnnealerState(context.space.sample(key, size), 0 * end, slower, jnp.float32(1))
+        search = choose(end >= 1, fresh, cooled)
+        if _has_tabu(landscape):  # The last replica is its own, and is never replaced.
+            bits = unpack(search.replicas).at[-1].set(unpack(batch.points)[-1])
+            search = search.replace(replicas=pack(bits))
+        return state.replace(memory=cursor.advanced(size, search))
 
     def current(self, key: Array, state: _State) -> Array:
         search = state.memory.search  # Resampling puts the best first; a restart draws all anew.
         return jnp.where(search.done > 0, unpack(search.replicas)[0], state.best_bits)
+
+
+def _landscapes(energies: Sequence[Any], dtype: np.dtype) -> Sequence[Landscape]:
+    return (factor_landscapes if isinstance(energies[0], Factors) else landscapes)(energies, dtype)
+
+
+def _has_tabu(landscape: Landscape) -> bool:
+    return getattr(landscape, "tabu", None) is not None
 
 
 def _end(search: AnnealerState) -> Array:

@@ -7,7 +7,9 @@ Replicas lie along the minor axis, so each coupling is read once for all of them
 
 import abc
 import functools
+import math
 from collections.abc import Callable
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -29,18 +31,23 @@ Any s keeps the Boltzmann distribution. Metropolis's own rule, s = infinity, can
 """
 
 HEAT_BATH = 0
-"""The rule for `OneHot`, whose thresholds are Gumbel's."""
-
-_LEVELS = 2**12
+"""The rule for a choice among values, whose thresholds are Gumbel's."""
 
 Thresholds = Callable[[Array, int], Array]
 """`thresholds(start, count)` gives those `[count, replicas]` of some consecutive rows."""
 
 
 class Couplings(Pytree, abc.ABC):
-    """An energy that can be swept. `linear` `[rows]` has the dtype of the local fields."""
+    """An energy that can be swept.
+
+    `linear` has the dtype of the local fields. It is `[rows]`, or `[rows, C]` if a row chooses among
+    C values, and then takes C thresholds for each replica.
+    """
 
     linear: Array
+
+    levels: ClassVar[int] = 2**12
+    """The quantiles in the table of thresholds."""
 
     @abc.abstractmethod
     def sweep(self, bits: Array, thresholds: Thresholds) -> Array:
@@ -75,16 +82,35 @@ class Dense(Couplings):
         return lax.fori_loop(0, len(bits), update, bits)
 
 
-class Tiled(Couplings):
-    """A sparse energy, as in `colouring.Layout`. A set bit is held as the int8 -1.
+class InTiles(Couplings):
+    """An energy that is laid out as in `colouring.lay_out`. A set bit is held as the int8 -1.
 
     Attributes:
         variables: the variable in each row; any, in the rows that pad a tile.
-        is_deep: whether any tile takes more than one step.
+        rows: the row of each variable.
     """
 
     variables: Array
     rows: Array
+
+    def to_layout(self, bits: Array) -> Array:
+        return gather(-bits.astype(jnp.int8), self.variables)
+
+    def labels(self) -> Array:
+        return self.variables
+
+    def from_layout(self, rows: Array) -> Array:
+        return gather(rows, self.rows) != 0
+
+
+class Tiled(InTiles):
+    """A sparse quadratic energy.
+
+    Attributes:
+        neighbours, weights: `[steps, depth, width]`, rows and couplings. Padding weighs zero.
+        is_deep: whether any tile takes more than one step.
+    """
+
     starts: Array
     neighbours: Array
     weights: Array
@@ -96,22 +122,12 @@ class Tiled(Couplings):
         def add(bits: Array, step: Array, field: Array) -> Array:
             for k in range(depth):  # Unrolled, this is one kernel that writes each field once.
                 neighbours, weights = _row(self.neighbours, step, k), _row(self.weights, step, k)
-                field += _if_set(gather(bits, neighbours), weights[:, None])
+                field += if_set(gather(bits, neighbours), weights[:, None])
             return field
 
-        def of_tile(rows: Array, tile: Array) -> Array:
-            return lax.dynamic_slice_in_dim(rows, tile * width, width, allow_negative_indices=False)
-
         def bias(tile: Array) -> Array:
-            return jnp.broadcast_to(of_tile(self.linear, tile)[:, None], (width, bits.shape[1]))
-
-        def flip(bits: Array, tile: Array, field: Array, is_due: Array | bool = True) -> Array:
-            own, start = of_tile(bits, tile), tile * width
-            flips = is_due & (jnp.where(own != 0, -field, field) < thresholds(start, width))
-            new = materialise(own ^ -flips.astype(jnp.int8))
-            return lax.dynamic_update_slice_in_dim(
-                bits, new, start, 0, allow_negative_indices=False
-            )
+            linear = _slice(self.linear, tile * width, width)
+            return jnp.broadcast_to(linear[:, None], (width, bits.shape[1]))
 
         def update(tile: Array, bits: Array) -> Array:
             first = gather(self.starts, tile)
@@ -119,7 +135,7 @@ class Tiled(Couplings):
             if self.is_deep:
                 last = gather(self.starts, tile + 1)
                 field = lax.fori_loop(first + 1, last, functools.partial(add, bits), field)
-            return flip(bits, tile, field)
+            return flip_tile(bits, tile * width, field, thresholds)
 
         def by_tiles(bits: Array) -> Array:
             return lax.fori_loop(np.int32(0), np.int32(len(self.starts) - 1), update, bits)
@@ -130,7 +146,8 @@ class Tiled(Couplings):
             def go(carry: tuple[Array, Array], step: Array) -> tuple[tuple[Array, Array], None]:
                 (bits, field), tile = carry, jnp.sum(self.starts[1:-1] <= step, dtype=jnp.int32)
                 field = add(bits, step, jnp.where(step == self.starts[tile], bias(tile), field))
-                return (flip(bits, tile, field, step + 1 == self.starts[tile + 1]), field), None
+                is_due = step + 1 == self.starts[tile + 1]
+                return (flip_tile(bits, tile * width, field, thresholds, is_due), field), None
 
             steps = jnp.arange(len(self.weights), dtype=jnp.int32)
             return lax.scan(go, (bits, bias(steps[0])), steps)[0][0]
@@ -138,15 +155,6 @@ class Tiled(Couplings):
         if not self.is_deep:
             return by_tiles(bits)
         return by_platform(bits, cpu=by_tiles, default=by_steps)
-
-    def to_layout(self, bits: Array) -> Array:
-        return gather(-bits.astype(jnp.int8), self.variables)
-
-    def labels(self) -> Array:
-        return self.variables
-
-    def from_layout(self, rows: Array) -> Array:
-        return gather(rows, self.rows) != 0
 
 
 class OneHot(Couplings):
@@ -192,8 +200,10 @@ def anneal(
 
     An accelerator makes `stride` sweeps at a time, and discards those that were not wanted.
     """
-    replicas, dtype = bits.shape[1], couplings.linear.dtype
-    table = jnp.asarray(np.resize(_threshold_table(rule), _LEVELS + replicas))
+    draws, dtype = bits.shape[1] * math.prod(couplings.linear.shape[1:]), couplings.linear.dtype
+    table = jnp.asarray(
+        np.resize(_threshold_table(rule, levels := couplings.levels), levels + draws)
+    )
 
     def sweep(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         index, before = carry
@@ -202,17 +212,31 @@ def anneal(
             most = min(np.iinfo(dtype).max, 2**31 - 2**7)
             scaled = jnp.clip(jnp.ceil(scaled), -most, most)
         # A row reads the table from a random place on, so it draws one number for all its replicas.
-        places = random_words(advance_key(key, index), couplings.labels()) % _LEVELS
+        places = random_words(advance_key(key, index), couplings.labels()) % levels
         scaled, places = materialise((scaled.astype(dtype), places))
 
         def thresholds(start: Array, count: int) -> Array:
-            own = lax.dynamic_slice_in_dim(places, start, count, allow_negative_indices=False)
-            return jax.vmap(lambda place: lax.dynamic_slice_in_dim(scaled, place, replicas))(own)
+            own = _slice(places, start, count)
+            return jax.vmap(lambda place: lax.dynamic_slice_in_dim(scaled, place, draws))(own)
 
         after = couplings.sweep(before, thresholds)
         return index + 1, jnp.where(own_run(index < sweeps), after, before)
 
     return while_any(lambda carry: carry[0] < sweeps, sweep, (jnp.int32(0), bits), stride)[1]
+
+
+def flip_tile(
+    bits: Array, start: Array, fields: Array, thresholds: Thresholds, is_due: Array | bool = True
+) -> Array:
+    """Offer a flip to the rows from `start` on, whose local `fields` are `[width, replicas]`."""
+    own = _slice(bits, start, len(fields))
+    flips = is_due & (jnp.where(own != 0, -fields, fields) < thresholds(start, len(fields)))
+    new = materialise(own ^ -flips.astype(jnp.int8))
+    return lax.dynamic_update_slice_in_dim(bits, new, start, 0, allow_negative_indices=False)
+
+
+def _slice(rows: Array, start: Array, count: int) -> Array:
+    return lax.dynamic_slice_in_dim(rows, start, count, allow_negative_indices=False)
 
 
 def _row(array: Array, step: Array, k: int) -> Array:
@@ -221,7 +245,7 @@ def _row(array: Array, step: Array, k: int) -> Array:
     return lax.dynamic_slice(array, start, (1, 1, array.shape[2])).ravel()
 
 
-def _if_set(bits: Array, weights: Array) -> Array:
+def if_set(bits: Array, weights: Array) -> Array:
     """Return the weights where `bits` are -1, and 0 where they are 0."""
     if fitness_rules.is_float(weights.dtype):
         return jnp.where(bits != 0, weights, 0)
@@ -229,8 +253,8 @@ def _if_set(bits: Array, weights: Array) -> Array:
 
 
 @functools.cache
-def _threshold_table(rule: int) -> np.ndarray:
+def _threshold_table(rule: int, levels: int) -> np.ndarray:
     """Return evenly spaced quantiles of the threshold, shuffled. A table rounds alike anywhere."""
-    chances = (np.random.RandomState(0).permutation(_LEVELS) + 0.5) / _LEVELS
+    chances = (np.random.RandomState(0).permutation(levels) + 0.5) / levels
     table = np.log(chances**-rule - 1) / rule if rule else -np.log(-np.log(chances))
     return table.astype(np.float32)

@@ -1,6 +1,6 @@
 """Preparing known coefficients for annealing: their layout, their dtype and their temperatures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -10,10 +10,10 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks
-from jaxeda._core.padding import padded
+from jaxeda._core.padding import padded_alike
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.models.inference import colouring
-from jaxeda.models.inference.annealing import Couplings, Dense, Tiled
+from jaxeda.models.inference.annealing import Couplings, Dense, Tiled, anneal
 from jaxeda.problems.energy import Energy
 
 MOST_SWEEPS = 16
@@ -30,6 +30,7 @@ class Landscape(Pytree):
         hot, cold: the temperatures between which it freezes, in multiples of `unit` too.
         sweeps: int32, how many make a generation.
         most_sweeps: the most of any instance in its stack.
+        replicas: how many suit it.
     """
 
     couplings: Couplings
@@ -38,6 +39,19 @@ class Landscape(Pytree):
     cold: Array
     sweeps: Array
     most_sweeps: int = static()
+    replicas: int = static()
+
+    def cool(
+        self, key: Array, x: Array, temperature: Callable[[Array], Array], end: Array
+    ) -> Array:
+        """Make a generation's moves on positions `[V, replicas]`, until it is cooled to `end`.
+
+        `temperature` is a function of the sweep, as in `anneal`.
+        """
+        couplings = self.couplings
+        rows = couplings.to_layout(x)
+        rows = anneal(key, couplings, rows, self.sweeps, temperature, stride=self.most_sweeps)
+        return couplings.from_layout(rows)
 
 
 def landscapes(energies: Sequence[Energy], fitness_dtype: np.dtype) -> list[Landscape]:
@@ -65,12 +79,22 @@ def landscapes(energies: Sequence[Energy], fitness_dtype: np.dtype) -> list[Land
 def _assembled(
     forms: Sequence[Couplings], energies: Sequence[Energy], units: list[float], reads: list[int]
 ) -> list[Landscape]:
-    sweeps: Any = np.clip(_MOST_READS // np.array(reads), 1, MOST_SWEEPS).astype(np.int32)
+    sweeps = sweeps_for(reads)
     parts = zip(
         forms, np.array(units, jax.dtypes.canonicalize_dtype(float)), energies, sweeps, strict=True
     )
-    most = int(sweeps.max())
-    return [Landscape(form, u, *_temperatures(e), own, most) for form, u, e, own in parts]
+    fixed = int(sweeps.max()), default_replicas(len(energies[0].linear))
+    return [Landscape(form, u, *_temperatures(e), own, *fixed) for form, u, e, own in parts]
+
+
+def sweeps_for(reads: list[int]) -> Any:
+    """Return int32 `[instances]`: the sweeps of a generation, if one makes so many `reads`."""
+    return np.clip(_MOST_READS // np.array(reads), 1, MOST_SWEEPS).astype(np.int32)
+
+
+def default_replicas(num_bits: int) -> int:
+    """Return how many replicas of a quadratic energy fill a CPU's vectors, or else its cache."""
+    return 128 if num_bits <= 2**16 else 32
 
 
 def _temperatures(energy: Energy) -> tuple[Any, Any]:
@@ -115,22 +139,25 @@ def _field_type(energy: Energy) -> np.dtype:
 
 
 def _tiled(energies: Sequence[Energy], dtype: np.dtype) -> list[Tiled]:
-    graphs = [(energy.couplings, colouring.colour(energy.couplings)) for energy in energies]
-    width, depth = colouring.best_shape(*max(graphs, key=lambda graph: graph[0].nnz))
-    layouts = [colouring.lay_out(*graph, width, depth) for graph in graphs]
-    tiles, steps = np.max([(len(each.starts) - 1, len(each.weights)) for each in layouts], 0)
-    is_deep = any(len(each.weights) >= len(each.starts) for each in layouts)
-
     def cast(values: np.ndarray) -> np.ndarray:
         return (values.astype(np.int64) if dtype.kind == "i" else values).astype(dtype)
 
-    def tiled(layout: colouring.Layout, energy: Energy) -> Tiled:
-        variables: Any = np.zeros(tiles * width, np.int32)
-        variables[layout.rows] = np.arange(len(layout.rows))
-        tables = padded(layout.neighbours, steps), padded(cast(layout.weights), steps)
-        starts = np.pad(layout.starts, (0, tiles + 1 - len(layout.starts)), mode="edge")
-        per_row = cast(energy.linear[variables]), variables
-        fields: Any = *per_row, layout.rows, starts, *tables, is_deep
-        return Tiled(*fields)
+    def edges(graph: Any) -> np.ndarray:
+        ends = np.array(graph.nonzero())
+        return ends[:, ends[0] < ends[1]].T
 
-    return [tiled(*each) for each in zip(layouts, energies, strict=True)]
+    degrees = [np.diff(energy.couplings.indptr) for energy in energies]
+    scopes = [[edges(energy.couplings)] for energy in energies]
+    width, depth, layouts = colouring.tile_all(degrees, scopes)
+    steps = [
+        colouring.lay_out(d, rows, width, depth, 1)
+        for d, (rows, _) in zip(degrees, layouts, strict=True)
+    ]
+    is_deep, forms = any(len(slots) >= len(starts) for starts, slots in steps), []
+    for (graph, linear), (rows, variables), (starts, slots) in zip(
+        energies, layouts, steps, strict=True
+    ):
+        read = rows[graph.indices], cast(graph.data)
+        fields: Any = cast(linear[variables]), variables, rows, starts
+        forms.append(Tiled(*fields, *(colouring.fill(slots, each) for each in read), is_deep))
+    return padded_alike(forms)

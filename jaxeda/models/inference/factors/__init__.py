@@ -1,0 +1,1 @@
+"""Monte Carlo moves on a sum of factors, for `Annealer`."""

@@ -1,0 +1,173 @@
+"""Block Gibbs sampling of a sum of tables: many variables are drawn at once, given the others.
+
+A block has a small treewidth once the others are fixed. Its variables are summed out in turn, each
+sending a message over its separator (bucket elimination; Dechter, 1999), and are then drawn in
+reverse. Axes: `B` blocks, separators of up to `M` entries and `S` variables, and as in `heat_bath`.
+"""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxeda._core.padding import padded
+from jaxeda._core.pytree import Pytree, static
+from jaxeda.bits import materialise
+from jaxeda.bits.packed import gather
+from jaxeda.models.inference.factors.heat_bath import Occurrences, TableEnergy
+
+_MOST_SEPARATOR, _MOST_BUCKET, _MOST_IN_ALL = 64, 256, 2**19  # Entries, for one replica.
+_MOST_VARIABLES, _MOST_OCCURRENCES = 4096, 2**18
+_MOST_BLOCKS, _MOST_ELIMINATIONS = 64, 2**15  # The second bounds the time spent choosing them.
+
+
+class Block(Pytree):
+    """The variables to draw, and their buckets.
+
+    Attributes:
+        size, order: their number; and `[V]`, they themselves in the order of elimination.
+        separators, strides: `[V, S]`, by variable: those that its message is over, the next to be
+            eliminated first; and their strides in it, which are 0 for padding.
+        starts, members: the occurrences in the i-th bucket are `members[starts[i]:starts[i + 1]]`.
+    """
+
+    size: Array
+    order: Array
+    separators: Array
+    strides: Array
+    starts: Array
+    members: Array
+
+
+class Blocks(Pytree):
+    """A `TableEnergy`, and B `blocks` of it along a leading axis, whose `capacity` is M."""
+
+    counts: Array
+    linear: Array
+    occurrences: Occurrences
+    blocks: Block
+    capacity: int = static()
+
+    @staticmethod
+    def capacity_for(energy: TableEnergy) -> int:
+        """Return M, or 0 if the problem is too large or no separator would hold a variable."""
+        (length, count), pairs = energy.linear.shape, len(energy.variables)
+        capacity = min(_MOST_SEPARATOR, _MOST_BUCKET // count, _MOST_IN_ALL // (length * count))
+        fits = length <= _MOST_VARIABLES and 0 < pairs <= _MOST_OCCURRENCES
+        return (
+            capacity
+            if fits and energy.counts[energy.counts > 1].min(initial=count) <= capacity
+            else 0
+        )
+
+    @classmethod
+    def of(cls, energy: TableEnergy, capacity: int) -> Self:
+        """Choose blocks at random, favouring the variables that have been in few."""
+        rng, length, own = np.random.default_rng(0), len(energy.counts), energy.occurrences
+        graph, uses, blocks = np.zeros((length, length), bool), np.zeros(length), []
+        graph[energy.variables.repeat(np.sum(own.strides > 0, 1)), own.others[own.strides > 0]] = 1
+        for _ in range(min(_MOST_BLOCKS, _MOST_ELIMINATIONS // length)):
+            separators = eliminate(graph.copy(), energy.counts, capacity, uses, rng)
+            uses[list(separators)] += 1
+            blocks.append(_block(energy, separators, capacity))
+        stacked = jax.tree.map(lambda *parts: np.int32(np.stack(parts)), *blocks)
+        fields: Any = np.int32(energy.counts), energy.linear, own, stacked
+        return cls(*fields, capacity)
+
+    def resample(
+        self, key: Array, x: Array, entries: Array, penalty: Array, temperature: Array
+    ) -> Array:
+        """Draw a random block of the positions `x` `[V, R]` from its Boltzmann distribution."""
+        (length, count), keys = self.linear.shape, jax.random.split(key)
+        chosen = jax.random.randint(keys[0], (), 0, len(self.blocks.size), jnp.int32)
+        block = jax.tree.map(lambda part: part[chosen], self.blocks)
+        heat = jnp.maximum(temperature, 1e-20).astype(entries.dtype)
+
+        def in_separator(variable: Array, asked: Array) -> tuple[Array, Array]:
+            """Return which of the `asked` `[k]` it has, and their values `[M, k]` in its entries."""
+            scope, strides = block.separators[variable], block.strides[variable]
+            places = np.arange(self.capacity, dtype=np.int32)[:, None, None]
+            digits = places // jnp.maximum(strides, 1) % self.counts[scope]
+            same = (asked[:, None] == scope) & (strides > 0)
+            return materialise((same.any(1), jnp.sum(same * digits, 2, jnp.int32)))
+
+        def sum_out(i: Array, buckets: Array) -> Array:
+            variable = block.order[i]
+
+            def add(member: Array, bucket: Array) -> Array:
+                term = self.occurrences.take(block.members[member])
+                is_free, free = in_separator(variable, term.others)
+                values = jnp.where(is_free[:, None], free[..., None], gather(x, term.others))
+                return bucket + jnp.minimum(term.costs(entries, values, count), penalty)
+
+            bucket = buckets[variable] + self.linear[variable]
+            bucket = lax.fori_loop(block.starts[i], block.starts[i + 1], add, bucket)
+            least = bucket.min(2)
+            message = least - heat * jnp.log(jnp.exp((least[..., None] - bucket) / heat).sum(2))
+
+            scope, strides = block.separators[variable], block.strides[variable]
+            rest = jnp.sum(in_separator(scope[0], scope)[1] * strides, 1, jnp.int32)
+            places = jnp.minimum(
+                rest[:, None] + np.arange(count, dtype=np.int32), self.capacity - 1
+            )
+            message = (strides[0] > 0) * gather(materialise(message - message.min(0)), places)
+            return buckets.at[variable].set(bucket).at[scope[0]].add(message.swapaxes(1, 2))
+
+        buckets = jnp.zeros((length, self.capacity, x.shape[1], count), entries.dtype)
+        buckets = lax.fori_loop(np.int32(0), block.size, sum_out, buckets)
+        noise = temperature * jax.random.gumbel(keys[1], (*x.shape, count), jnp.float32)
+
+        def draw(i: Array, x: Array) -> Array:
+            variable = block.order[block.size - 1 - i]
+            strides = block.strides[variable][:, None]
+            entry = jnp.sum(strides * gather(x, block.separators[variable]), 0, jnp.int32)
+            fields = buckets[variable, entry, np.arange(x.shape[1])] - noise[variable]
+            return x.at[variable].set(lax.argmin(fields, 1, jnp.int32))
+
+        return lax.fori_loop(np.int32(0), block.size, draw, x)
+
+
+def eliminate(
+    graph: np.ndarray, counts: np.ndarray, capacity: int, uses: np.ndarray, rng: np.random.Generator
+) -> dict[int, np.ndarray]:
+    """Return a block's variables in order, each with its neighbours when it was eliminated.
+
+    The variable with the smallest separator goes next. If that would exceed the `capacity`, its
+    neighbours with the most `uses` are fixed instead. `graph`, bool `[V, V]`, is filled in.
+    """
+    bits, is_open, separators = np.log2(counts), counts > 1, {}
+    sizes = graph @ bits + 2 * rng.random(len(counts))
+    turns = uses + 2 * rng.random(len(counts))
+    while is_open.any():
+        variable = int(np.where(is_open, sizes, np.inf).argmin())
+        near = np.flatnonzero(graph[variable] & is_open)
+        near = near[np.argsort(turns[near])]
+        fits = np.cumsum(bits[near]) <= np.log2(capacity) + 1e-9
+        separators[variable], gone = (kept := near[fits]), np.append(near[~fits], variable)
+        is_open[gone] = False
+        joined = ~graph[np.ix_(kept, kept)] & (kept[:, None] != kept)
+        graph[np.ix_(kept, kept)] |= joined
+        sizes -= bits[gone] @ graph[gone]
+        sizes[kept] += joined @ bits[kept]
+    return separators
+
+
+def _block(energy: TableEnergy, neighbours: dict[int, np.ndarray], capacity: int) -> Block:
+    """Put each term in the bucket of the first of its variables to be eliminated."""
+    length, order = len(energy.counts), np.array(list(neighbours), int)
+    ranks = np.full(length, length)
+    ranks[order] = np.arange(len(order))
+    separators, strides = np.zeros((2, length, capacity.bit_length() - 1), int)
+    for variable, near in neighbours.items():
+        scope = order[np.sort(ranks[near][ranks[near] < length])]
+        separators[variable, : len(scope)] = scope
+        strides[variable, : len(scope)] = np.cumprod(energy.counts[scope]) // energy.counts[scope]
+    first, own = np.full(energy.terms.max() + 1, length - 1), ranks[energy.variables]
+    np.minimum.at(first, energy.terms, own)
+    members = np.flatnonzero(own == first[energy.terms])
+    members = members[np.argsort(own[members], kind="stable")]
+    starts = np.searchsorted(own[members], np.arange(length + 1))
+    fields: Any = len(order), padded(order, length), separators, strides, starts
+    return Block(*fields, padded(members, len(first)))
