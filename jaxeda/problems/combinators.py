@@ -1,7 +1,7 @@
 """Problems made from other problems: `scramble`, `shuffle` and `stack`."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jaxeda.bits import Packed, apply_maps, materialise, undo_maps
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
 from jaxeda.problems.base import Problem, aligned, check_problem
-from jaxeda.problems.energy import Energy
+from jaxeda.problems.energy import Energy, Factors, require_host
 from jaxeda.problems.wrappers import Hidden, Wrapper
 
 
@@ -80,9 +80,15 @@ class Shuffled(Wrapper, tag="Shuffled"):
 
         return Hidden(materialise(points[self.order]), reveal)
 
-    def coefficients(self) -> Energy | None:
-        energy = self.inner.coefficients()
-        return energy and energy.shuffled(self.order)
+    def coefficients(self) -> Energy | Factors | None:
+        if (terms := self.inner.coefficients()) is None or self.space.is_binary:
+            return terms and terms.shuffled(self.order)
+        # A variable goes where its bits go. Those with one value have none, and are all alike.
+        own, inner = self.space, self.inner.space
+        order: Any = np.zeros(len(own.counts), np.int32)
+        order[inner.owners] = own.owners[require_host(self.order)]
+        order[inner.widths == 0] = np.flatnonzero(own.widths == 0)
+        return terms.shuffled(order)
 
     def _in_order(self, labels: tuple[Hashable, ...]) -> Self:
         return self  # An order of its own is the purpose of a shuffle.
@@ -121,7 +127,8 @@ def shuffle(problem: Problem, seed: int = 0) -> Problem:
     sources = np.argsort(order).tolist()
     bit_order = np.argsort(np.argsort(order[problem.space.owners], kind="stable"))
     labels = problem.labels and tuple(problem.labels[source] for source in sources)
-    shuffled = Shuffled.around(problem, jnp.asarray(bit_order.astype(np.int32)))
+    with jax.ensure_compile_time_eval():  # Under jit too, the host can then read it.
+        shuffled = Shuffled.around(problem, jnp.asarray(bit_order.astype(np.int32)))
     encoding = problem.encoding and problem.encoding.permuted(sources)
     return shuffled.replace(labels=labels, encoding=encoding, differentiable=False)
 

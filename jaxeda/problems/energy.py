@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -67,3 +68,22 @@ class Factors(NamedTuple):
     counts: np.ndarray
     tables: list[Tables]
     conjunctions: list[Conjunctions]
+
+    def shuffled(self, order: Array | np.ndarray) -> "Factors":
+        """Return the factors of x, if these are those of `x[order]`."""
+        order = require_host(order)
+        return Factors(
+            self.counts[order.argsort()],
+            [terms._replace(scopes=order[terms.scopes]) for terms in self.tables],
+            [terms._replace(scopes=order[terms.scopes]) for terms in self.conjunctions],
+        )
+
+
+def require_host(data: Any) -> Any:
+    """Return a pytree of a problem's arrays in NumPy, unless they are traced."""
+    if checks.has_tracers(data):
+        raise ValueError(
+            "The terms of a traced problem cannot be read: close over the problem, instead of "
+            "passing it through jit or vmap."
+        )
+    return jax.tree.map(np.asarray, data)

@@ -1,39 +1,17 @@
 """Kauffman's NK landscapes, and their exact optima."""
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
 from jaxeda._core import checks
-from jaxeda.bits.counting import read_numbers
-from jaxeda.bits.packed import Packed, gather
 from jaxeda.problems.base import Problem, common_fields
-from jaxeda.problems.structured.rounding import Summed
+from jaxeda.problems.structured.factor_graphs import FactorGraph, tabulated
 
 MAX_K = 15
 MAX_EXACT_K = 8
 
 
-class NK(Summed, tag="NK"):
-    """See `nk`.
-
-    Attributes:
-        windows: int32 `[tables, k + 1]`, the bits that index each table, the highest first;
-            `num_bits` stands for a constant 0.
-        tables: float `[tables, 2 ** (k + 1)]`.
-    """
-
-    windows: Array
-    tables: Array
-
-    def score(self, points: Packed) -> Array:
-        padded = points.padded(0, 1)
-
-        def add(total: Array, term: tuple[Array, Array]) -> tuple[Array, None]:
-            window, table = term
-            return total + gather(table, read_numbers(padded[window])), None
-
-        return lax.scan(add, jnp.zeros(points.size, self.dtype), (self.windows, self.tables))[0]
+class NK(FactorGraph, tag="NK"):
+    """See `nk`."""
 
 
 def nk(n: int, k: int, seed: int = 0) -> Problem:
@@ -49,11 +27,10 @@ def nk(n: int, k: int, seed: int = 0) -> Problem:
     tables = rng.integers(0, grid, (n, 2 ** (k + 1))) / grid
     windows = (np.arange(n)[:, None] + np.arange(k + 1)) % n
     optimum = ring_optimum(tables) if k <= MAX_EXACT_K else None
-    return NK(
-        jnp.asarray(windows.astype(np.int32)),
-        jnp.asarray(tables.astype(np.float32)),
-        **common_fields(n, "max", np.float32, optimum, 0.5 / grid),
-    )
+    cubes = tables.astype(np.float32).reshape(n, *[2] * (k + 1))
+    lookups, distinct = tabulated(zip(windows.tolist(), cubes, strict=True))
+    fields = common_fields(n, "max", np.float32, optimum, 0.5 / grid)
+    return NK.of_tables(lookups, np.concatenate(distinct), is_benchmark=True, **fields)
 
 
 def ring_optimum(tables: np.ndarray) -> float:

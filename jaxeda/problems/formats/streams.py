@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from jaxeda._core.precision import as_leaf
 from jaxeda.problems.base import Problem
 from jaxeda.problems.benchmarks.nk_landscapes import MAX_K, NK
 from jaxeda.problems.formats.lines import Lines
 from jaxeda.problems.formats.numbers import Field, Numbers, count_of, size_in
 from jaxeda.problems.formats.triples import count_instances
+from jaxeda.problems.structured.factor_graphs import tabulated
 from jaxeda.problems.structured.knapsacks import knapsack
 from jaxeda.problems.structured.rounding import summed_fields
 
@@ -23,15 +23,15 @@ def read_nk(lines: Lines) -> Problem:
     body.finish("numbers")
     if len(np.unique(order)) < n:
         raise body.error("the permutation repeats an index")
-    # A window that is cut short keeps its bits in the lowest places.
-    starts = step * np.arange(count)[:, None]
-    places = np.minimum(starts + k + 1, n) - np.arange(k + 1, 0, -1)
-    windows = np.where(places >= starts, order[np.maximum(places, 0)], n)
     tables = tables.astype(float)
+    windows = [order[start : start + k + 1] for start in range(0, n, step)]
+    # A window that is cut short reads the first entries of its table.
+    cubes = (t[: 2 ** len(w)].reshape([2] * len(w)) for w, t in zip(windows, tables, strict=True))
+    lookups, distinct = tabulated(zip(map(list, windows), cubes, strict=True))
     fields = summed_fields(n, "max", tables.ravel(), optimum, None)
     if fields["tolerance"] < 1e-9 * count:  # Files have nine decimals.
         fields = summed_fields(n, "max", tables.ravel(), optimum, 1e-9 * count)
-    return NK(as_leaf(windows, np.int32), as_leaf(tables), **fields)
+    return NK.of_tables(lookups, np.concatenate(distinct), **fields)
 
 
 def read_mknap(lines: Lines, instance: int) -> Problem:

@@ -1,44 +1,19 @@
 """Weighted partial MaxSAT."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxeda._core import checks, fitness_rules
-from jaxeda.bits.packed import Packed, join_rows
 from jaxeda.problems.base import Problem
+from jaxeda.problems.structured.factor_graphs import FactorGraph, by_length
 from jaxeda.problems.structured.graphs import MAX_NODES
-from jaxeda.problems.structured.rounding import Summed, summed_fields
-from jaxeda.problems.structured.terms import Terms, summable
-
-Clauses = dict[int, Terms]
-"""Clauses by their class of length: class c has those of up to `4 ** c` literals."""
+from jaxeda.problems.structured.rounding import summed_fields
+from jaxeda.problems.structured.terms import summable
 
 
-class MaxSat(Summed, tag="MaxSat"):
-    """See `maxsat`. Terms read from n rows of bits, n of their negations, and one of ones."""
-
-    soft: Clauses
-    hard: Clauses
-
-    def score(self, points: Packed) -> Array:
-        return _falsified(self.soft, points, self.dtype)
-
-    def score_violation(self, points: Packed) -> Array:
-        return _falsified(self.hard, points, np.dtype(np.int32)).astype(np.float32)
-
-    def working_bytes(self, size: int) -> int:
-        return (128 + self.num_bits // 4) * size
-
-    @classmethod
-    def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
-        soft, hard = _align([p.soft for p in problems]), _align([p.hard for p in problems])
-        parts = zip(problems, soft, hard, strict=True)
-        return [p.replace(soft=s, hard=h, constrained=bool(h)) for p, s, h in parts]
+class MaxSat(FactorGraph, tag="MaxSat"):
+    """See `maxsat`. A clause is false where the conjunction of its negated literals holds."""
 
 
 def maxsat(
@@ -98,13 +73,10 @@ def from_literals(
         )
     is_hard = weights == np.inf
     costs = summable("Weights", weights[~is_hard])
-    # The row that is set where a literal is false. That of an empty clause always is.
-    rows = np.append(np.where(literals > 0, literals - 1 + n, -literals - 1), 2 * n)
-    starts = np.where(lengths > 0, np.cumsum(lengths) - lengths, len(literals))
-    ones = np.ones(is_hard.sum(), np.int32)
+    rows = np.where(literals > 0, literals - 1 + n, -literals - 1)
     return MaxSat(
-        _by_length(rows, starts[~is_hard], lengths[~is_hard], costs),
-        _by_length(rows, starts[is_hard], lengths[is_hard], ones),
+        soft=by_length(rows, lengths, costs, ~is_hard, n),
+        hard=by_length(rows, lengths, np.ones(is_hard.sum(), np.int32), is_hard, n),
         constrained=bool(is_hard.any()),
         **summed_fields(n, "min", costs, optimum, tolerance),
     )
@@ -124,33 +96,3 @@ def _flatten(clauses: Any) -> tuple[np.ndarray, np.ndarray]:
     if (wrong := (literals != literals // 1) | (abs(literals) > MAX_NODES)).any():
         raise ValueError(f"Literals must be whole, up to {MAX_NODES:,}, got {literals[wrong][0]}.")
     return literals.astype(np.int64), np.array(list(map(len, given)), np.int64)
-
-
-def _by_length(
-    rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray, weights: np.ndarray
-) -> Clauses:
-    """Group clauses of similar length, so that a long one does not widen all the others."""
-    lengths = np.maximum(lengths, 1)
-    classes = np.searchsorted(4 ** np.arange(1, 20), lengths) + 1
-
-    def group(chosen: np.ndarray) -> Terms:
-        places = np.minimum(np.arange(lengths[chosen].max()), lengths[chosen, None] - 1)
-        return Terms.of(rows[starts[chosen, None] + places], weights[chosen])
-
-    return {int(c): group(classes == c) for c in np.unique(classes)}
-
-
-def _falsified(clauses: Clauses, points: Packed, dtype: np.dtype) -> Array:
-    literals = join_rows(points, ~points.padded(0, 1))
-    totals = (terms.total(points, lambda rows: literals[rows].all()) for terms in clauses.values())
-    return sum(totals, jnp.zeros(points.size, dtype))
-
-
-def _align(instances: list[Clauses]) -> list[Clauses]:
-    aligned: list[Clauses] = [{} for _ in instances]
-    for c, example in {c: terms for each in instances for c, terms in each.items()}.items():
-        empty = jax.tree.map(lambda leaf: leaf[:0], example)
-        lists = Terms.align([each.get(c, empty) for each in instances])
-        for clauses, terms in zip(aligned, lists, strict=True):
-            clauses[c] = terms
-    return aligned

@@ -1,54 +1,22 @@
 """Sums over categories and pairs of them: the Potts model, and graph colouring."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxeda._core import checks
 from jaxeda._core.fitness_rules import Sense
-from jaxeda._core.padding import padded
-from jaxeda._core.precision import as_leaf
-from jaxeda.bits import Packed
-from jaxeda.bits.counting import sum_blocks
 from jaxeda.problems.base import Problem
+from jaxeda.problems.structured.factor_graphs import FactorGraph, Lookups, tabulated
 from jaxeda.problems.structured.graphs import as_graph
-from jaxeda.problems.structured.rounding import Summed, summed_fields
+from jaxeda.problems.structured.rounding import summed_fields
 from jaxeda.problems.structured.terms import finite, summable
 from jaxeda.spaces import Encoding
 
 
-class Potts(Summed, tag="Potts"):
-    """See `potts` and `colouring`.
-
-    Attributes:
-        pairs: int32 `[m, 2]`, the variables of each term.
-        weights: `[m, C, C]`, its value for each two of theirs; or `[m]`, its value if they agree.
-    """
-
-    pairs: Array
-    weights: Array
-
-    def score(self, points: Packed) -> Array:
-        positions = self.space.read(points).T
-
-        def add(block: tuple[Array, Array]) -> Array:
-            (first, second), weights = positions[block[0].T], block[1]
-            if weights.ndim == 1:
-                return jnp.sum((first == second) * weights[:, None], 0, self.dtype)
-            return jnp.sum(weights[np.arange(len(weights))[:, None], first, second], 0, self.dtype)
-
-        return sum_blocks(add, (self.pairs, self.weights), 256)
-
-    def working_bytes(self, size: int) -> int:
-        return (4096 + 8 * self.num_bits) * size
-
-    @classmethod
-    def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
-        m = max(len(problem.pairs) for problem in problems)
-        return [p.replace(pairs=padded(p.pairs, m), weights=padded(p.weights, m)) for p in problems]
+class Potts(FactorGraph, tag="Potts"):
+    """See `potts` and `colouring`."""
 
 
 def potts(
@@ -97,7 +65,8 @@ def potts(
     tables = tables.astype(peaks.dtype if np.all(tables == np.round(tables)) else float)
     encoding = Encoding.categorical(*fields.shape)
     common = summed_fields(encoding, sense, tables.ravel(), optimum, tolerance)
-    return Potts(as_leaf(np.concatenate([pairs, own]), np.int32), as_leaf(tables), **common)
+    lookups, distinct = tabulated(zip(np.concatenate([pairs, own]).tolist(), tables, strict=True))
+    return Potts.of_tables(lookups, np.concatenate(distinct), **common)
 
 
 def colouring(graph: Any, num_colours: int, *, optimum: float | None = 0) -> Problem:
@@ -114,6 +83,11 @@ def colouring(graph: Any, num_colours: int, *, optimum: float | None = 0) -> Pro
     graph = as_graph(graph, undirected=True)
     if np.any((weights := summable("Weights", graph.weights)) < 0):
         raise ValueError("The weights of a colouring must not be negative.")
-    encoding = Encoding.categorical(graph.num_nodes, checks.integer("num_colours", num_colours, 2))
+    last = checks.integer("num_colours", num_colours, 2) - 1
+    encoding = Encoding.categorical(graph.num_nodes, last + 1)
     common = summed_fields(encoding, "min", weights, optimum, None)
-    return Potts(as_leaf(graph.pairs, np.int32), as_leaf(weights), labels=graph.labels, **common)
+    # The one table is indexed by the difference of two colours, so its size is linear in them.
+    entries = (np.arange(-last, last + 1) == 0).astype(weights.dtype)
+    layout = np.tile(np.array([1, -1, last], np.int32), (len(weights), 1))
+    edges = Lookups(np.asarray(graph.pairs, np.int32), layout[:, :2], layout[:, 2], weights)
+    return Potts.of_tables({2: edges}, entries, labels=graph.labels, **common)

@@ -12,7 +12,6 @@ from jax import Array
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.precision import as_leaf
-from jaxeda._core.pytree import static
 from jaxeda.bits import Packed
 from jaxeda.bits.tiles import map_tiles, tile_size
 from jaxeda.problems.base import Problem
@@ -29,14 +28,9 @@ _BLOCK = 2**20  # NumPy copies indices to 64 bits.
 
 
 class Quadratic(Summed):
-    """Weights on pairs: `Terms` if they are sparse, else a matrix, symmetric for a graph.
-
-    Attributes:
-        is_benchmark: whether it was generated, to compare black-box algorithms on.
-    """
+    """Weights on pairs: `Terms` if they are sparse, else a matrix, symmetric for a graph."""
 
     pairs: Terms | Array
-    is_benchmark: bool = static(default=False, kw_only=True)
 
     def weigh(self, points: Packed, unequal: bool) -> Array:
         """Return the weight `[size]` of the pairs whose bits are both 1, or else are `unequal`."""
@@ -69,8 +63,7 @@ class Quadratic(Summed):
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
-        is_benchmark = problems[0].is_benchmark
-        problems = [problem.replace(is_benchmark=is_benchmark) for problem in problems]
+        problems = super().align(problems)
         forms = {getattr(problem.pairs, "dtype", Terms) for problem in problems}
         if Terms not in forms and len(forms) == 1:
             return problems

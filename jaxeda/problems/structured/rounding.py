@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from jax import Array
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
 from jaxeda._core.precision import as_leaf
-from jaxeda._core.pytree import Pytree
+from jaxeda._core.pytree import Pytree, static
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.spaces import Encoding
 
@@ -51,9 +52,18 @@ class Rounding(Pytree):
 
 
 class Summed(Problem):
-    """A problem whose fitness is a sum of weights. Its default tolerance follows the target."""
+    """A problem whose fitness is a sum of weights. Its default tolerance follows the target.
+
+    Attributes:
+        is_benchmark: whether it was generated, to compare black-box algorithms on.
+    """
 
     rounding: Rounding | None = dataclasses.field(default=None, kw_only=True)
+    is_benchmark: bool = static(default=False, kw_only=True)
+
+    @classmethod
+    def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
+        return [problem.replace(is_benchmark=problems[0].is_benchmark) for problem in problems]
 
     def _error_at(self, value: Array) -> Array | float:
         return 0 if self.rounding is None else self.rounding.error_at(value, self.dtype)
