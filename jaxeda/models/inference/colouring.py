@@ -9,6 +9,7 @@ from jaxeda._core.padding import padded
 _WIDTHS, _DEPTHS = (1, 2, 4, 8, 16, 32, 64, 256, 1024, 4096), (2, 4, 6, 8, 12, 16, 32)
 # What a tile and a further step cost a CPU, and what flipping a row does, in rows of bits read.
 _TILE_COST, _STEP_COST, _ROW_COST = 200, 100, 3
+_MOST_COSTLY = 8  # The depth of terms that cost more than a row; deeper ones only compile slower.
 
 
 def tile_all(
@@ -61,7 +62,7 @@ def best_shape(degrees: np.ndarray, colours: np.ndarray, read: float) -> tuple[i
     costs = []
     for width in _WIDTHS:
         deepest = _deepest(degrees, place(degrees, colours, width), width)
-        for depth in _DEPTHS:
+        for depth in (each for each in _DEPTHS if read == 1 or each <= _MOST_COSTLY):
             steps = np.maximum(1, -(-deepest // depth)).sum()
             rows = width * (_ROW_COST * len(deepest) + steps * (depth + 1))
             fixed = len(deepest) * (_TILE_COST - _STEP_COST) + steps * _STEP_COST

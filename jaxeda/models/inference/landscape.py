@@ -61,10 +61,8 @@ def landscapes(energies: Sequence[Energy], fitness_dtype: np.dtype) -> list[Land
     if checks.is_traced(energies[0].linear):
         dense = [Dense(e.linear, e.couplings) for e in energies]
         return _assembled(dense, energies, [1] * len(dense), [n * n] * len(dense))
-    units = [_unit(energy) for energy in energies]
+    units = [unit_of(np.append(e.couplings.data, e.linear)) for e in energies]
     energies = [Energy(e.couplings / u, e.linear / u) for e, u in zip(energies, units, strict=True)]
-    dtype = np.result_type(*map(_field_type, energies))
-    dtype = dtype if dtype.kind == "i" else np.dtype(float_type)
     forms: Sequence[Couplings]
     if n > 128 and any(energy.couplings.nnz > n * n / 4 for energy in energies):
         forms = [
@@ -72,7 +70,7 @@ def landscapes(energies: Sequence[Energy], fitness_dtype: np.dtype) -> list[Land
             for e in energies
         ]
     else:
-        forms = _tiled(energies, dtype)
+        forms = _tiled(energies, field_type(list(map(_reach, energies)), float_type))
     return _assembled(forms, energies, units, [e.couplings.nnz + n for e in energies])
 
 
@@ -119,23 +117,28 @@ def _temperatures(energy: Energy) -> tuple[Any, Any]:
     return xp.float32(_HOT * typical), xp.float32(_COLD * xp.min(xp.stack(sizes)))
 
 
-def _unit(energy: Energy) -> float:
+def unit_of(values: np.ndarray) -> float:
     """Return the common divisor of whole coefficients, or else the largest coefficient."""
-    values = np.abs(np.append(energy.couplings.data, energy.linear))
+    values = np.abs(values)
     if np.all(values == np.round(values)) and values.max() < 2**62:
         return float(np.gcd.reduce(values.astype(np.int64))) or 1
     return values.max()
 
 
-def _field_type(energy: Energy) -> np.dtype:
-    """Return the narrowest type that holds every local field. Partial sums may wrap round."""
+def field_type(reaches: Sequence[tuple[float, bool]], floats: Any) -> np.dtype:
+    """Return the narrowest type for the local fields of some instances. Partial sums may wrap.
+
+    Each of the `reaches` is an instance's largest, and whether all are whole.
+    """
+    largest, are_whole = zip(*reaches, strict=True)
+    fits = (t for t in (np.int8, np.int16, np.int32) if max(largest) < 0.99 * np.iinfo(t).max)
+    return np.dtype(next(fits, floats) if all(are_whole) else floats)
+
+
+def _reach(energy: Energy) -> tuple[float, bool]:
     couplings, linear = energy
-    reach = np.max(abs(linear + couplings.sum(1) / 2) + abs(couplings).sum(1) / 2)
-    if all(np.all(values == np.round(values)) for values in (couplings.data, linear)):
-        for dtype in np.int8, np.int16, np.int32:
-            if reach < 0.99 * np.iinfo(dtype).max:
-                return np.dtype(dtype)
-    return np.dtype(np.float32)
+    largest = np.max(abs(linear + couplings.sum(1) / 2) + abs(couplings).sum(1) / 2)
+    return largest, all(np.all(values == np.round(values)) for values in (couplings.data, linear))
 
 
 def _tiled(energies: Sequence[Energy], dtype: np.dtype) -> list[Tiled]:

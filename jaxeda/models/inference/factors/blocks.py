@@ -16,7 +16,7 @@ from jaxeda._core.padding import padded
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import materialise
 from jaxeda.bits.packed import gather
-from jaxeda.models.inference.factors.heat_bath import Occurrences, TableEnergy
+from jaxeda.models.inference.factors.heat_bath import Occurrences, TableEnergy, cut, rows_at
 
 _MOST_SEPARATOR, _MOST_BUCKET, _MOST_IN_ALL = 64, 256, 2**19  # Entries, for one replica.
 _MOST_VARIABLES, _MOST_OCCURRENCES = 4096, 2**18
@@ -100,7 +100,8 @@ class Blocks(Pytree):
                 term = self.occurrences.take(block.members[member])
                 is_free, free = in_separator(variable, term.others)
                 values = jnp.where(is_free[:, None], free[..., None], gather(x, term.others))
-                return bucket + jnp.minimum(term.costs(entries, values, count), penalty)
+                costs = term.weights * rows_at(entries, materialise(term.places(values)), count)
+                return bucket + cut(costs, penalty)
 
             bucket = buckets[variable] + self.linear[variable]
             bucket = lax.fori_loop(block.starts[i], block.starts[i + 1], add, bucket)

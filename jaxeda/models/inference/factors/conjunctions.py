@@ -15,9 +15,11 @@ from jaxeda.bits import materialise
 from jaxeda.bits.packed import gather
 from jaxeda.models.inference import colouring
 from jaxeda.models.inference.annealing import InTiles, Thresholds, flip_tile, if_set
+from jaxeda.models.inference.landscape import field_type
 from jaxeda.problems.energy import Conjunctions
 
-_MOST_UNROLLED = 4
+_MOST_UNROLLED = 4  # Literals.
+_READ = 2  # What a term costs a sweep, in rows of bits read.
 
 
 class Group(Pytree):
@@ -41,9 +43,10 @@ class Group(Pytree):
 
         def add(step: Array, fields: Array) -> Array:
             literals = gather(self.literals, gather(self.terms, step))
-            rows, weights = literals >> 1, gather(self.weights, step).clip(-penalty, penalty)
-            negated, is_own = -jnp.int8(literals & 1), -jnp.int8(rows == own)
-            rows, negated, is_own, weights = materialise((rows, negated, is_own, weights))
+            weights = gather(self.weights, step).clip(-penalty, penalty)
+            literals, weights = materialise((literals, weights))
+            rows, negated = literals >> 1, -jnp.int8(literals & 1)
+            is_own = -jnp.int8(rows == own)
 
             def hold(*at: Any) -> Array:
                 return (gather(bits, rows[at]) ^ negated[at][..., None]) | is_own[at][..., None]
@@ -71,13 +74,14 @@ class Clauses(InTiles):
     penalty: Array
 
     @classmethod
-    def of(cls, instances: Sequence[list[Conjunctions]], n: int, dtype: np.dtype) -> list[Self]:
+    def of(cls, instances: Sequence[list[Conjunctions]], n: int, floats: np.dtype) -> list[Self]:
         """Lay out the instances of a stack, whose groups correspond and have finite weights."""
         listed = [[_occurrences(group, n) for group in groups] for groups in instances]
         degrees = [sum((each[0] for each in lists), np.zeros(n, int)) for lists in listed]
         scopes = [[group.scopes for group in groups] for groups in instances]
-        width, depth, layouts = colouring.tile_all(degrees, scopes)
-        forms = []
+        width, depth, layouts = colouring.tile_all(degrees, scopes, _READ)
+        most = max(abs(g.weights).max(initial=1) for groups in instances for g in groups)
+        dtype, forms = field_type([_reach(lists) for lists in listed], floats), []
         for groups, lists, (rows, variables) in zip(instances, listed, layouts, strict=True):
             laid = []
             for group, (own, terms, weights) in zip(groups, lists, strict=True):
@@ -87,7 +91,7 @@ class Clauses(InTiles):
                 starts, slots = colouring.lay_out(own, rows, width, deep)
                 tables = (colouring.fill(slots, each) for each in (terms, weights.astype(dtype)))
                 laid.append(Group(starts, literals, *tables))
-            fields: Any = np.zeros(len(variables), dtype), variables, rows, laid, dtype.type(1)
+            fields: Any = np.zeros(len(variables), dtype), variables, rows, laid, dtype.type(most)
             forms.append(cls(*fields))
         return forms
 
@@ -101,6 +105,12 @@ class Clauses(InTiles):
             return flip_tile(bits, tile * width, fields, thresholds)
 
         return lax.fori_loop(np.int32(0), np.int32(len(self.linear) // width), update, bits)
+
+
+def _reach(lists: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> tuple[float, bool]:
+    """Return the largest local field, and whether all are whole, given `_occurrences`."""
+    sums = (np.bincount(np.arange(len(d)).repeat(d), abs(w), len(d)) for d, _, w in lists)
+    return np.max(sum(sums)), all(np.all(w % 1 == 0) for *_, w in lists)
 
 
 def _occurrences(group: Conjunctions, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ from jaxeda.models.inference.annealing import InTiles, Thresholds
 from jaxeda.problems.energy import Factors
 
 FORBIDDEN = 1e25
-"""The cost of a forbidden entry, before it is cut to the penalty. Unlike infinity, it can weigh 0."""
+"""A forbidden entry, until it is `cut` to the penalty. Unlike infinity, it can weigh zero."""
 
 
 class Occurrences(NamedTuple):
@@ -33,17 +33,25 @@ class Occurrences(NamedTuple):
     offsets: Any
     weights: Any
 
-    def costs(self, entries: Array, values: Array, count: int) -> Array:
-        """Return `[..., R, count]`, given the `values` `[..., K, R]` of the others."""
+    def places(self, values: Array) -> Array:
+        """Return `[..., R]`, where the entries start, given the others' `values` `[..., K, R]`."""
         parts = (self.strides[..., k, None] * values[..., k, :] for k in range(values.shape[-2]))
-        places = sum(parts, self.offsets[..., None])[..., None]
-        axes = lax.GatherDimensionNumbers((places.ndim - 1,), (), (0,))
-        rows = lax.gather(entries, places, axes, (count,), mode="promise_in_bounds")
-        return self.weights[..., None, None] * rows
+        return sum(parts, self.offsets[..., None])
 
     def take(self, index: Any) -> Self:
         """Return some of them."""
         return self._make(gather(part, index) for part in self)
+
+
+def rows_at(entries: Array, places: Array, count: int) -> Array:
+    """Return `[..., count]`: the entries from each of the `places` on."""
+    axes = lax.GatherDimensionNumbers((places.ndim,), (), (0,))
+    return lax.gather(entries, places[..., None], axes, (count,), mode="promise_in_bounds")
+
+
+def cut(costs: Array, penalty: Array) -> Array:
+    """As `jnp.minimum`, whose care for NaN would double the time of a sweep."""
+    return jnp.where(costs < penalty, costs, penalty)
 
 
 class TableEnergy(NamedTuple):
@@ -142,10 +150,10 @@ class HeatBath(InTiles):
         def update(tile: Array, x: Array) -> Array:
             def add(step: Array, fields: Array) -> Array:
                 own = self.occurrences.take(step)
-                values = materialise(gather(x, own.others))
+                places, weights = materialise((own.places(gather(x, own.others)), own.weights))
                 for k in range(depth):  # Unrolled, this is one kernel that writes each field once.
-                    one = jax.tree.map(lambda part, k=k: part[k], own)
-                    fields += jnp.minimum(one.costs(self.entries, values[k], count), self.penalty)
+                    costs = weights[k, :, None, None] * rows_at(self.entries, places[k], count)
+                    fields += cut(costs, self.penalty)
                 return fields
 
             linear = lax.dynamic_slice_in_dim(self.linear, start := tile * width, width)

@@ -14,12 +14,12 @@ from jaxeda.models.inference.factors.blocks import Blocks
 from jaxeda.models.inference.factors.conjunctions import Clauses
 from jaxeda.models.inference.factors.heat_bath import FORBIDDEN, HeatBath, TableEnergy
 from jaxeda.models.inference.factors.tabu import Tabu
-from jaxeda.models.inference.landscape import Landscape, sweeps_for
+from jaxeda.models.inference.landscape import Landscape, sweeps_for, unit_of
 from jaxeda.problems.energy import Conjunctions, Factors
 
 _REPLICAS = {HeatBath: 8, Clauses: 32}
 _HOT, _COLD = 0.35, 0.12  # Over the typical local field, and over the smaller costs.
-_FIRST_PENALTY = 1.5  # Over the largest cost.
+_FIRST_PENALTY = 2  # Over the largest cost.
 _BLOCK_ENTRIES = 128  # In all the separators that a variable has in one generation.
 _TABU_STEPS = 4096
 
@@ -40,7 +40,8 @@ class FactorLandscape(Landscape):
         self, key: Array, x: Array, temperature: Callable[[Array], Array], end: Array
     ) -> Array:
         first, last = self.penalties
-        penalty = (first * (last / first) ** (end**2)).astype(self.couplings.penalty.dtype)
+        most = self.couplings.penalty
+        penalty = jnp.minimum(first * (last / first) ** (end**2), most).astype(most.dtype)
         couplings, keys = self.couplings.replace(penalty=penalty), jax.random.split(key)
         rule = HEAT_BATH if isinstance(couplings, HeatBath) else METROPOLIS
         rows = couplings.to_layout(x)
@@ -57,7 +58,7 @@ class FactorLandscape(Landscape):
         return lax.scan(resample, x, (jax.random.split(keys[1], count), heats))[0]
 
     def walk(self, key: Array, x: Array, record: Array) -> Array:
-        return self.tabu.search(key, x, record, self.couplings.entries, _TABU_STEPS)
+        return self.tabu.search(key, x, record, _TABU_STEPS)
 
 
 def factor_landscapes(instances: Sequence[Factors], dtype: np.dtype) -> list[FactorLandscape]:
@@ -113,16 +114,18 @@ def _scaled(factors: Factors) -> tuple[_Scale, Factors]:
     for scopes, _, weights in factors.conjunctions:
         terms.append((scopes, np.nan_to_num(abs(weights), posinf=0), abs(weights)))
     peaks, least = (np.concatenate([[0.0], *(term[i] for term in terms)]) for i in (1, 2))
-    unit, least = peaks.max() or 1.0, least[(least > 0) & (least < np.inf)]
-    cold = _COLD * (np.quantile(least, 0.1) / unit if len(least) else 1)
+    peak, least = peaks.max() or 1.0, least[(least > 0) & (least < np.inf)]
+    unit = unit_of(np.append(peaks, peak)) if factors.conjunctions else peak
+    cold = _COLD * (np.quantile(least, 0.1) if len(least) else peak) / unit
+    penalties = _FIRST_PENALTY * peak / unit, (_FIRST_PENALTY * peak + peaks.sum()) / unit
 
     variances, n = np.zeros(len(factors.counts)), len(factors.counts)
     for scopes, which, weights, costs in tables:
-        cut = np.minimum(costs, unit / weights.min()).reshape(len(costs), -1)
+        cut = np.minimum(costs, peak / weights.min()).reshape(len(costs), -1)
         own = cut.var(1)[which] * (weights / unit) ** 2
         variances += np.bincount(scopes.ravel(), own.repeat(scopes.shape[1]), n)
     for scopes, _, weights in factors.conjunctions:
-        own = np.minimum(abs(weights) / unit, 1) ** 2 / 4
+        own = (np.minimum(abs(weights), peak) / unit) ** 2 / 4
         variances += np.bincount(scopes.ravel(), own.repeat(scopes.shape[1]), n)
     hot = max(_HOT * np.sqrt(variances).sum() / max(np.count_nonzero(variances), 1), 2 * cold)
 
@@ -134,10 +137,9 @@ def _scaled(factors: Factors) -> tuple[_Scale, Factors]:
             group._replace(weights=w / w.max(), costs=finite(costs * (w.max() / unit)))
             for group, (_, _, w, costs) in zip(factors.tables, tables, strict=True)
         ],
-        conjunctions=[g._replace(weights=finite(g.weights / unit)) for g in factors.conjunctions],
+        conjunctions=[g._replace(weights=np.minimum(g.weights / unit, penalties[1])) for g in factors.conjunctions],
     )
     reads = sum(term[0].size for term in terms) + n
-    penalties = _FIRST_PENALTY, _FIRST_PENALTY + peaks.sum() / unit
     return _Scale(unit, hot, cold, penalties, reads * int(factors.counts.max())), scaled
 
 

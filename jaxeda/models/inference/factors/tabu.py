@@ -4,7 +4,7 @@ It is TabuCol (Hertz and de Werra, 1987) with the tenure of Galinier and Hao (19
 that is in conflict takes its best value, and may not go back for a while. Axes as in `heat_bath`.
 """
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,33 +12,49 @@ from jax import Array, lax
 
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import materialise, random_words
-from jaxeda.bits.packed import gather
+from jaxeda.bits.packed import gather, put
+from jaxeda.bits.sampling import scramble_word
 from jaxeda.models.inference import colouring
-from jaxeda.models.inference.factors.heat_bath import Occurrences, TableEnergy
+from jaxeda.models.inference.factors.heat_bath import TableEnergy, rows_at
 
-_PLACES = 16  # Bits that number a move, below its change in one integer.
+_MOVE_BITS = 17  # A move's number lies below its change, in one integer.
+_MOST_MOVES, _MOST_SLOTS = 2**_MOVE_BITS, 2**22
 _BARRED = 2**13  # More than any move can change.
-_MOST_SLOTS = 2**21
-_TENURE, _TENURE_PER_CONFLICT = 10, 0.6
+_CANDIDATES = 32  # Near a solution, fewer variables are in conflict.
+_TENURE = 10  # At most, plus 3/5 of the variables in conflict.
+
+
+class _Walk(NamedTuple):
+    """At `x`, with a `total` of conflicts. Each value would have `fields`, and is tabu `until`."""
+
+    x: Array
+    fields: Array
+    until: Array
+    total: Array
+    best: Array
+    least: Array
 
 
 class Tabu(Pytree):
     """A sum of conflicts.
 
     Attributes:
-        linear: int32 `[V, C]`, those of single variables, and `_BARRED` past their counts.
-        neighbours: `[V, D]`, and the `occurrences` of those in their terms with each variable.
+        linear: int16 `[V, C]`, those of single variables, and `_BARRED` past their counts.
+        neighbours, offsets, strides: `[V, D]`. With a variable's value c, a neighbour's values have
+            the `entries` from `offsets + strides * c` on. Those begin with C zeros, for padding.
     """
 
     linear: Array
+    entries: Array
     neighbours: Array
-    occurrences: Occurrences
+    offsets: Array
+    strides: Array
 
     @staticmethod
     def suits(energy: TableEnergy) -> bool:
         """Whether it has only pairs, all of whose costs are 0 or one other, and is not too large."""
         own, degree = energy.occurrences, energy.degrees.max()
-        fits = energy.linear.size <= 2**_PLACES and 0 < degree < _BARRED // 2
+        fits = energy.linear.size <= _MOST_MOVES and 0 < degree < _BARRED // 2
         if not fits or own.others.shape[1] > 1 or degree * len(energy.counts) > _MOST_SLOTS:
             return False
         costs = {*np.unique(energy.entries) * own.weights[0], *np.unique(energy.linear)}
@@ -47,59 +63,73 @@ class Tabu(Pytree):
     @classmethod
     def of(cls, energy: TableEnergy) -> Self:
         """Arrange an energy that `suits`."""
-        own, length = energy.occurrences, len(energy.counts)
+        own, (length, count), degrees = energy.occurrences, energy.linear.shape, energy.degrees
         order = np.argsort(own.others[:, 0], kind="stable")
-        slots = colouring.lay_out(energy.degrees, np.arange(length), 1, energy.degrees.max(), 1)[1]
-        listed = energy.variables, *own._replace(weights=np.ones(len(order)))
-        neighbours, *parts = (colouring.fill(slots[..., 0], np.int32(x[order])) for x in listed)
-        linear: Any = np.int32(np.where(np.isinf(energy.linear), _BARRED, energy.linear > 0))
-        return cls(linear, neighbours, Occurrences(*parts))
+        slots = colouring.lay_out(degrees, np.arange(length), 1, degrees.max(), 1)[1][..., 0]
+        listed = energy.variables, count + own.offsets, own.strides[:, 0]
+        linear = np.where(np.isinf(energy.linear), _BARRED, energy.linear > 0)
+        fields: Any = np.int16(linear), np.int16(np.pad(energy.entries > 0, (count, 0)))
+        return cls(*fields, *(colouring.fill(slots, np.int32(part[order])) for part in listed))
 
-    def search(self, key: Array, x: Array, record: Array, entries: Array, steps: int) -> Array:
+    def search(self, key: Array, x: Array, record: Array, steps: int) -> Array:
         """Move the positions `x` `[V]`. Return the last, or the best if it beats the `record`."""
-        length, count = self.linear.shape
-        entries, values = materialise(jnp.int8(entries > 0)), np.arange(count, dtype=np.int32)
-
-        def effects(variable: Array, value: Array) -> Array:
-            """Return `[D, C]`: the conflicts that this value gives to each of its neighbours'."""
-            return self.occurrences.take(variable).costs(entries, value[None, None], count)[:, 0]
-
-        def conflicts(x: Array) -> tuple[Array, Array]:
-            """Return those `[V, C]` that each value would have, and their total."""
-
-            def add(variable: Array, fields: Array) -> Array:
-                return fields.at[self.neighbours[variable]].add(effects(variable, x[variable]))
-
-            fields = lax.fori_loop(np.int32(0), np.int32(length), add, self.linear)
-            return fields, jnp.sum((x[:, None] == values) * (fields + self.linear), dtype="i4") // 2
-
-        def step(carry: tuple[Array, ...], drawn: tuple[Array, Array]) -> tuple[Any, None]:
-            (x, fields, until, total, best, least), (now, word) = carry, drawn
-            own = materialise(jnp.take_along_axis(fields, x[:, None], 1, mode="promise_in_bounds"))
-            changes = fields - own
-            is_tabu = (until > now) & (total + changes >= least)
-            is_open = (own > 0) & (x[:, None] != values) & ~is_tabu
-            moves = jnp.arange(fields.size, dtype=jnp.int32).reshape(fields.shape)
-            ties = jnp.int32(word % 2**_PLACES)
-            chosen = jnp.min(jnp.where(is_open, changes, _BARRED) << _PLACES | (moves ^ ties))
-            change, (variable, new) = chosen >> _PLACES, divmod(chosen % 2**_PLACES ^ ties, count)
-            old = gather(x, variable)
-            new, total = jnp.where(
-                change < _BARRED // 2, jnp.array([new, total + change]), jnp.array([old, total])
-            )
-            tenure = jnp.int32(word >> _PLACES) % _TENURE + jnp.int32(
-                _TENURE_PER_CONFLICT * jnp.sum(own > 0, dtype=jnp.float32)
-            )
-            update = effects(variable, new) - effects(variable, old)
-            fields = fields.at[gather(self.neighbours, variable)].add(
-                update, mode="promise_in_bounds"
-            )
-            x, until = x.at[variable].set(new), until.at[variable, old].set(now + 1 + tenure)
-            best = jnp.where(total < least, x, best)
-            return (x, fields, until, total, best, jnp.minimum(least, total)), None
-
-        (fields, total), goal = conflicts(x), conflicts(record)[1]
+        (fields, total), goal = self._conflicts(x), self._conflicts(record)[1]
+        start = _Walk(x, fields, jnp.zeros(fields.shape, jnp.int32), total, x, goal)
         times = jnp.arange(steps, dtype=jnp.int32)
-        start = x, fields, jnp.zeros_like(fields), total, x, goal
-        x, *_, best, least = lax.scan(step, start, (times, random_words(key, times)))[0]
-        return jnp.where(least < goal, best, x)
+        end = lax.scan(self._step, start, (times, random_words(key, times)))[0]
+        return jnp.where(end.least < goal, end.best, end.x)
+
+    def _step(self, walk: _Walk, drawn: tuple[Array, Array]) -> tuple[_Walk, None]:
+        (now, word), (length, count) = drawn, self.linear.shape
+        own = gather(walk.fields.ravel(), count * lax.iota(np.int32, length) + walk.x)
+        candidates, in_conflict = materialise(_some_of(own > 0, word))
+
+        held, values = gather(walk.x, candidates)[:, None], lax.iota(np.int32, count)
+        changes = jnp.int32(gather(walk.fields, candidates) - gather(own, candidates)[:, None])
+        is_tabu = (gather(walk.until, candidates) > now) & (walk.total + changes >= walk.least)
+        is_open = in_conflict[:, None] & (values != held) & ~is_tabu
+        moves, ties = count * candidates[:, None] + values, jnp.int32(word % _MOST_MOVES)
+        best = jnp.min(jnp.where(is_open, changes, _BARRED) * _MOST_MOVES + (moves ^ ties))
+
+        change, move = best >> _MOVE_BITS, (best & _MOST_MOVES - 1) ^ ties
+        variable, can_move = lax.div(move, np.int32(count)), change < _BARRED // 2
+        old = gather(walk.x, variable)
+        new, total = jnp.where(can_move, move - count * variable, old), walk.total + can_move * change
+        tenure = jnp.int32(word >> _MOVE_BITS) % _TENURE + 3 * in_conflict.sum(dtype=np.int32) // 5
+        variable, old, new, total, tenure = materialise(jnp.array([variable, old, new, total, tenure]))
+
+        update = self._effects(variable, new) - self._effects(variable, old)
+        fields, x = self._added(walk.fields, variable, update), put(walk.x, variable, new)
+        until = put(walk.until, (variable, old), now + 1 + tenure)
+        best = jnp.where(total < walk.least, x, walk.best)
+        return _Walk(x, fields, until, total, best, jnp.minimum(walk.least, total)), None
+
+    def _effects(self, variable: Array, value: Array) -> Array:
+        """Return `[D, C]`: the conflicts that this value gives to each of its neighbours' values."""
+        places = gather(self.offsets, variable) + gather(self.strides, variable) * value
+        return rows_at(self.entries, materialise(places), self.linear.shape[1])
+
+    def _added(self, fields: Array, variable: Array, effects: Array) -> Array:
+        near = gather(self.neighbours, variable).astype(np.uint32)
+        return fields.at[near].add(effects, mode="promise_in_bounds")
+
+    def _conflicts(self, x: Array) -> tuple[Array, Array]:
+        """Return those `[V, C]` that each value would have, and the total."""
+
+        def add(variable: Array, fields: Array) -> Array:
+            return self._added(fields, variable, self._effects(variable, x[variable]))
+
+        fields = lax.fori_loop(np.int32(0), np.int32(len(x)), add, self.linear)
+        twice = jnp.take_along_axis(fields + self.linear, x[:, None], 1)
+        return fields, twice.sum(dtype=np.int32) // 2
+
+
+def _some_of(marked: Array, word: Array) -> tuple[Array, Array]:
+    """Return a variable from each of some groups, a `marked` one if it can be, and whether it is."""
+    variables = lax.iota(np.int32, len(marked))
+    ties = jnp.int32(scramble_word(word) % _MOST_MOVES)
+    ranks = jnp.where(marked, 0, _MOST_MOVES) + (variables ^ ties)
+    groups = min(_CANDIDATES, len(marked))
+    ranks = jnp.pad(ranks, (0, -len(marked) % groups), constant_values=2 * _MOST_MOVES)
+    least = ranks.reshape(-1, groups).min(0)
+    return (least & _MOST_MOVES - 1) ^ ties, least < _MOST_MOVES
