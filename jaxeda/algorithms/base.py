@@ -190,6 +190,10 @@ class Algorithm(Pytree, abc.ABC):
         """Return what `context.coefficients` is to hold. A black-box search reads nothing."""
         return None
 
+    def _for_problem(self, problem: Problem) -> Self:
+        """Return it with the static settings that it takes from the problem's coefficients."""
+        return self
+
     def _try_out(self, context: Context) -> None:
         """Refuse users' code in it that hands back what a compiled program could not report."""
 

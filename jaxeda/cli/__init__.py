@@ -52,7 +52,7 @@ def _solve(argv: Sequence[str] | None) -> None:
         if path:
             output.check_destination(flag, path, [options.problem, options.checkpoint])
     history = bool(options.plot or options.checkpoint)  # A later call may add --plot.
-    keywords = arguments.table_keywords(options)
+    keywords = arguments.file_keywords(options)
     problem = arguments.load_problem(
         options.problem, options.format, options.sense, options.instance, **keywords
     )

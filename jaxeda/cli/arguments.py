@@ -25,6 +25,7 @@ ALGORITHMS: dict[str, Callable[[int, int | None], Algorithm]] = {
     "elitist-ifca": elitist_ifca,
     "ifca": lambda num_bits, size: jaxeda.IFCA(population_size=size),
     "umda": lambda num_bits, size: jaxeda.UMDA(population_size=size),
+    "fda": lambda num_bits, size: jaxeda.FDA(population_size=size),
     "tree-eda": lambda num_bits, size: jaxeda.TreeEDA(population_size=size),
     "pada2": lambda num_bits, size: jaxeda.PADA2(population_size=size),
     "boa": lambda num_bits, size: jaxeda.BOA(population_size=size),
@@ -79,6 +80,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     unsettled = "where the content does not settle it: %(choices)s"
     add("--format", choices=FORMATS, metavar="NAME", help=unsettled)
     add("--instance", type=_count, default=1, metavar="N", help="in a file of several (default: 1)")
+    add("--num-colours", type=_count, metavar="K", help="colour a DIMACS graph with so many")
     for keyword, meaning in _TABLE_SWITCHES.items():
         add(f"--{keyword}", action=argparse.BooleanOptionalAction, help=meaning)
     edge = "an edge list's nodes and weight, by name or by position from 0"
@@ -94,9 +96,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def table_keywords(options: argparse.Namespace) -> dict[str, Any]:
-    """Return those of `problems.read`'s keywords for tables that flags have given."""
-    given = {name: getattr(options, name) for name in (*_TABLE_SWITCHES, "columns", "decimal")}
+def file_keywords(options: argparse.Namespace) -> dict[str, Any]:
+    """Return those of `problems.read`'s keywords that flags have given."""
+    names = *_TABLE_SWITCHES, "columns", "decimal", "num_colours"
+    given = {name: getattr(options, name) for name in names}
     return {keyword: value for keyword, value in given.items() if value is not None}
 
 
@@ -113,7 +116,7 @@ def load_problem(
             )
         return problems.read(text, format, instance, sense, **keywords)
     if flags := ["format"] * (format is not None) + ["instance"] * (instance != 1) + [*keywords]:
-        raise ValueError(f"--{flags[0]} is for files, and {text} is a benchmark.")
+        raise ValueError(f"--{flags[0].replace('_', '-')} is for files, and {text} is a benchmark.")
     return _benchmark(name, values).with_sense(sense)
 
 

@@ -33,11 +33,19 @@ def collect(
     has_target, evaluations = bool(best.has_target), int(result.evaluations.sum())
     top = result.archive and result.archive.best(result.sense)
     is_at_best = result.feasible & (result.best_fitness == best.best_fitness)
+
+    def values(bits: Any) -> list[int] | None:
+        return problem.encoding and problem.encoding.decode(bits).tolist()
+
     return {
         "best_fitness": plain(best.best_fitness),
         "best_bits": best.best_bits.tolist(),
+        "best_point": values(best.best_bits),
         "top": top
-        and [{"fitness": plain(f), "bits": x.tolist()} for x, f in zip(*top, strict=True)],
+        and [
+            {"fitness": plain(f), "bits": x.tolist(), "point": values(x)}
+            for x, f in zip(*top, strict=True)
+        ],
         "feasible": bool(best.feasible),
         "violation": plain(best.violation),
         "feasible_rate": float(result.feasible.mean()) if problem.constrained else None,
@@ -73,10 +81,13 @@ def as_text(facts: dict[str, Any]) -> str:
         "problem": "{problem}: {sense}imise over {num_bits:,} bits".format_map(facts),
         "algorithm": facts["algorithm"] + (f", population {size:,}" if size else ""),
         "best fitness": "{best_fitness} (seed {best_seed})".format_map(facts),
-        "best bits": bit_string(facts["best_bits"]),
+        "best point" if facts["best_point"] else "best bits": _spelled(
+            facts["best_point"], facts["best_bits"]
+        ),
         "set to 1": _chosen_nodes(facts),
         "top": f"\n{'':14}".join(
-            f"{each['fitness']}  {bit_string(each['bits'])}" for each in facts["top"] or ()
+            f"{each['fitness']}  {_spelled(each['point'], each['bits'])}"
+            for each in facts["top"] or ()
         ),
         "feasible": _feasibility(facts),
         "success rate": f"{share:.1%}: {round(share * runs):,} of {runs:,} runs reached {goal}",
@@ -87,6 +98,10 @@ def as_text(facts: dict[str, Any]) -> str:
         "{seconds:.2f} s after compiling for {compile_seconds:.1f} s)".format_map(facts),
     }
     return "\n".join(f"{label:<14}{text}" for label, text in lines.items() if text)
+
+
+def _spelled(point: list[int] | None, bits: list[int]) -> str:
+    return " ".join(map(str, point)) if point else bit_string(bits)
 
 
 def _chosen_nodes(facts: dict[str, Any]) -> str | None:

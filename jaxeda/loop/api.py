@@ -18,7 +18,7 @@ from jaxeda.algorithms import Algorithm, Info, State, batches
 from jaxeda.algorithms.base import check_state
 from jaxeda.loop import engine
 from jaxeda.loop.limits import ENDLESS, Budget, Target, is_infinite
-from jaxeda.loop.plan import Plan, context_for, starts_for, with_int_counts
+from jaxeda.loop.plan import Plan, set_up, starts_for, with_int_counts
 from jaxeda.loop.recommendation import make_plan
 from jaxeda.loop.result import Result
 from jaxeda.loop.tracking import Track
@@ -37,7 +37,7 @@ def init(
     `initial_bits` `[k, num_bits]` lead the first generation; the rest of it is random.
     """
     _check_one_instance(problem)
-    context = context_for(problem, algorithm)
+    algorithm, context = set_up(problem, algorithm)
     algorithm._try_out(context)
     starts = starts_for(initial_bits, problem, algorithm)
     return batches.start(checks.key(key), algorithm, context, starts)
@@ -49,7 +49,7 @@ def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tu
     `info.best_fitness` has a gradient, as in `run`.
     """
     _check_one_instance(problem)
-    context, state = context_for(problem, algorithm), check_state(state)
+    (algorithm, context), state = set_up(problem, algorithm), check_state(state)
     held = state.context
     kinds = [(c.num_bits, c.sense, str(c.dtype), c.constrained) for c in (held, context)]
     if kinds[0] != kinds[1]:

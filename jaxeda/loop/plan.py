@@ -84,7 +84,7 @@ class Plan(Pytree):
         reserved: int = 0,
     ) -> Self:
         """Validate the arguments of `run` or `solve`."""
-        context, ready = context_for(problem, algorithm), problem.for_program()
+        (algorithm, context), ready = set_up(problem, algorithm), problem.for_program()
         algorithm._try_out(context)
         budget = Budget.of(max_generations, max_evaluations, algorithm, context, reserved)
         if length := budget.history_length(history, track is not None):
@@ -285,15 +285,16 @@ def _first_state(plan: Plan) -> State:
     return plan.search_state(plan.instance(jnp.uint32(0)).start(plan.key(0)).state)
 
 
-def context_for(problem: Problem, algorithm: Algorithm) -> Context:
-    """Check both, and return what the algorithm may know of the problem."""
+def set_up(problem: Problem, algorithm: Algorithm) -> tuple[Algorithm, Context]:
+    """Check both, and return the algorithm for this problem, and what it may know of it."""
     context = check_problem(problem).require_precision().context
     if check_algorithm(algorithm).reads_gradients and not problem.differentiable:
         raise TypeError(
             f"{type(algorithm).__name__} needs a JAX function with differentiable=True, neither "
             f"shuffled nor scrambled, and {problem!r} has no gradient."
         )
-    return context.replace(coefficients=algorithm.read_coefficients(problem))
+    algorithm = algorithm._for_problem(problem)
+    return algorithm, context.replace(coefficients=algorithm.read_coefficients(problem))
 
 
 def starts_for(initial_bits: Points, problem: Problem, algorithm: Algorithm) -> Array | None:

@@ -23,6 +23,7 @@ from jaxeda.problems.functions.python_function import (
 from jaxeda.problems.structured.clauses import maxsat as maxsat
 from jaxeda.problems.structured.dimod_models import from_dimod as from_dimod
 from jaxeda.problems.structured.knapsacks import knapsack as knapsack
+from jaxeda.problems.structured.polynomials import polynomial as polynomial
 from jaxeda.problems.structured.potts_models import colouring as colouring, potts as potts
 from jaxeda.problems.structured.quadratic import ising as ising, maxcut as maxcut, qubo as qubo
 from jaxeda.problems.structured.tables import factor_graph as factor_graph

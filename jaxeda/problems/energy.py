@@ -28,6 +28,11 @@ class Energy(NamedTuple):
         back = (order if checks.is_traced(order) else np.asarray(order)).argsort()
         return Energy(couplings[back][:, back], linear[back])
 
+    def scopes(self) -> list[np.ndarray]:
+        """Return the variables `[T, 2]` of the terms that join two."""
+        require_host(self.linear)
+        return [np.transpose(self.couplings.nonzero())]
+
 
 class Tables(NamedTuple):
     """Terms of one shape. Term t costs `weights[t] * costs[which[t]][x[scopes[t]]]`.
@@ -77,6 +82,10 @@ class Factors(NamedTuple):
             [terms._replace(scopes=order[terms.scopes]) for terms in self.tables],
             [terms._replace(scopes=order[terms.scopes]) for terms in self.conjunctions],
         )
+
+    def scopes(self) -> list[np.ndarray]:
+        """Return the variables `[T, k]` of each group of terms."""
+        return [terms.scopes for terms in self.tables + self.conjunctions]
 
 
 def require_host(data: Any) -> Any:

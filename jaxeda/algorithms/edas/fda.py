@@ -1,12 +1,16 @@
 """FDA: a known structure in the generic loop."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, fields
+from typing import Self
 
 from jaxeda._core.pytree import static
-from jaxeda.algorithms.edas.eda import ModelBased, from_fields
+from jaxeda.algorithms.base import Sizes
+from jaxeda.algorithms.edas.eda import ModelBased
 from jaxeda.models import Factorized
 from jaxeda.models.smoothing import Smoothed
+from jaxeda.problems import Problem
+from jaxeda.spaces import Context
 
 
 class FDA(Smoothed, ModelBased):
@@ -17,7 +21,8 @@ class FDA(Smoothed, ModelBased):
 
     Args:
         subsets: the variables of each term, counted from 0. With an `Encoding` they are its
-            variables, in order, and not their bits.
+            variables, in order, and not their bits. By default they are those of the problem's
+            terms, if it is given by tables, clauses or coefficients; a stack's are pooled.
         max_entropy, sweeps: as in `models.Factorized`.
         population_size, num_selected: by default 40 for each bit, and 30% of them.
         selection_ratio, selection, replacement, elitist, distinct: as in `EDA`.
@@ -29,12 +34,41 @@ class FDA(Smoothed, ModelBased):
     [30, 30, 30, 30]
     """
 
-    subsets: Sequence[Sequence[int]] = static()
+    subsets: Sequence[Sequence[int]] | None = static(default=None)
     _: KW_ONLY
     max_entropy: bool = static(default=Factorized.max_entropy)
     sweeps: int = static(default=Factorized.sweeps)
 
-    model = from_fields(Factorized)
     _cost_per_bit = 4
     _points_per_bit = 40
     _selected_share = 0.3
+
+    def __post_init__(self) -> None:
+        is_given = self.subsets is not None
+        super().__post_init__()
+        self._set(subsets=self.subsets if is_given else None)
+
+    @property
+    def model(self) -> Factorized:
+        """The model that `state.params` belongs to."""
+        own = {field.name: getattr(self, field.name) for field in fields(Factorized)}
+        return Factorized(**own | {"subsets": () if self.subsets is None else self.subsets})
+
+    def sizes(self, context: Context) -> Sizes:
+        if self.subsets is None:
+            raise TypeError("ask and tell see no problem's terms: give FDA its subsets.")
+        return super().sizes(context)
+
+    def _for_problem(self, problem: Problem) -> Self:
+        if self.subsets is not None:
+            return self
+        subsets: set[tuple[int, ...]] = set()
+        for instance in problem if problem.batch_shape else [problem]:
+            if (terms := instance.coefficients()) is None:
+                raise TypeError(
+                    f"{problem!r} does not list its terms. Give FDA its subsets, or let PADA2 "
+                    "learn a structure."
+                )
+            rows = (row for scopes in terms.scopes() for row in scopes.tolist())
+            subsets.update(tuple(sorted(set(row))) for row in rows)
+        return self.replace(subsets=sorted(subsets))

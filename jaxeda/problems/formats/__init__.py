@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from jaxeda._core import checks, fitness_rules
 from jaxeda._core.fitness_rules import Sense
 from jaxeda.problems.base import Problem
-from jaxeda.problems.formats import dimacs, streams, triples
+from jaxeda.problems.formats import dimacs, networks, streams, triples
 from jaxeda.problems.formats.arrays import is_array
 from jaxeda.problems.formats.edge_lists import Options
 from jaxeda.problems.formats.inference import possible_formats
 from jaxeda.problems.formats.lines import Lines, open_lines
 from jaxeda.problems.formats.objectives import LAYOUTS, OBJECTIVES, read_coefficients
+from jaxeda.problems.structured.potts_models import colouring
 
 _ONE_INSTANCE: dict[str, Callable[[Lines], Problem]] = {
     "maxcut": triples.read_maxcut,
@@ -23,6 +24,8 @@ _ONE_INSTANCE: dict[str, Callable[[Lines], Problem]] = {
     "ising_dsmga": triples.read_ising_dsmga,
     "ising_p3": triples.read_ising_p3,
     "nk": streams.read_nk,
+    "wcsp": networks.read_wcsp,
+    "uai": networks.read_uai,
 }
 _MANY_INSTANCES: dict[str, Callable[[Lines, int], Problem]] = {
     "orlib_bqp": triples.read_orlib_bqp,
@@ -30,7 +33,7 @@ _MANY_INSTANCES: dict[str, Callable[[Lines, int], Problem]] = {
 }
 _LAID_OUT = [f"{objective}_{layout}" for objective in OBJECTIVES for layout in LAYOUTS]
 _FAMILIES = {"qubo": ("qbsolv", "orlib_bqp", "biqmac_sparse"), "ising": ("ising_dsmga", "ising_p3")}
-FORMATS = sorted({*_ONE_INSTANCE, *_MANY_INSTANCES, *OBJECTIVES, *_LAID_OUT})
+FORMATS = sorted({*_ONE_INSTANCE, *_MANY_INSTANCES, *OBJECTIVES, *_LAID_OUT, "colouring"})
 
 
 def read(
@@ -39,6 +42,7 @@ def read(
     instance: int = 1,
     sense: Sense | None = None,
     *,
+    num_colours: int | None = None,
     header: bool | None = None,
     columns: Sequence[str | int] | None = None,
     comments: bool | None = None,
@@ -54,12 +58,14 @@ def read(
     Args:
         path: the file.
         format: "maxcut", "orlib_bqp", "biqmac_sparse", "qbsolv", "cnf", "wcnf", "wcnf2022",
-            "ising_dsmga", "ising_p3", "nk" or "mknap". For a table, Matrix Market or `.npy`:
-            "qubo", "maxcut" or "ising", with "_matrix" or "_edges" added where both would fit.
+            "ising_dsmga", "ising_p3", "nk", "mknap", "wcsp" or "uai". For a DIMACS graph:
+            "colouring" or "maxcut". For a table, Matrix Market or `.npy`: "qubo", "maxcut" or
+            "ising", with "_matrix" or "_edges" added where both would fit.
             Needed only where the content does not settle it.
         instance: which problem to take from a file of several, from 1.
         sense: "max" or "min", in place of the format's own. A qbsolv file, and a QUBO in a table,
             state none and are minimised. `problem.sense` says which holds.
+        num_colours: how many colours a DIMACS graph may take. It implies "colouring".
         header: whether the first row names the columns.
         columns: those of an edge list's two nodes and, optionally, its weight: by name, or by
             position from 0.
@@ -76,6 +82,12 @@ def read(
     sense = None if sense is None else fitness_rules.check_sense(sense)
     if format is not None and format not in FORMATS:
         raise ValueError(f"Unknown format {format!r}: choose from {', '.join(FORMATS)}.")
+    if num_colours is not None:
+        num_colours, format = checks.integer("num_colours", num_colours, 2), format or "colouring"
+    if (format == "colouring") != (num_colours is not None):
+        raise ValueError(
+            'The format "colouring" needs num_colours= (--num-colours), and no other takes it.'
+        )
     switches = {"header": header, "comments": comments, "labels": labels, "fields": fields}
     for name, value in switches.items():
         if value is not None and not isinstance(value, bool):
@@ -85,10 +97,12 @@ def read(
     columns = None if columns is None else tuple(columns)
     options = Options(header, columns, comments, labels, fields, decimal)
     with open_lines(path) as lines:
-        return _read(lines, format, instance, options).with_sense(sense)
+        return _read(lines, format, instance, num_colours, options).with_sense(sense)
 
 
-def _read(lines: Lines, format: str | None, instance: int, options: Options) -> Problem:
+def _read(
+    lines: Lines, format: str | None, instance: int, num_colours: int | None, options: Options
+) -> Problem:
     given = [name for name, value in options._asdict().items() if value is not None]
     if is_array(lines) and format in (None, *OBJECTIVES, *_LAID_OUT):
         kind, given = None, [name for name in given if name != "fields"]
@@ -101,6 +115,8 @@ def _read(lines: Lines, format: str | None, instance: int, options: Options) -> 
         return _MANY_INSTANCES[kind](lines, instance)
     if instance != 1:
         raise lines.error(f"the file holds one instance, so there is no instance {instance}")
+    if num_colours is not None:
+        return colouring(dimacs.read_graph(lines), num_colours)
     return _ONE_INSTANCE[kind](lines) if kind else read_coefficients(lines, format, options)
 
 

@@ -1,4 +1,6 @@
-"""Formats whose body is clauses that end in 0: DIMACS CNF, and both weighted forms."""
+"""DIMACS formats: graphs, and clauses that end in 0, in CNF and both weighted forms."""
+
+import re
 
 import numpy as np
 
@@ -6,9 +8,36 @@ from jaxeda.problems.base import Problem
 from jaxeda.problems.formats.lines import Lines
 from jaxeda.problems.formats.numbers import Field, Numbers, count_of, exact, size_in
 from jaxeda.problems.structured.clauses import from_literals
-from jaxeda.problems.structured.graphs import MAX_NODES
+from jaxeda.problems.structured.graphs import MAX_NODES, Graph, once_each
 
 _SIZES = size_in("variables"), count_of("clauses")
+GRAPH_KINDS = "edge", "edges", "col"
+_EDGE = re.compile(r"^[ \t]*e(?=[ \t])", re.MULTILINE)
+_DESCRIPTOR = re.compile(r"^[ \t]*([ndvxf])[ \t]", re.MULTILINE)
+
+
+def read_graph(lines: Lines) -> Graph:
+    """`p edge n m`, then m lines `e i j`. Each edge counts once, and a loop not at all."""
+
+    def without_letters(first: int, block: str) -> str:
+        if found := _DESCRIPTOR.search(block):
+            cause = (
+                f"nodes' weights, colours and geometry, as in this {found[1]} line, are not read"
+            )
+            raise lines.error(cause, first + block.count("\n", 0, found.start()))
+        return _EDGE.sub("", block)
+
+    ((_, words),) = lines.head(1)
+    kind = next((kind for kind in GRAPH_KINDS if kind in words), "edge")
+    body = Numbers(lines, f"p {kind}", edit=without_letters)
+    n, m = body.take_line(size_in("nodes"), count_of("edges"))
+    node, listed = Field("a node", (1, n)), -((body.position - len(body.values)) // 2)
+    pairs = np.stack(body.take_lines(listed, "edges", node, node), 1) - 1
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    graph = once_each(Graph(n, pairs, np.ones(len(pairs), int)))
+    if m not in (listed, len(graph.pairs), 2 * len(graph.pairs)):  # Some count both directions.
+        raise body.error(f"the header promises {m:,} edges, but the file lists {listed:,}")
+    return graph
 
 
 def read_cnf(lines: Lines) -> Problem:

@@ -3,11 +3,14 @@
 import itertools
 import re
 
+from jaxeda.problems.formats.dimacs import GRAPH_KINDS
 from jaxeda.problems.formats.lines import Lines, plain_suffix
 from jaxeda.problems.formats.numbers import is_float
 from jaxeda.problems.formats.triples import stated_offset
 
-_BY_PROBLEM_LINE = {"cnf": "cnf", "wcnf": "wcnf", "qubo": "qbsolv"}
+_BY_PROBLEM_LINE = {"cnf": ["cnf"], "wcnf": ["wcnf"], "qubo": ["qbsolv"]}
+_BY_PROBLEM_LINE |= {kind: ["colouring", "maxcut"] for kind in GRAPH_KINDS}
+_BY_SUFFIX = {".wcsp": "wcsp", ".uai": "uai", ".lg": "uai", ".evid": "uai"}
 _BY_FIELD_COUNTS = {
     (1, 1, 3): ["ising_dsmga"],
     (1, 2): ["orlib_bqp"],
@@ -21,6 +24,8 @@ _SAMPLE_LINES = 100
 def possible_formats(lines: Lines, format: str | None) -> list[str] | None:
     """Return those that the first lines allow, or None for a table. `format` is an objective."""
     head = [words for _, words in lines.head(_SAMPLE_LINES)]
+    if format is None and (by_suffix := _BY_SUFFIX.get(plain_suffix(lines.name))):
+        return [by_suffix]
     if any(re.match(r"problem \w+\.dat", " ".join(words[:2]).lower()) for words in head):
         return ["mknap"]  # OR-Library's mknap2, amid its prose.
     is_csv = plain_suffix(lines.name) in (".csv", ".tsv")
@@ -41,7 +46,12 @@ def possible_formats(lines: Lines, format: str | None) -> list[str] | None:
 def _text_formats(lines: Lines, head: list[list[str]]) -> list[str]:
     first, counts = head[0], tuple(map(len, head[:3]))
     if first[0] == "p":
-        return [_BY_PROBLEM_LINE[kind] for kind in first[1:2] if kind in _BY_PROBLEM_LINE]
+        return _BY_PROBLEM_LINE.get("".join(first[1:2]), [])
+    if first[0] in ("MARKOV", "BAYES") and all(map(str.isdecimal, first[1:])):
+        return ["uai"]
+    is_named = counts[0] == 5 and not is_float(first[0]) and first[0] != "h" and len(head) > 1
+    if is_named and first[1] == str(counts[1]) and "".join(first[1:] + head[1]).isdecimal():
+        return ["wcsp"]
     if not all(map(is_float, first[first[0] == "h" :])):
         return []
     if plain_suffix(lines.name) == ".wcnf":

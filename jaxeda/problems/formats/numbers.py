@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -81,20 +81,29 @@ def is_float(word: str) -> bool:
 class Numbers:
     """A file's numbers, taken from the front. A `problem_line` such as "p cnf" comes before them.
 
+    `edit(first_line, text)` may take words out of each block of lines, before it is parsed.
+
     Attributes:
         values: all of them. With `clauses`, an `h` that starts a line reads as infinity, and a `%`
             on a line of its own ends the file.
         position: how many have been taken.
     """
 
-    def __init__(self, lines: Lines, problem_line: str = "", clauses: bool = False) -> None:
+    def __init__(
+        self,
+        lines: Lines,
+        problem_line: str = "",
+        clauses: bool = False,
+        edit: Callable[[int, str], str] = lambda _, block: block,
+    ) -> None:
         self._lines, self.position = lines, 0
         keywords = problem_line.split()
         ((top, words),) = lines.head(1) if keywords else [(0, [])]
-        if words[:2] != keywords[:2]:
+        if words[: len(keywords)] != keywords:
             raise lines.error(f"expected '{problem_line}' and the sizes", top)
         values, lengths = [], []
         for first, block in lines.blocks():
+            block = edit(first, block)
             block, *ended = _LONE_PERCENT.split(block, 1) if clauses and "%" in block else [block]
             if any(mark in block for mark in "#%c"):
                 block = COMMENT.sub("", block)
@@ -117,7 +126,7 @@ class Numbers:
 
     def take(self, field: Field, count: int = 1, things: str = "numbers") -> np.ndarray:
         """Take `count` numbers of one kind, wherever the lines break."""
-        return self._columns(count, things, [field])[0]
+        return self.take_rows(count, things, [field])[0]
 
     def take_line(self, *fields: Field) -> list[Any]:
         """Take one line that holds these `fields`."""
@@ -131,7 +140,7 @@ class Numbers:
         if len(wrong := np.flatnonzero((lengths != 0) & (lengths != len(fields)))):
             expected = f"expected {len(fields)} fields ({', '.join(f.name for f in fields)})"
             raise self._lines.error(f"{expected}, found {lengths[wrong[0]]}", first + wrong[0] + 1)
-        return self._columns(count, things, fields)
+        return self.take_rows(count, things, fields)
 
     def finish(self, things: str) -> None:
         """Refuse whatever is left."""
@@ -150,7 +159,8 @@ class Numbers:
         position = len(self.values) - 1 if position is None else position
         return self._lines.error(cause, int(self._line_ends.searchsorted(position, "right")) + 1)
 
-    def _columns(self, count: int, things: str, fields: Sequence[Field]) -> list[np.ndarray]:
+    def take_rows(self, count: int, things: str, fields: Sequence[Field]) -> list[np.ndarray]:
+        """As `take_lines`, wherever the lines break."""
         if (found := (len(self.values) - self.position) // len(fields)) < count:
             raise self.error(f"the file ends after {found:,} of {count:,} {things}")
         start, self.position = self.position, self.position + count * len(fields)

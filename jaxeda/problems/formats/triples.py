@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from jaxeda.problems.base import Problem
+from jaxeda.problems.formats.dimacs import read_graph
 from jaxeda.problems.formats.lines import Lines
 from jaxeda.problems.formats.numbers import Field, Numbers, count_of, is_float, parse, size_in
 from jaxeda.problems.structured.graphs import Graph
@@ -12,7 +13,9 @@ from jaxeda.problems.structured.quadratic import ising, maxcut, qubo
 
 
 def read_maxcut(lines: Lines) -> Problem:
-    """Gset, rudy and Biq Mac: `n m`, then m edges. Nodes count from 1."""
+    """Gset, rudy and Biq Mac: `n m`, then m edges. Nodes count from 1. Or a DIMACS graph."""
+    if lines.head(1)[0][1][0] == "p":
+        return maxcut(read_graph(lines))
     if stated_offset(lines) is not None:
         raise lines.error("with an ObjectiveOffset the format is biqmac_sparse, not maxcut")
     body = Numbers(lines)
