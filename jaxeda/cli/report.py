@@ -35,7 +35,7 @@ def collect(
     is_at_best = result.feasible & (result.best_fitness == best.best_fitness)
 
     def values(bits: Any) -> list[int] | None:
-        return problem.encoding and problem.encoding.decode(bits).tolist()
+        return None if problem.encoding is None else problem.encoding.decode(bits).tolist()
 
     return {
         "best_fitness": plain(best.best_fitness),

@@ -52,7 +52,8 @@ class FDA(Smoothed, ModelBased):
     def model(self) -> Factorized:
         """The model that `state.params` belongs to."""
         own = {field.name: getattr(self, field.name) for field in fields(Factorized)}
-        return Factorized(**own | {"subsets": () if self.subsets is None else self.subsets})
+        own["subsets"] = () if self.subsets is None else self.subsets
+        return Factorized(**own)
 
     def sizes(self, context: Context) -> Sizes:
         if self.subsets is None:

@@ -33,7 +33,7 @@ def from_dimod(
     if not isinstance(bqm, kinds):
         raise TypeError(
             "Expected a dimod.BinaryQuadraticModel, BinaryPolynomial or DiscreteQuadraticModel, "
-            f"got {type(bqm).__name__}. The first has the methods from_ising(h, J) and from_qubo(Q)."
+            f"got {type(bqm).__name__}. The first has from_ising(h, J) and from_qubo(Q)."
         )
     if not (labels := tuple(bqm.variables)):
         raise ValueError("The model has no variables.")

@@ -13,7 +13,8 @@ from jaxeda._core import checks
 from jaxeda._core.padding import padded
 from jaxeda._core.precision import as_leaf
 from jaxeda._core.pytree import Pytree
-from jaxeda.bits.counting import sum_blocks
+from jaxeda.bits.counting import sum_bits, sum_blocks
+from jaxeda.bits.fusion import materialise
 from jaxeda.bits.packed import Packed, gather, join_rows
 from jaxeda.problems.energy import Conjunctions, Factors, Tables, require_host
 from jaxeda.problems.structured.rounding import Summed
@@ -29,22 +30,28 @@ class Lookups(Pytree):
         weights: `[T]`, which multiply the entries. Padding weighs zero, and none weighs less.
     """
 
-    scopes: Array
-    strides: Array
-    starts: Array
-    weights: Array
+    scopes: Any
+    strides: Any
+    starts: Any
+    weights: Any
 
-    def total(self, positions: Array, value: Callable[[Array, Array], Array]) -> Array:
-        """Sum `value(entry's index, weight)` over the terms, for `positions` `[V, size]`."""
+    def total(self, points: Packed | Array, value: Callable[[Array, Array], Array]) -> Array:
+        """Sum `value(entry's index, weight)` over the terms, for bits or positions `[V, size]`."""
+
+        def offsets(scopes: Array, strides: Array) -> Array:
+            if isinstance(points, Packed):
+                return jax.vmap(sum_bits)(materialise(points[scopes]), strides)
+            terms = (
+                s[:, None] * gather(points, v) for v, s in zip(scopes.T, strides.T, strict=True)
+            )
+            return sum(terms, jnp.zeros_like(points[:1]))
 
         def add(block: Lookups) -> Array:
-            index = jnp.broadcast_to(block.starts[:, None], (len(block.starts), positions.shape[1]))
-            for variables, strides in zip(block.scopes.T, block.strides.T, strict=True):
-                index += strides[:, None] * gather(positions, variables)
+            index = materialise(block.starts[:, None] + offsets(block.scopes, block.strides))
             values = value(index, block.weights[:, None])
             return values.sum(0, values.dtype)
 
-        return sum_blocks(add, self, 256)
+        return sum_blocks(add, self, 32)
 
     @classmethod
     def align(cls, lists: Sequence[Self]) -> list[Self]:
@@ -90,8 +97,8 @@ class FactorGraph(Summed, tag="FactorGraph"):
             for _, terms in sorted(conjunctions.items()):
                 yield terms.total(points, lambda rows: literals[rows].all())
         if self.lookups:
-            positions = self.space.read(points).T
-            yield from (terms.total(positions, value) for _, terms in sorted(self.lookups.items()))
+            read = points if self.space.is_binary else materialise(self.space.read(points).T)
+            yield from (terms.total(read, value) for _, terms in sorted(self.lookups.items()))
 
     def coefficients(self) -> Factors:
         data = self.lookups, self.entries, self.forbidden, self.soft, self.hard
@@ -104,7 +111,8 @@ class FactorGraph(Summed, tag="FactorGraph"):
         return Factors(counts, tables, [group for group in conjunctions if len(group.weights)])
 
     def working_bytes(self, size: int) -> int:
-        return (4096 + 8 * self.num_bits if self.lookups else 128 + self.num_bits // 4) * size
+        unpacked = 0 if self.space.is_binary else 8 * self.num_bits
+        return (128 + 512 * len(self.lookups) + self.num_bits // 4 + unpacked) * size
 
     @classmethod
     def align(cls, problems: Sequence[Self]) -> Sequence[Self]:
@@ -203,7 +211,8 @@ def _conjunctions(terms: Any, scale: float, n: int) -> Conjunctions:
     codes = np.sort(2 * (terms.rows % n) + (terms.rows < n), 1)
     never = ((codes[:, 1:] ^ codes[:, :-1]) == 1).any(1)
     live = (terms.weights != 0) & (terms.rows[:, 0] < 2 * n) & ~never
-    return Conjunctions(*np.divmod(codes[live], 2), scale * terms.weights[live].astype(np.float64))
+    codes = codes[live]
+    return Conjunctions(codes >> 1, codes & 1, scale * terms.weights[live].astype(np.float64))
 
 
 Group = TypeVar("Group", Terms, Lookups)

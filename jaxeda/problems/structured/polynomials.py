@@ -54,8 +54,8 @@ def spin_polynomial(
 
     def of_order(k: int) -> Lookups:
         """Each bit that is 1 moves on by one entry, which changes the sign."""
-        scopes: Any = bits[firsts[lengths == k, None] + np.arange(k)].astype(np.int32)
-        own: Any = weights[lengths == k]
+        scopes = bits[firsts[lengths == k, None] + np.arange(k)].astype(np.int32)
+        own = weights[lengths == k]
         return Lookups(scopes, np.ones_like(scopes), np.int32((k + (own < 0)) % 2), abs(own))
 
     signs, varying = np.resize([1, -1], order + 2).astype(weights.dtype), weights[lengths > 0]
