@@ -99,7 +99,7 @@ class Numbers:
         self._lines, self.position = lines, 0
         keywords = problem_line.split()
         ((top, words),) = lines.head(1) if keywords else [(0, [])]
-        if words[: len(keywords)] != keywords:
+        if words[: len(keywords)][:2] != keywords[:2]:
             raise lines.error(f"expected '{problem_line}' and the sizes", top)
         values, lengths = [], []
         for first, block in lines.blocks():
