@@ -31,7 +31,7 @@ def spin_glass(x, problem, seed=0):
 
 
 def nk(x, problem):
-    tables = np.asarray(problem.tables, float)
+    tables = np.asarray(problem.entries, float).reshape(x.shape[1], -1)
     width = tables.shape[1].bit_length() - 1
     windows = [np.roll(x, -i, 1)[:, :width] for i in range(x.shape[1])]
     return sum(table[reference.point_index(w)] for table, w in zip(tables, windows, strict=True))
