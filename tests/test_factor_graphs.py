@@ -111,6 +111,7 @@ def test_whole_costs_are_exact_beside_forbidden_entries():
     problem = problems.factor_graph({(0,): [2**60, 2**60 + 1], (1,): [1, INF]})
     assert problem.evaluate([[0, 0], [1, 0]]).tolist() == [2**60 + 1, 2**60 + 2]
     assert problems.factor_graph([((0,), [0, 2**30])] * 2).needs_x64  # One table, added twice.
+    assert problems.factor_graph({(0,): np.array([1, 2], object)}).dtype == np.int32
     assert problems.factor_graph([((2,), [0.5, 1, 2])]).space.counts == (2, 2, 3)
 
 

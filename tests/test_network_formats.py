@@ -97,6 +97,9 @@ def test_refusals(write, name, text, message):
 
 def test_the_command_gives_each_nodes_colour(write, capsys):
     path = write("triangle.col", "p col 3 3\ne 1 2\ne 2 3\ne 1 3\n")
-    assert main(["solve", str(path), "--num-colours", "3", "--algorithm", "fda", "--json"]) == 0
+    flags = "--num-colours", "3", "--algorithm", "fda", "--json", "--output", f"{path}.json"
+    assert main(["solve", str(path), *flags]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert (facts["best_fitness"], sorted(facts["best_point"])) == (0, [0, 1, 2])
+    (run,) = json.loads(path.with_suffix(".col.json").read_text())
+    assert run["best_point"] == facts["best_point"]

@@ -44,9 +44,10 @@ def write_runs(path: Path, result: Result) -> None:
     }
     as_json = path.suffix.lower() == ".json"
     # Spreadsheets and pandas would read an unbroken string of bits as a number, and spoil it.
-    spell: Any = (lambda bits: list(map(int, bits))) if as_json else " ".join
+    spell: Any = list if as_json else lambda numbers: " ".join(map(str, numbers))
     columns["sense"] = [result.sense] * len(columns["seed"])
-    columns["best_bits"] = list(map(spell, columns.pop("best_bits")))
+    for name in filter(columns.__contains__, ("best_point", "best_bits")):
+        columns[name] = [spell(map(int, row)) for row in columns.pop(name)]
     rows = list(zip(*columns.values(), strict=True))
     with path.open("w", newline="", encoding="utf-8") as file:
         if as_json:

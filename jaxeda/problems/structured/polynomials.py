@@ -67,8 +67,8 @@ def spin_polynomial(
 
 def _products(terms: Any, labels: Any) -> tuple[Graph, np.ndarray, np.ndarray]:
     """Return the variables as a graph's nodes, all the keys' bits in a row, and their lengths."""
-    if not isinstance(terms, Mapping):
-        raise TypeError(f"Expected {{(i, j, k): weight}}, got {type(terms).__name__}.")
+    if not isinstance(terms, Mapping) or np.ndim(list(terms.values())) != 1:
+        raise TypeError("terms must give one weight for each product, as in {(0, 1, 2): 5}.")
     if wrong := [key for key in terms if not isinstance(key, tuple | frozenset)]:
         raise TypeError(f"Each key must be a tuple of variables, such as (0,), got {wrong[0]!r}.")
     # A set's own order differs from process to process.

@@ -41,13 +41,16 @@ def factor_graph(
     ([2, 4, 0], [0.0, 0.0, 1.0])
     """
     worst = np.inf if fitness_rules.check_sense(sense) == "min" else -np.inf
+    if counts is not None and np.ndim(counts) != 1:
+        raise ValueError(f"counts must have a number for each variable, got {counts!r}.")
     known = {} if counts is None else dict(enumerate(counts))
     lookups, tables = tabulated(_checked(factors, known, counts is not None))
     if not known:
         raise ValueError("A factor graph needs at least one variable.")
     # Whole numbers past 2^53 stay exact beside floats, as Python objects.
     is_wide = any(table.dtype.kind != "f" and abs(table).max() >= 2**53 for table in tables)
-    entries = np.concatenate([[0], *tables], dtype=object if is_wide else float)[1:]
+    kind = object if is_wide else float
+    entries = np.concatenate(tables or [[]], dtype=kind, casting="unsafe")
     entries[forbidden := entries == worst] = 0
     if (wrong := ~np.isfinite(wide := entries.astype(float))).any():
         raise ValueError(
