@@ -50,7 +50,7 @@ def factor_graph(
     # Whole numbers past 2^53 stay exact beside floats, as Python objects.
     is_wide = any(table.dtype.kind != "f" and abs(table).max() >= 2**53 for table in tables)
     kind = object if is_wide else float
-    entries = np.concatenate(tables or [[]], dtype=kind, casting="unsafe")
+    entries = np.concatenate(tables or [np.zeros(0)], dtype=kind, casting="unsafe")
     entries[forbidden := entries == worst] = 0
     if (wrong := ~np.isfinite(wide := entries.astype(float))).any():
         raise ValueError(
