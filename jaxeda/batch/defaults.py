@@ -19,6 +19,7 @@ from jaxeda.loop.plan import Plan, starts_for
 from jaxeda.loop.recommendation import make_plan
 from jaxeda.problems.base import Problem, check_problem
 from jaxeda.problems.combinators import Shuffled
+from jaxeda.problems.structured.factor_graphs import FactorGraph
 from jaxeda.problems.structured.quadratic import Quadratic
 
 _FEW_VARIABLES, _FEW_EVALUATIONS = 200, 1000
@@ -132,4 +133,4 @@ def _is_given(problem: Problem) -> bool:
     """Whether the user gave its coefficients. A benchmark's are there to be found."""
     if isinstance(problem, Shuffled):
         return _is_given(problem.inner)
-    return isinstance(problem, Quadratic) and not problem.is_benchmark
+    return isinstance(problem, Quadratic | FactorGraph) and not problem.is_benchmark

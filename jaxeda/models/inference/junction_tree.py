@@ -138,6 +138,7 @@ def _triangulate(subsets: Subsets) -> tuple[list[tuple[int, ...]], list[int]]:
     treewidth = networkx.approximation.treewidth
     graph = networkx.Graph(pair for subset in subsets for pair in combinations(subset, 2))
     graph.add_nodes_from(variable for subset in subsets for variable in subset)
+    _refuse_wide(1 + max(networkx.core_number(graph).values(), default=0))  # A quick lower bound.
 
     def next_to_eliminate(neighbours: dict[int, set[int]]) -> int | None:
         """Give up at the first clique that is too wide: going on could take minutes."""

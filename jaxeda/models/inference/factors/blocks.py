@@ -15,7 +15,7 @@ from jax import Array, lax
 from jaxeda._core.padding import padded
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import materialise
-from jaxeda.bits.packed import gather
+from jaxeda.bits.packed import gather, put
 from jaxeda.models.inference.factors.heat_bath import Occurrences, TableEnergy, cut, rows_at
 
 _MOST_SEPARATOR, _MOST_BUCKET, _MOST_IN_ALL = 64, 256, 2**19  # Entries, for one replica.
@@ -31,6 +31,7 @@ class Block(Pytree):
         separators, strides: `[V, S]`, by variable: those that its message is over, the next to be
             eliminated first; and their strides in it, which are 0 for padding.
         starts, members: the occurrences in the i-th bucket are `members[starts[i]:starts[i + 1]]`.
+        owners, is_free: the variable of each member; and `[V]`, whether each is in the block.
     """
 
     size: Array
@@ -39,6 +40,8 @@ class Block(Pytree):
     strides: Array
     starts: Array
     members: Array
+    owners: Array
+    is_free: Array
 
 
 class Blocks(Pytree):
@@ -56,11 +59,7 @@ class Blocks(Pytree):
         (length, count), pairs = energy.linear.shape, len(energy.variables)
         capacity = min(_MOST_SEPARATOR, _MOST_BUCKET // count, _MOST_IN_ALL // (length * count))
         fits = length <= _MOST_VARIABLES and 0 < pairs <= _MOST_OCCURRENCES
-        return (
-            capacity
-            if fits and energy.counts[energy.counts > 1].min(initial=count) <= capacity
-            else 0
-        )
+        return capacity * bool(fits and energy.counts[energy.variables].min() <= capacity)
 
     @classmethod
     def of(cls, energy: TableEnergy, capacity: int) -> Self:
@@ -82,52 +81,58 @@ class Blocks(Pytree):
         """Draw a random block of the positions `x` `[V, R]` from its Boltzmann distribution."""
         (length, count), keys = self.linear.shape, jax.random.split(key)
         chosen = jax.random.randint(keys[0], (), 0, len(self.blocks.size), jnp.int32)
-        block = jax.tree.map(lambda part: part[chosen], self.blocks)
+        block = jax.tree.map(lambda part: gather(part, chosen), self.blocks)
         heat = jnp.maximum(temperature, 1e-20).astype(entries.dtype)
 
-        def in_separator(variable: Array, asked: Array) -> tuple[Array, Array]:
-            """Return which of the `asked` `[k]` it has, and their values `[M, k]` in its entries."""
-            scope, strides = block.separators[variable], block.strides[variable]
-            places = np.arange(self.capacity, dtype=np.int32)[:, None, None]
-            digits = places // jnp.maximum(strides, 1) % self.counts[scope]
-            same = (asked[:, None] == scope) & (strides > 0)
-            return materialise((same.any(1), jnp.sum(same * digits, 2, jnp.int32)))
+        # A term's place is the sum of what the fixed variables and the separator's entry give.
+        terms, parents = self.occurrences.take(block.members), block.separators[:, 0]
+        fixed = terms.places(gather(jnp.where(block.is_free[:, None], 0, x), terms.others))
+        free = self._shares(block, block.owners, terms.others, terms.strides)
+        routes = self._shares(block, parents, block.separators, block.strides)
+        fixed, free, routes, weights = materialise((fixed, free, routes, terms.weights))
+
+        def add(term: Array, bucket: Array) -> Array:
+            places = materialise(gather(free, term)[:, None] + gather(fixed, term))
+            return bucket + cut(gather(weights, term) * rows_at(entries, places, count), penalty)
 
         def sum_out(i: Array, buckets: Array) -> Array:
-            variable = block.order[i]
-
-            def add(member: Array, bucket: Array) -> Array:
-                term = self.occurrences.take(block.members[member])
-                is_free, free = in_separator(variable, term.others)
-                values = jnp.where(is_free[:, None], free[..., None], gather(x, term.others))
-                costs = term.weights * rows_at(entries, materialise(term.places(values)), count)
-                return bucket + cut(costs, penalty)
-
-            bucket = buckets[variable] + self.linear[variable]
-            bucket = lax.fori_loop(block.starts[i], block.starts[i + 1], add, bucket)
+            variable = gather(block.order, i)
+            bucket = gather(buckets, variable) + gather(self.linear, variable)
+            bucket = lax.fori_loop(gather(block.starts, i), gather(block.starts, i + 1), add, bucket)
             least = bucket.min(2)
             message = least - heat * jnp.log(jnp.exp((least[..., None] - bucket) / heat).sum(2))
-
-            scope, strides = block.separators[variable], block.strides[variable]
-            rest = jnp.sum(in_separator(scope[0], scope)[1] * strides, 1, jnp.int32)
-            places = jnp.minimum(
-                rest[:, None] + np.arange(count, dtype=np.int32), self.capacity - 1
-            )
-            message = (strides[0] > 0) * gather(materialise(message - message.min(0)), places)
-            return buckets.at[variable].set(bucket).at[scope[0]].add(message.swapaxes(1, 2))
+            message = (gather(block.strides, variable)[0] > 0) * (message - message.min(0))
+            route = gather(routes, variable)[:, None] + np.arange(count, dtype=np.int32)
+            sent = gather(materialise(message), jnp.minimum(route, self.capacity - 1)).swapaxes(1, 2)
+            buckets, parent = put(buckets, variable, bucket), gather(parents, variable)
+            return put(buckets, parent, gather(buckets, parent) + sent)
 
         buckets = jnp.zeros((length, self.capacity, x.shape[1], count), entries.dtype)
         buckets = lax.fori_loop(np.int32(0), block.size, sum_out, buckets)
         noise = temperature * jax.random.gumbel(keys[1], (*x.shape, count), jnp.float32)
 
         def draw(i: Array, x: Array) -> Array:
-            variable = block.order[block.size - 1 - i]
-            strides = block.strides[variable][:, None]
-            entry = jnp.sum(strides * gather(x, block.separators[variable]), 0, jnp.int32)
-            fields = buckets[variable, entry, np.arange(x.shape[1])] - noise[variable]
-            return x.at[variable].set(lax.argmin(fields, 1, jnp.int32))
+            variable = gather(block.order, block.size - 1 - i)
+            scope, strides = gather(block.separators, variable), gather(block.strides, variable)
+            entry = jnp.sum(strides[:, None] * gather(x, scope), 0, jnp.int32)
+            row = (variable * self.capacity + entry) * x.shape[1] + lax.iota(np.int32, x.shape[1])
+            fields = gather(buckets.reshape(-1, count), row) - gather(noise, variable)
+            return put(x, variable, lax.argmin(fields, 1, jnp.int32))
 
         return lax.fori_loop(np.int32(0), block.size, draw, x)
+
+    def _shares(self, block: Block, owners: Array, scopes: Array, strides: Array) -> Array:
+        """Return `[N, M]`: what each entry of the `owners`' separators adds to an index.
+
+        The indices have `strides` `[N, k]` for the variables in `scopes`.
+        """
+        entries = np.arange(self.capacity, dtype=np.int32)
+        radices = gather(self.counts, block.separators)[..., None]
+        values = lax.rem(lax.div(entries[None, None], block.strides[..., None].clip(1)), radices)
+        values = materialise(values * (block.strides[..., None] > 0))
+        same = scopes[:, :, None] == gather(block.separators, owners)[:, None]
+        own = materialise(jnp.sum(same * strides[..., None], 1, jnp.int32))
+        return jnp.sum(own[..., None] * gather(values, owners), 1, jnp.int32)
 
 
 def eliminate(
@@ -171,4 +176,5 @@ def _block(energy: TableEnergy, neighbours: dict[int, np.ndarray], capacity: int
     members = members[np.argsort(own[members], kind="stable")]
     starts = np.searchsorted(own[members], np.arange(length + 1))
     fields: Any = len(order), padded(order, length), separators, strides, starts
-    return Block(*fields, padded(members, len(first)))
+    members = padded(members, len(first))
+    return Block(*fields, members, energy.variables[members], ranks < length)
