@@ -156,7 +156,7 @@ def test_default_limits():
         (lambda: jaxeda.solve(GLASSES, jaxeda.UMDA(margin=[0.1, 0.2])), "margin.*jax.vmap"),
         (lambda: jaxeda.solve(jnp.sum), "from_function"),
         (
-            lambda: jaxeda.solve(problems.onemax(10**7)),
+            lambda: jaxeda.solve(problems.onemax(10**7), jaxeda.Auto()),
             "needs about .* GiB.*Shrink the number of bits",
         ),
         (lambda: jax.jit(jaxeda.solve)(GLASSES), "use jaxeda.run"),

@@ -20,7 +20,7 @@ from jaxeda.bits import Packed, materialise, pack, take, unpack
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
 from jaxeda.models.inference.factors.landscape import factor_landscapes
-from jaxeda.models.inference.landscape import Landscape, default_replicas, landscapes
+from jaxeda.models.inference.landscape import Landscape, Stage, default_replicas, landscapes
 from jaxeda.problems import Problem
 from jaxeda.problems.energy import Factors
 from jaxeda.spaces import Context
@@ -102,23 +102,12 @@ class Annealer(Phased):
 
     def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
         search, landscape = state.memory.search, context.coefficients
-        space, sweeps, end = context.space, landscape.sweeps, _end(search)
-        quenches = (end >= 1) * jnp.minimum(2, (sweeps + 1) // 2)
-
-        def temperature(sweep: Array) -> Array:
-            share = (sweep + 0.5) / (sweeps - quenches)
-            done = search.done + (end - search.done) * share
-            return jnp.where(sweep < sweeps - quenches, _temperature(landscape, done), 0)
-
-        before = space.positions(unpack(search.replicas)).T
-        after = landscape.cool(key, before, temperature, end)
-        if _has_tabu(landscape):
-            keys = jax.random.split(key, 3)
-            record = jnp.where(
-                state.record.best.valid, space.positions(state.best_bits), before[:, -1]
-            )
-            after = after.at[:, -1].set(landscape.walk(keys[2], before[:, -1], record))
-        return pack(space.bits(after.T)), state
+        space, end = context.space, _end(search)
+        x, best = space.positions(unpack(search.replicas)), space.positions(state.best_bits)
+        temperature = landscape.cooling(search.done, end, end >= 1)
+        best = jnp.where(state.record.best.valid, best, x[-1])
+        moved = landscape.move(key, x.T, Stage(state.generations, temperature, end, best))
+        return pack(space.bits(moved.T)), state
 
     def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
         cursor, search, landscape = state.memory, state.memory.search, context.coefficients
@@ -132,15 +121,16 @@ class Annealer(Phased):
         replicas = when(selects & (end < 1), select, batch.points)
         good, bad = (batch.score.take(order[i]) for i in (quarter, ~quarter))
         spread = jnp.maximum(jnp.float32(abs(bad.losses(good) / landscape.unit)), 1e-30)
-        speedup = _LOW_HEAT * n**0.5 * _temperature(landscape, end) / spread
+        speedup = _LOW_HEAT * n**0.5 * landscape.temperature(end) / spread
         cooled = AnnealerState(replicas, end, search.step, jnp.clip(speedup, 1, _MOST_SPEEDUP))
         slower = jnp.maximum(search.step / 2, 2**-20)
         fresh = AnnealerState(context.space.sample(key, size), 0 * end, slower, jnp.float32(1))
-        search = choose(end >= 1, fresh, cooled)
-        if _has_tabu(landscape):  # The last replica is its own, and is never replaced.
-            bits = unpack(search.replicas).at[-1].set(unpack(batch.points)[-1])
-            search = search.replace(replicas=pack(bits))
-        return state.replace(memory=cursor.advanced(size, search))
+        moved = choose(end >= 1, fresh, cooled)
+        if walkers := landscape.walkers:
+            bits = unpack(moved.replicas).at[-walkers:].set(unpack(batch.points)[-walkers:])
+            moved = moved.replace(replicas=pack(bits))
+        moved = choose(landscape.reheats(state.generations), search, moved)
+        return state.replace(memory=cursor.advanced(size, moved))
 
     def current(self, key: Array, state: _State) -> Array:
         search = state.memory.search  # Resampling puts the best first; a restart draws all anew.
@@ -151,16 +141,8 @@ def _landscapes(energies: Sequence[Any], dtype: np.dtype) -> Sequence[Landscape]
     return (factor_landscapes if isinstance(energies[0], Factors) else landscapes)(energies, dtype)
 
 
-def _has_tabu(landscape: Landscape) -> bool:
-    return getattr(landscape, "tabu", None) is not None
-
-
 def _end(search: AnnealerState) -> Array:
     return jnp.minimum(search.done + search.step * search.speedup, 1)
-
-
-def _temperature(landscape: Landscape, done: Array) -> Array:
-    return landscape.hot * (landscape.cold / landscape.hot) ** done
 
 
 def _best_first(score: Score) -> Array:

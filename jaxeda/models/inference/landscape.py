@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,21 @@ from jaxeda.problems.energy import Energy
 MOST_SWEEPS = 16
 _MOST_READS = 2**25  # Of couplings, in one generation.
 _HOT, _COLD = 0.35, 0.15  # Over the typical local field, and over the smaller coefficients.
+
+
+class Stage(NamedTuple):
+    """A generation's part of a cooling schedule.
+
+    Attributes:
+        temperature: a function of the sweep.
+        end: the share of the way from hot to cold that it reaches.
+        best: the positions `[V]` of the best point so far.
+    """
+
+    generation: Array
+    temperature: Callable[[Array], Array]
+    end: Array
+    best: Array
 
 
 class Landscape(Pytree):
@@ -41,17 +56,35 @@ class Landscape(Pytree):
     most_sweeps: int = static()
     replicas: int = static()
 
-    def cool(
-        self, key: Array, x: Array, temperature: Callable[[Array], Array], end: Array
-    ) -> Array:
-        """Make a generation's moves on positions `[V, replicas]`, until it is cooled to `end`.
-
-        `temperature` is a function of the sweep, as in `anneal`.
-        """
-        couplings = self.couplings
+    def move(self, key: Array, x: Array, stage: Stage) -> Array:
+        """Make a generation's moves on the positions `x` `[V, replicas]`."""
+        couplings, heat = self.couplings, stage.temperature
         rows = couplings.to_layout(x)
-        rows = anneal(key, couplings, rows, self.sweeps, temperature, stride=self.most_sweeps)
+        rows = anneal(key, couplings, rows, self.sweeps, heat, stride=self.most_sweeps)
         return couplings.from_layout(rows)
+
+    def reheats(self, generation: Array) -> Array | bool:
+        """Whether that generation searches around the best point, and leaves the replicas alone."""
+        return False
+
+    @property
+    def walkers(self) -> int:
+        """How many of the last replicas make a search of their own, and must not be replaced."""
+        return 0
+
+    def temperature(self, cooled: Array) -> Array:
+        """Return that at a share of the way from `hot` to `cold`, on a logarithmic scale."""
+        return self.hot * (self.cold / self.hot) ** cooled
+
+    def cooling(self, start: Any, end: Any, quenches: Any) -> Callable[[Array], Array]:
+        """Return each sweep's temperature between two shares of the way. A quench ends at zero."""
+        warm = self.sweeps - quenches * jnp.minimum(2, (self.sweeps + 1) // 2)
+
+        def temperature(sweep: Array) -> Array:
+            share = (sweep + 0.5) / warm
+            return jnp.where(sweep < warm, self.temperature(start + (end - start) * share), 0)
+
+        return temperature
 
 
 def landscapes(energies: Sequence[Energy], fitness_dtype: np.dtype) -> list[Landscape]:

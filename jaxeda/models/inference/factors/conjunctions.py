@@ -75,7 +75,8 @@ class Clauses(InTiles):
 
     @classmethod
     def of(cls, instances: Sequence[list[Conjunctions]], n: int, floats: np.dtype) -> list[Self]:
-        """Lay out the instances of a stack, whose groups correspond and have finite weights."""
+        """Lay out the instances of a stack, whose weights are finite."""
+        instances = _by_length(instances)
         listed = [[_occurrences(group, n) for group in groups] for groups in instances]
         degrees = [sum((each[0] for each in lists), np.zeros(n, int)) for lists in listed]
         scopes = [[group.scopes for group in groups] for groups in instances]
@@ -105,6 +106,29 @@ class Clauses(InTiles):
             return flip_tile(bits, tile * width, fields, thresholds)
 
         return lax.fori_loop(np.int32(0), np.int32(len(self.linear) // width), update, bits)
+
+
+def _by_length(instances: Sequence[list[Conjunctions]]) -> list[list[Conjunctions]]:
+    """Give each instance one group for each class of length, which reaches to a power of four."""
+
+    def class_of(group: Conjunctions) -> int:
+        return max((group.scopes.shape[1] - 1).bit_length() + 1, 2) // 2
+
+    every = sorted((g for groups in instances for g in groups), key=lambda g: g.scopes.shape[1])
+    lengths = {class_of(group): group.scopes.shape[1] for group in every}
+
+    def joined(groups: list[Conjunctions], length: int) -> Conjunctions:
+        none = np.zeros((0, length), np.int32)
+        parts = [(none, none, np.zeros(0))]
+        for scopes, values, weights in groups:
+            wide = len(weights), length
+            parts.append((resized(scopes, wide, "edge"), resized(values, wide, "edge"), weights))
+        return Conjunctions(*map(np.concatenate, zip(*parts, strict=True)))
+
+    return [
+        [joined([g for g in groups if class_of(g) == c], length) for c, length in lengths.items()]
+        for groups in instances
+    ]
 
 
 def _reach(lists: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> tuple[float, bool]:

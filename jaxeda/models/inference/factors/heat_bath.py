@@ -121,12 +121,14 @@ class HeatBath(InTiles):
     Attributes:
         occurrences: `[steps, depth, width]`, whose others are rows.
         penalty: no term costs more.
+        is_warm: bool `[rows, R]`, if only some rows have a temperature, and the rest descend.
     """
 
     starts: Array
     occurrences: Occurrences
     entries: Array
     penalty: Array
+    is_warm: Array | None = None
 
     levels = 2**16  # Many values share the chance that one flip would have.
 
@@ -157,7 +159,10 @@ class HeatBath(InTiles):
                 return fields
 
             linear = lax.dynamic_slice_in_dim(self.linear, start := tile * width, width)
-            fields = linear[:, None] - thresholds(start, width).reshape(width, -1, count)
+            noise = thresholds(start, width).reshape(width, -1, count)
+            if self.is_warm is not None:
+                noise *= lax.dynamic_slice_in_dim(self.is_warm, start, width)[..., None]
+            fields = linear[:, None] - noise
             fields = lax.fori_loop(self.starts[tile], self.starts[tile + 1], add, fields)
             return lax.dynamic_update_slice_in_dim(x, lax.argmin(fields, 2, jnp.int32), start, 0)
 
