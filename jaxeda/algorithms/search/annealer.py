@@ -28,7 +28,6 @@ from jaxeda.spaces import Context
 SWEEPING = STARTS + 1
 
 _MOST_IN_PAIRS = 256
-_SELECTIONS = 64  # Resamplings in one schedule, or one in each generation if it has fewer.
 # Cooling speeds up where the spread of the energies, over T sqrt(n), is below this heat capacity.
 _LOW_HEAT, _MOST_SPEEDUP = 0.2, 8
 
@@ -117,7 +116,8 @@ class Annealer(Phased):
         def select(points: Packed) -> Packed:
             return take(points, jnp.concatenate([order[: size - quarter], order[:quarter]]))
 
-        selects = jnp.floor(end * _SELECTIONS) > jnp.floor(search.done * _SELECTIONS)
+        selections = landscape.replicas // 2  # In one schedule. More would leave only one family.
+        selects = jnp.floor(end * selections) > jnp.floor(search.done * selections)
         replicas = when(selects & (end < 1), select, batch.points)
         good, bad = (batch.score.take(order[i]) for i in (quarter, ~quarter))
         spread = jnp.maximum(jnp.float32(abs(bad.losses(good) / landscape.unit)), 1e-30)

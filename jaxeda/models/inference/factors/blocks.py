@@ -55,11 +55,11 @@ class Blocks(Pytree):
 
     @staticmethod
     def capacity_for(energy: TableEnergy) -> int:
-        """Return M, or 0 if the problem is too large or no separator would hold a variable."""
+        """Return M, or 0 if the problem is too large or few variables would fit in a separator."""
         (length, count), pairs = energy.linear.shape, len(energy.variables)
         capacity = min(_MOST_SEPARATOR, _MOST_BUCKET // count, _MOST_IN_ALL // (length * count))
         fits = length <= _MOST_VARIABLES and 0 < pairs <= _MOST_OCCURRENCES
-        return capacity * bool(fits and energy.counts[energy.variables].min() <= capacity)
+        return capacity * bool(fits and np.mean(energy.counts[energy.variables] <= capacity) > 0.25)
 
     @classmethod
     def of(cls, energy: TableEnergy, capacity: int) -> Self:

@@ -22,7 +22,7 @@ _REPLICAS = {HeatBath: 8, Clauses: 32}
 _HOT, _COLD = 0.35, 0.12  # Over the typical local field, and over the smaller costs.
 _REHEATED, _RECOOLED = 3, 0.05  # Over the hot temperature.
 _FIRST_PENALTY = 2  # Over the largest cost.
-_BLOCK_ENTRIES = 128  # In all the separators that a variable has in one generation.
+_BLOCK_ENTRIES, _MOST_BLOCKS = 512, 16  # In a generation: of a variable's separators, and in all.
 _TABU_STEPS = 4096
 
 
@@ -84,7 +84,7 @@ class TableLandscape(ClauseLandscape):
         def resample(x: Array, move: tuple[Array, Array]) -> tuple[Array, None]:
             return blocks.resample(move[0], x, couplings.entries, couplings.penalty, move[1]), None
 
-        count = _BLOCK_ENTRIES // blocks.capacity
+        count = min(_BLOCK_ENTRIES // blocks.capacity, _MOST_BLOCKS)
         sweeps = jnp.float32(self.sweeps - 1) * np.arange(1, count + 1, dtype=np.float32) / count
         heats = jnp.where(reheats, 0, stage.temperature(sweeps))
         return lax.scan(resample, moved, (jax.random.split(keys[4], count), heats))[0]
