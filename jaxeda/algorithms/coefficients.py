@@ -3,6 +3,7 @@
 import operator
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,10 +13,9 @@ from jaxeda._core.precision import is_x64
 from jaxeda._core.pytree import ArrayTree
 from jaxeda.algorithms.base import Algorithm
 from jaxeda.problems import Problem
-from jaxeda.problems.energy import Energy
 
-Convert = Callable[[Sequence[Energy], np.dtype], Sequence[ArrayTree]]
-"""Given the instances' energies and the fitness's dtype, gives pytrees of the same shapes."""
+Convert = Callable[[Sequence[Any], np.dtype], Sequence[ArrayTree]]
+"""Given each instance's `Energy` or `Factors`, and the fitness's dtype, gives like pytrees."""
 
 _CONVERTED: dict[Hashable, ArrayTree] = {}  # By a problem's id, for as long as it lives.
 
@@ -30,8 +30,8 @@ def from_energies(algorithm: Algorithm, problem: Problem, convert: Convert) -> A
         instances = [jax.tree.map(operator.itemgetter(i), host) for i in range(len(problem))]
     if not (energies := [energy for each in instances if (energy := each.coefficients())]):
         raise TypeError(
-            f"{type(algorithm).__name__} needs the coefficients of a qubo, an ising model or a "
-            f"maxcut, without constraints, and {problem!r} has none. Use Auto instead."
+            f"{type(algorithm).__name__} needs the coefficients of a quadratic model or a "
+            f"factor graph, without constrain, and {problem!r} has none. Use Auto instead."
         )
     trees = convert(energies, problem.dtype)
     tree = jax.tree.map(lambda *x: np.stack(x), *trees) if problem.batch_shape else trees[0]

@@ -68,7 +68,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     add = solve.add_argument
     add("problem", metavar="PROBLEM", help="a file, or a benchmark such as trap:60 or nk:40,k=3")
-    usual = "default: annealer for a QUBO, an Ising model or a Max-Cut, and else auto"
+    usual = "default: annealer for a file, but auto for a knapsack or a benchmark"
     add("--algorithm", type=str.lower, choices=ALGORITHMS, help=usual)
     add("--seeds", type=_count, default=1, metavar="N", help="independent runs (default: 1)")
     add("--population-size", type=_count, metavar="N", help="default: from the number of bits")

@@ -37,7 +37,8 @@ class AnnealerState(Pytree, tag="cooling"):
 
     Attributes:
         replicas: their current points.
-        done: the share of the way from hot to cold, in the logarithm of the temperature.
+        done: the share of the way from hot to cold, in the logarithm of the temperature. It goes
+            on to the landscape's `length`.
         step: the share that a generation takes, before any speed-up.
         speedup: its factor for the next generation.
     """
@@ -52,7 +53,11 @@ _State = State[None, Cursor[AnnealerState]]
 
 
 class Annealer(Phased):
-    """Samples the Boltzmann distribution of a `qubo`, an `ising` model or a `maxcut`, ever colder.
+    """Samples the Boltzmann distribution of a quadratic model or a factor graph, ever colder.
+
+    It takes a `qubo`, `ising`, `maxcut`, `maxsat`, `polynomial`, `factor_graph`, `potts` or
+    `colouring`. On tables it adds block Gibbs sampling, a tabu search or the reheating of regions,
+    where they suit the problem.
 
     A generation is 16 Monte Carlo sweeps of every replica, which the loop then evaluates, so each
     counted evaluation is 16 sweeps; from about a million edges it is fewer, down to 1. The first
@@ -66,7 +71,8 @@ class Annealer(Phased):
     measure of black-box efficiency.
 
     Args:
-        ask_size: the replicas; by default 128, and 32 above 65,536 bits.
+        ask_size: the replicas; by default 128 for a quadratic model of up to 65,536 bits, 32 for a
+            larger one or for clauses, and 16 for tables, or 4 with a tabu search.
 
     >>> import jaxeda
     >>> triangle = jaxeda.problems.maxcut({(0, 1): 1, (1, 2): 2, (0, 2): 3})
@@ -101,16 +107,16 @@ class Annealer(Phased):
 
     def propose(self, key: Array, context: Context, state: _State) -> tuple[Packed, _State]:
         search, landscape = state.memory.search, context.coefficients
-        space, end = context.space, _end(search)
+        space, end = context.space, _end(search, landscape)
         x, best = space.positions(unpack(search.replicas)), space.positions(state.best_bits)
         temperature = landscape.cooling(search.done, end, end >= 1)
         best = jnp.where(state.record.best.valid, best, x[-1])
-        moved = landscape.move(key, x.T, Stage(state.generations, temperature, end, best))
+        moved = landscape.move(key, x.T, Stage(temperature, end, best))
         return pack(space.bits(moved.T)), state
 
     def learn(self, key: Array, context: Context, state: _State, batch: Scored) -> _State:
         cursor, search, landscape = state.memory, state.memory.search, context.coefficients
-        n, size, end = len(context.space.counts), batch.points.size, _end(search)
+        n, size, end = len(context.space.counts), batch.points.size, _end(search, landscape)
         order, quarter = _best_first(batch.score), batch.points.size // 4
 
         def select(points: Packed) -> Packed:
@@ -119,17 +125,18 @@ class Annealer(Phased):
         selections = landscape.replicas // 2  # In one schedule. More would leave only one family.
         selects = jnp.floor(end * selections) > jnp.floor(search.done * selections)
         replicas = when(selects & (end < 1), select, batch.points)
+        if landscape.length > 1:
+            replicas = choose(end >= 1, take(batch.points, order[:1].repeat(size)), replicas)
         good, bad = (batch.score.take(order[i]) for i in (quarter, ~quarter))
         spread = jnp.maximum(jnp.float32(abs(bad.losses(good) / landscape.unit)), 1e-30)
         speedup = _LOW_HEAT * n**0.5 * landscape.temperature(end) / spread
         cooled = AnnealerState(replicas, end, search.step, jnp.clip(speedup, 1, _MOST_SPEEDUP))
         slower = jnp.maximum(search.step / 2, 2**-20)
         fresh = AnnealerState(context.space.sample(key, size), 0 * end, slower, jnp.float32(1))
-        moved = choose(end >= 1, fresh, cooled)
+        moved = choose(end >= landscape.length, fresh, cooled)
         if walkers := landscape.walkers:
             bits = unpack(moved.replicas).at[-walkers:].set(unpack(batch.points)[-walkers:])
             moved = moved.replace(replicas=pack(bits))
-        moved = choose(landscape.reheats(state.generations), search, moved)
         return state.replace(memory=cursor.advanced(size, moved))
 
     def current(self, key: Array, state: _State) -> Array:
@@ -141,8 +148,10 @@ def _landscapes(energies: Sequence[Any], dtype: np.dtype) -> Sequence[Landscape]
     return (factor_landscapes if isinstance(energies[0], Factors) else landscapes)(energies, dtype)
 
 
-def _end(search: AnnealerState) -> Array:
-    return jnp.minimum(search.done + search.step * search.speedup, 1)
+def _end(search: AnnealerState, landscape: Landscape) -> Array:
+    is_cold = search.done >= 1
+    step = search.step * jnp.where(is_cold, 1, search.speedup)
+    return jnp.minimum(search.done + step, jnp.where(is_cold, landscape.length, 1))
 
 
 def _best_first(score: Score) -> Array:

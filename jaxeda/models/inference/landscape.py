@@ -26,11 +26,10 @@ class Stage(NamedTuple):
 
     Attributes:
         temperature: a function of the sweep.
-        end: the share of the way from hot to cold that it reaches.
+        end: the share of the way from hot to cold that it reaches, or more: see `Landscape.length`.
         best: the positions `[V]` of the best point so far.
     """
 
-    generation: Array
     temperature: Callable[[Array], Array]
     end: Array
     best: Array
@@ -63,9 +62,10 @@ class Landscape(Pytree):
         rows = anneal(key, couplings, rows, self.sweeps, heat, stride=self.most_sweeps)
         return couplings.from_layout(rows)
 
-    def reheats(self, generation: Array) -> Array | bool:
-        """Whether that generation searches around the best point, and leaves the replicas alone."""
-        return False
+    @property
+    def length(self) -> int:
+        """Where a schedule ends. It is cold at 1, and from there on reheats parts of one point."""
+        return 1
 
     @property
     def walkers(self) -> int:

@@ -76,7 +76,7 @@ class Blocks(Pytree):
         return cls(*fields, capacity)
 
     def resample(
-        self, key: Array, x: Array, entries: Array, penalty: Array, temperature: Array
+        self, entries: Array, penalty: Array, x: Array, key: Array, temperature: Array
     ) -> Array:
         """Draw a random block of the positions `x` `[V, R]` from its Boltzmann distribution."""
         (length, count), keys = self.linear.shape, jax.random.split(key)
@@ -98,12 +98,16 @@ class Blocks(Pytree):
         def sum_out(i: Array, buckets: Array) -> Array:
             variable = gather(block.order, i)
             bucket = gather(buckets, variable) + gather(self.linear, variable)
-            bucket = lax.fori_loop(gather(block.starts, i), gather(block.starts, i + 1), add, bucket)
+            bucket = lax.fori_loop(
+                gather(block.starts, i), gather(block.starts, i + 1), add, bucket
+            )
             least = bucket.min(2)
             message = least - heat * jnp.log(jnp.exp((least[..., None] - bucket) / heat).sum(2))
             message = (gather(block.strides, variable)[0] > 0) * (message - message.min(0))
             route = gather(routes, variable)[:, None] + np.arange(count, dtype=np.int32)
-            sent = gather(materialise(message), jnp.minimum(route, self.capacity - 1)).swapaxes(1, 2)
+            sent = gather(materialise(message), jnp.minimum(route, self.capacity - 1)).swapaxes(
+                1, 2
+            )
             buckets, parent = put(buckets, variable, bucket), gather(parents, variable)
             return put(buckets, parent, gather(buckets, parent) + sent)
 

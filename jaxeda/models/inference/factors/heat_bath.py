@@ -6,7 +6,6 @@ Axes: `V` variables of up to `C` values, `R` replicas, and `K` other variables i
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax

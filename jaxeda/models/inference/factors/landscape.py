@@ -1,5 +1,6 @@
 """Preparing a sum of factors for annealing: its moves, its temperatures and its penalties."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,12 +19,13 @@ from jaxeda.models.inference.factors.tabu import Tabu
 from jaxeda.models.inference.landscape import Landscape, Stage, sweeps_for, unit_of
 from jaxeda.problems.energy import Factors
 
-_REPLICAS = {HeatBath: 8, Clauses: 32}
+_CLAUSE_REPLICAS, _TABLE_REPLICAS, _BESIDE_TABU = 32, 16, 4
 _HOT, _COLD = 0.35, 0.12  # Over the typical local field, and over the smaller costs.
-_REHEATED, _RECOOLED = 3, 0.05  # Over the hot temperature.
+_REHEATED, _RECOOLED = 3, 0.15  # Over the hot temperature.
+_REHEATING = 3  # The generations of it, over those of the cooling.
 _FIRST_PENALTY = 2  # Over the largest cost.
 _BLOCK_ENTRIES, _MOST_BLOCKS = 512, 16  # In a generation: of a variable's separators, and in all.
-_TABU_STEPS = 4096
+_TABU_STEPS = 8192
 
 
 class ClauseLandscape(Landscape):
@@ -52,17 +54,18 @@ class TableLandscape(ClauseLandscape):
     blocks: Blocks | None
     regions: Array | None
 
-    def reheats(self, generation: Array) -> Array | bool:
-        return self.regions is not None and generation % 2 == 1
+    @property
+    def length(self) -> int:
+        return 1 + _REHEATING * (self.regions is not None)
 
     @property
     def walkers(self) -> int:
         return int(self.tabu is not None)
 
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
-        keys, reheats = jax.random.split(key, 5), self.reheats(stage.generation)
+        keys, reheats = jax.random.split(key, 5), stage.end > 1
         cooled = jnp.where(reheats, jax.random.uniform(keys[0], (), jnp.float32), stage.end)
-        couplings, start = self._penalised(cooled), jnp.where(reheats, stage.best[:, None], x)
+        couplings = self._penalised(cooled)
         if self.regions is not None:
             is_warm = regions.draw(keys[1], self.regions, x.shape[1]) | ~reheats
             couplings = couplings.replace(is_warm=couplings.to_layout(is_warm))
@@ -73,28 +76,31 @@ class TableLandscape(ClauseLandscape):
         def temperature(sweep: Array) -> Array:
             return jnp.where(reheats, again(sweep), stage.temperature(sweep))
 
-        rows = couplings.to_layout(start)
-        rows = anneal(keys[2], couplings, rows, self.sweeps, temperature, HEAT_BATH, self.most_sweeps)
+        rows = couplings.to_layout(x)
+        rows = anneal(
+            keys[2], couplings, rows, self.sweeps, temperature, HEAT_BATH, self.most_sweeps
+        )
         moved = couplings.from_layout(rows)
         if self.tabu is not None:
             return moved.at[:, -1].set(self.tabu.search(keys[3], x[:, -1], stage.best, _TABU_STEPS))
-        if (blocks := self.blocks) is None:
-            return moved
-
-        def resample(x: Array, move: tuple[Array, Array]) -> tuple[Array, None]:
-            return blocks.resample(move[0], x, couplings.entries, couplings.penalty, move[1]), None
-
-        count = min(_BLOCK_ENTRIES // blocks.capacity, _MOST_BLOCKS)
-        sweeps = jnp.float32(self.sweeps - 1) * np.arange(1, count + 1, dtype=np.float32) / count
-        heats = jnp.where(reheats, 0, stage.temperature(sweeps))
-        return lax.scan(resample, moved, (jax.random.split(keys[4], count), heats))[0]
+        if self.blocks is not None:
+            count = min(_BLOCK_ENTRIES // self.blocks.capacity, _MOST_BLOCKS)
+            shares = np.arange(1, count + 1, dtype=np.float32) / count
+            heats = jnp.where(reheats, 0, stage.temperature(jnp.float32(self.sweeps - 1) * shares))
+            resample = functools.partial(self.blocks.resample, couplings.entries, couplings.penalty)
+            draws = jax.random.split(keys[4], count), heats
+            moved = lax.scan(lambda x, draw: (resample(x, *draw), None), moved, draws)[0]
+        # The last replica keeps the point that was reheated, in case all the others are worse.
+        return moved.at[:, -1].set(jnp.where(reheats & (x.shape[1] > 1), x, moved)[:, -1])
 
 
 def factor_landscapes(given: Sequence[Factors], fitness_dtype: np.dtype) -> list[Landscape]:
     """Prepare instances of one space, padded to the same shapes."""
     floats = np.dtype(np.float64 if fitness_dtype.itemsize == 8 else np.float32)
     scales, instances = zip(*map(_scaled, given), strict=True)
-    length, kind, moves = len(given[0].counts), ClauseLandscape, [()] * len(given)
+    length, replicas = len(given[0].counts), _CLAUSE_REPLICAS
+    kind: type[ClauseLandscape] = ClauseLandscape
+    moves: list[Any] = [()] * len(given)
     if any(each.conjunctions for each in instances):
         if any(each.tables for each in instances):
             raise ValueError("Annealer takes a stack of polynomials or one of tables, not of both.")
@@ -103,20 +109,24 @@ def factor_landscapes(given: Sequence[Factors], fitness_dtype: np.dtype) -> list
         scopes = [[group.scopes for group in each.tables] for each in instances]
         arity = max((each.shape[1] for own in scopes for each in own), default=0)
         energies = [TableEnergy.of(each, max(arity - 1, 1), floats) for each in instances]
-        forms = HeatBath.of(energies, scopes, _REPLICAS[HeatBath])
-        kind, moves = TableLandscape, _further_moves(instances, energies)
+        has_tabu = all(map(Tabu.suits, energies))
+        kind, replicas = TableLandscape, _BESIDE_TABU if has_tabu else _TABLE_REPLICAS
+        forms = HeatBath.of(energies, scopes, replicas)
+        moves = (
+            [(Tabu.of(e), None, None) for e in energies]
+            if has_tabu
+            else _further_moves(instances, energies)
+        )
     sweeps, made = sweeps_for([scale.reads for scale in scales]), []
     for form, scale, own, further in zip(forms, scales, sweeps, moves, strict=True):
         unit = np.array(scale.unit, jax.dtypes.canonicalize_dtype(float))
         fields: Any = form, unit, *np.float32([scale.hot, scale.cold]), own, int(sweeps.max())
-        made.append(kind(*fields, _REPLICAS[type(form)], np.float32(scale.penalties), *further))
+        made.append(kind(*fields, replicas, np.float32(scale.penalties), *further))
     return padded_alike(made)
 
 
 def _further_moves(instances: Sequence[Factors], energies: list[TableEnergy]) -> list[Any]:
-    """Return each instance's tabu search, blocks and regions, as far as they suit them all."""
-    if all(map(Tabu.suits, energies)):
-        return [(Tabu.of(energy), None, None) for energy in energies]
+    """Return no tabu search for each instance, but its blocks and regions, if they suit all."""
     capacity, length = min(map(Blocks.capacity_for, energies)), len(energies[0].counts)
 
     def grown(factors: Factors) -> np.ndarray:

@@ -37,4 +37,4 @@ def grow(strengths: Iterable[tuple[np.ndarray, np.ndarray]], length: int) -> np.
 def draw(key: Array, ranks: Array, count: int) -> Array:
     """Return bool `[V, count]`: random regions, whose sizes are uniform on a logarithmic scale."""
     which, share = jax.random.uniform(key, (2, count), jnp.float32)
-    return gather(ranks, which * len(ranks)).T < _SMALLEST * (_LARGEST / _SMALLEST) ** share - 1
+    return _SMALLEST * (_LARGEST / _SMALLEST) ** share - 1 > gather(ranks, which * len(ranks)).T

@@ -94,9 +94,14 @@ class Tabu(Pytree):
         change, move = best >> _MOVE_BITS, (best & _MOST_MOVES - 1) ^ ties
         variable, can_move = lax.div(move, np.int32(count)), change < _BARRED // 2
         old = gather(walk.x, variable)
-        new, total = jnp.where(can_move, move - count * variable, old), walk.total + can_move * change
+        new, total = (
+            jnp.where(can_move, move - count * variable, old),
+            walk.total + can_move * change,
+        )
         tenure = jnp.int32(word >> _MOVE_BITS) % _TENURE + 3 * in_conflict.sum(dtype=np.int32) // 5
-        variable, old, new, total, tenure = materialise(jnp.array([variable, old, new, total, tenure]))
+        variable, old, new, total, tenure = materialise(
+            jnp.array([variable, old, new, total, tenure])
+        )
 
         update = self._effects(variable, new) - self._effects(variable, old)
         fields, x = self._added(walk.fields, variable, update), put(walk.x, variable, new)
