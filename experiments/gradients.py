@@ -1,6 +1,6 @@
 """`GradientAnnealer` beside plain flips by gradient, `Auto` and a straight-through estimator.
 
-python -m experiments.gradients    # one CPU core, about 10 minutes; needs Linux
+python -m experiments.gradients    # one CPU core, about 20 minutes; needs Linux
 """
 
 import functools

@@ -60,15 +60,15 @@ def test_the_energy_is_the_fitness(kind):
 
 def test_no_tile_holds_an_edge_and_all_edges_are_listed():
     graph = nx.to_scipy_sparse_array(nx.barabasi_albert_graph(300, 3, seed=0), dtype=float)
-    colours = colouring.colour(graph)
-    layout = colouring.lay_out(graph, colours, 8, 4)
-    tails, heads = (layout.rows[ends] for ends in graph.nonzero())
-    assert (tails // 8 != heads // 8).all() and len(set(layout.rows)) == 300 and colours.max() < 7
-    step, _, column = listed = layout.weights.nonzero()
-    owners = 8 * (np.searchsorted(layout.starts, step, "right") - 1) + column
-    assert sorted(zip(owners, layout.neighbours[listed], strict=True)) == sorted(
-        zip(tails, heads, strict=True)
-    )
+    degrees, pairs = np.diff(graph.indptr), np.transpose(graph.nonzero())
+    colours = colouring.colour(degrees, [pairs])
+    rows = colouring.place(degrees, colours, 8)
+    starts, slots = colouring.lay_out(degrees, rows, 8, 4)
+    assert np.diff(rows[pairs] // 8).all() and len(set(rows)) == 300 and colours.max() < 7
+    step, _, column = listed = np.nonzero(slots >= 0)
+    owners = 8 * (np.searchsorted(starts, step, "right") - 1) + column
+    assert sorted(slots[listed]) == list(range(len(pairs)))
+    np.testing.assert_array_equal(owners, rows[pairs[slots[listed], 0]])
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,8 @@ class Annealer(Phased):
     cooling schedule takes one generation, and each restart doubles its length. As in population
     annealing (Hukushima and Iba, 2003), replicas are resampled on the way: here the best quarter
     replaces the worst. The temperatures come from the coefficients, and those at which the energy
-    hardly varies pass quickly. The default budget is 4 generations a bit, from 128 to 2,048.
+    hardly varies pass quickly. The default budget is 4 generations a bit, from 128 to 2,048,
+    or to 256 on tables.
 
     `initial_bits` are evaluated first, and the first annealing starts from the best, half way down.
     It reads the coefficients, so it has no `ask` and `tell` of its own, and its evaluations are no
@@ -83,7 +84,9 @@ class Annealer(Phased):
     def sizes(self, context: Context) -> Sizes:
         n, landscape = context.num_bits, context.coefficients
         replicas = self.ask_size or (landscape.replicas if landscape else default_replicas(n))
-        return Sizes(replicas, 12 * n * replicas, min(max(4 * n, 128), 2048) * replicas)
+        each = 12 * n + (landscape.replica_bytes if landscape else 0)
+        generations = min(max(4 * n, 128), (landscape or Landscape).default_generations)
+        return Sizes(replicas, each * replicas, generations * replicas)
 
     def read_coefficients(self, problem: Problem) -> Landscape:
         return from_energies(self, problem, _landscapes)

@@ -40,8 +40,8 @@ Thresholds = Callable[[Array, int], Array]
 class Couplings(Pytree, abc.ABC):
     """An energy that can be swept.
 
-    `linear` has the dtype of the local fields. It is `[rows]`, or `[rows, C]` if a row chooses among
-    C values, and then takes C thresholds for each replica.
+    `linear` has the dtype of the local fields. It is `[rows]`, or `[rows, C]` if a row chooses
+    among C values, and then takes C thresholds for each replica.
     """
 
     linear: Array

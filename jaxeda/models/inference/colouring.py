@@ -1,6 +1,7 @@
 """Laying variables out, on the host, as tiles that share no term, and so can be updated at once."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def colour(degrees: np.ndarray, scopes: Sequence[np.ndarray]) -> np.ndarray:
     """
     n = len(degrees)
     ranks = np.lexsort((np.random.RandomState(0).permutation(n), degrees)).argsort()
-    terms, colours = [np.int32(ranks)[each.T.copy()] for each in scopes], np.full(n, -1)
+    terms, colours = [ranks.astype(np.int32)[each.T.copy()] for each in scopes], np.full(n, -1)
     while (is_open := colours < 0).any():  # Here a variable goes by its rank.
         new, live = colours.max() + 1, (terms := _contested(terms, is_open))
         while is_open.any():
@@ -98,7 +99,7 @@ def lay_out(
     return starts, slots
 
 
-def fill(slots: np.ndarray, entries: np.ndarray) -> np.ndarray:
+def fill(slots: np.ndarray, entries: np.ndarray) -> Any:
     """Return the `entries` of a list in their `slots`, and zeros for padding."""
     return padded(entries, len(entries) + 1)[slots]
 

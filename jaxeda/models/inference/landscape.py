@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -55,6 +55,9 @@ class Landscape(Pytree):
     most_sweeps: int = static()
     replicas: int = static()
 
+    default_generations: ClassVar[int] = 2048
+    """The most that a run without a budget makes."""
+
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
         """Make a generation's moves on the positions `x` `[V, replicas]`."""
         couplings, heat = self.couplings, stage.temperature
@@ -70,6 +73,11 @@ class Landscape(Pytree):
     @property
     def walkers(self) -> int:
         """How many of the last replicas make a search of their own, and must not be replaced."""
+        return 0
+
+    @property
+    def replica_bytes(self) -> int:
+        """The memory that one replica's moves take, beyond a few bytes for each bit."""
         return 0
 
     def temperature(self, cooled: Array) -> Array:
@@ -194,6 +202,7 @@ def _tiled(energies: Sequence[Energy], dtype: np.dtype) -> list[Tiled]:
         energies, layouts, steps, strict=True
     ):
         read = rows[graph.indices], cast(graph.data)
-        fields: Any = cast(linear[variables]), variables, rows, starts
-        forms.append(Tiled(*fields, *(colouring.fill(slots, each) for each in read), is_deep))
+        tables = (colouring.fill(slots, each) for each in read)
+        fields: Any = cast(linear[variables]), variables, rows, starts, *tables, is_deep
+        forms.append(Tiled(*fields))
     return padded_alike(forms)

@@ -72,8 +72,8 @@ class Blocks(Pytree):
             uses[list(separators)] += 1
             blocks.append(_block(energy, separators, capacity))
         stacked = jax.tree.map(lambda *parts: np.int32(np.stack(parts)), *blocks)
-        fields: Any = np.int32(energy.counts), energy.linear, own, stacked
-        return cls(*fields, capacity)
+        fields: Any = np.int32(energy.counts), energy.linear, own, stacked, capacity
+        return cls(*fields)
 
     def resample(
         self, entries: Array, penalty: Array, x: Array, key: Array, temperature: Array
@@ -179,6 +179,7 @@ def _block(energy: TableEnergy, neighbours: dict[int, np.ndarray], capacity: int
     members = np.flatnonzero(own == first[energy.terms])
     members = members[np.argsort(own[members], kind="stable")]
     starts = np.searchsorted(own[members], np.arange(length + 1))
-    fields: Any = len(order), padded(order, length), separators, strides, starts
     members = padded(members, len(first))
-    return Block(*fields, members, energy.variables[members], ranks < length)
+    terms: Any = starts, members, energy.variables[members], ranks < length
+    variables: Any = len(order), padded(order, length), separators, strides
+    return Block(*variables, *terms)

@@ -86,12 +86,13 @@ class Clauses(InTiles):
         for groups, lists, (rows, variables) in zip(instances, listed, layouts, strict=True):
             laid = []
             for group, (own, terms, weights) in zip(groups, lists, strict=True):
-                literals = np.int32(2 * rows[group.scopes] + 1 - group.values)
+                literals = (2 * rows[group.scopes] + 1 - group.values).astype(np.int32)
                 literals = resized(literals, (max(len(literals), 1), literals.shape[1]))
                 deep = depth if literals.shape[1] <= _MOST_UNROLLED else 1
                 starts, slots = colouring.lay_out(own, rows, width, deep)
                 tables = (colouring.fill(slots, each) for each in (terms, weights.astype(dtype)))
-                laid.append(Group(starts, literals, *tables))
+                parts: Any = starts, literals, *tables
+                laid.append(Group(*parts))
             fields: Any = np.zeros(len(variables), dtype), variables, rows, laid, dtype.type(most)
             forms.append(cls(*fields))
         return forms
@@ -134,7 +135,7 @@ def _by_length(instances: Sequence[list[Conjunctions]]) -> list[list[Conjunction
 def _reach(lists: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> tuple[float, bool]:
     """Return the largest local field, and whether all are whole, given `_occurrences`."""
     sums = (np.bincount(np.arange(len(d)).repeat(d), abs(w), len(d)) for d, _, w in lists)
-    return np.max(sum(sums)), all(np.all(w % 1 == 0) for *_, w in lists)
+    return float(np.max(sum(sums))), all(np.all(w % 1 == 0) for *_, w in lists)
 
 
 def _occurrences(group: Conjunctions, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -142,7 +143,7 @@ def _occurrences(group: Conjunctions, n: int) -> tuple[np.ndarray, np.ndarray, n
     count, length = group.scopes.shape
     pairs = group.scopes * np.int64(count) + np.arange(count)[:, None]
     first = np.unique(pairs, return_index=True)[1]
-    terms, signs = np.int32(first // length), 2 * np.int8(group.values.ravel()[first]) - 1
+    terms, signs = (first // length).astype(np.int32), 2 * np.int8(group.values.ravel()[first]) - 1
     return (
         np.bincount(group.scopes.ravel()[first], minlength=n),
         terms,

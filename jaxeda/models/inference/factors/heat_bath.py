@@ -37,9 +37,9 @@ class Occurrences(NamedTuple):
         parts = (self.strides[..., k, None] * values[..., k, :] for k in range(values.shape[-2]))
         return sum(parts, self.offsets[..., None])
 
-    def take(self, index: Any) -> Self:
+    def take(self, index: Array) -> "Occurrences":
         """Return some of them."""
-        return self._make(gather(part, index) for part in self)
+        return Occurrences(*(gather(part, index) for part in self))
 
 
 def rows_at(entries: Array, places: Array, count: int) -> Array:
@@ -76,8 +76,8 @@ class TableEnergy(NamedTuple):
         counts, columns = factors.counts, np.arange(factors.counts.max())
         linear = np.where(columns < counts[:, None], 0.0, np.inf)
         none, no_others = np.zeros(0, int), np.zeros((0, num_others), int)
-        parts, entries = [(no_others, no_others, none, none, none, none)], []
-        size = num_terms = 0
+        parts: list[Any] = [(no_others, no_others, none, none, none, none)]
+        entries, size, num_terms = [], 0, 0
         for scopes, which, weights, costs in factors.tables:
             if scopes.shape[1] == 1:
                 np.add.at(
@@ -87,12 +87,11 @@ class TableEnergy(NamedTuple):
             terms, shape = num_terms + np.arange(len(scopes)), (len(scopes), num_others)
             for axis in range(scopes.shape[1]):
                 turned = np.moveaxis(costs, axis + 1, -1)
-                table, *strides = np.cumprod(turned.shape[:0:-1])[::-1]
+                sizes = np.cumprod(turned.shape[:0:-1])[::-1]
                 others = resized(np.delete(scopes, axis, 1), shape)
-                strides = np.broadcast_to(padded(np.array(strides), num_others), shape)
-                parts.append(
-                    (others, strides, size + table * which, weights, scopes[:, axis], terms)
-                )
+                strides = np.broadcast_to(padded(sizes[1:], num_others), shape)
+                offsets = size + sizes[0] * which
+                parts.append((others, strides, offsets, weights, scopes[:, axis], terms))
                 entries.append(turned.astype(dtype).ravel())
                 size += turned.size
             num_terms += len(scopes)
@@ -102,9 +101,8 @@ class TableEnergy(NamedTuple):
             )
         *indices, weights, variables, terms = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(variables, kind="stable")
-        own = Occurrences(
-            *(np.int32(each[order]) for each in indices), weights[order].astype(dtype)
-        )
+        others, strides, offsets = (each[order].astype(np.int32) for each in indices)
+        own = Occurrences(others, strides, offsets, weights[order].astype(dtype))
         joined = np.concatenate([*entries, np.zeros(len(columns), dtype)])
         return cls(counts, linear.astype(dtype), joined, own, variables[order], terms[order])
 
@@ -141,8 +139,9 @@ class HeatBath(InTiles):
             starts, slots = colouring.lay_out(energy.degrees, rows, width, depth)
             listed = energy.occurrences._replace(others=rows[energy.occurrences.others])
             own = Occurrences(*(colouring.fill(slots, part) for part in listed))
-            fields: Any = energy.linear[variables], variables, rows, starts, own, energy.entries
-            forms.append(cls(*fields, energy.entries.dtype.type(FORBIDDEN)))
+            linear, most = energy.linear[variables], energy.entries.dtype.type(FORBIDDEN)
+            fields: Any = linear, variables, rows, starts, own, energy.entries, most
+            forms.append(cls(*fields))
         return forms
 
     def sweep(self, bits: Array, thresholds: Thresholds) -> Array:

@@ -1,6 +1,7 @@
 """Preparing a sum of factors for annealing: its moves, its temperatures and its penalties."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -54,6 +55,8 @@ class TableLandscape(ClauseLandscape):
     blocks: Blocks | None
     regions: Array | None
 
+    default_generations = 256
+
     @property
     def length(self) -> int:
         return 1 + _REHEATING * (self.regions is not None)
@@ -61,6 +64,11 @@ class TableLandscape(ClauseLandscape):
     @property
     def walkers(self) -> int:
         return int(self.tabu is not None)
+
+    @property
+    def replica_bytes(self) -> int:
+        entries = math.prod(self.couplings.linear.shape[-2:])
+        return 8 * entries * (self.blocks.capacity if self.blocks else 1)
 
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
         keys, reheats = jax.random.split(key, 5), stage.end > 1
@@ -76,10 +84,8 @@ class TableLandscape(ClauseLandscape):
         def temperature(sweep: Array) -> Array:
             return jnp.where(reheats, again(sweep), stage.temperature(sweep))
 
-        rows = couplings.to_layout(x)
-        rows = anneal(
-            keys[2], couplings, rows, self.sweeps, temperature, HEAT_BATH, self.most_sweeps
-        )
+        rows, stride = couplings.to_layout(x), self.most_sweeps
+        rows = anneal(keys[2], couplings, rows, self.sweeps, temperature, HEAT_BATH, stride)
         moved = couplings.from_layout(rows)
         if self.tabu is not None:
             return moved.at[:, -1].set(self.tabu.search(keys[3], x[:, -1], stage.best, _TABU_STEPS))
@@ -112,34 +118,26 @@ def factor_landscapes(given: Sequence[Factors], fitness_dtype: np.dtype) -> list
         has_tabu = all(map(Tabu.suits, energies))
         kind, replicas = TableLandscape, _BESIDE_TABU if has_tabu else _TABLE_REPLICAS
         forms = HeatBath.of(energies, scopes, replicas)
-        moves = (
-            [(Tabu.of(e), None, None) for e in energies]
-            if has_tabu
-            else _further_moves(instances, energies)
-        )
+        moves = [(Tabu.of(energy), None, None) for energy in energies if has_tabu]
+        moves = moves or _blocks_and_regions(instances, energies)
     sweeps, made = sweeps_for([scale.reads for scale in scales]), []
     for form, scale, own, further in zip(forms, scales, sweeps, moves, strict=True):
         unit = np.array(scale.unit, jax.dtypes.canonicalize_dtype(float))
-        fields: Any = form, unit, *np.float32([scale.hot, scale.cold]), own, int(sweeps.max())
-        made.append(kind(*fields, replicas, np.float32(scale.penalties), *further))
+        heats, penalties = np.array([(scale.hot, scale.cold), scale.penalties], np.float32)
+        fields: Any = form, unit, *heats, own, int(sweeps.max()), replicas, penalties, *further
+        made.append(kind(*fields))
     return padded_alike(made)
 
 
-def _further_moves(instances: Sequence[Factors], energies: list[TableEnergy]) -> list[Any]:
-    """Return no tabu search for each instance, but its blocks and regions, if they suit all."""
+def _blocks_and_regions(instances: Sequence[Factors], energies: list[TableEnergy]) -> list[Any]:
+    """Return each instance's further moves, as far as they suit all. There is no tabu search."""
     capacity, length = min(map(Blocks.capacity_for, energies)), len(energies[0].counts)
-
-    def grown(factors: Factors) -> np.ndarray:
-        return regions.grow(((s, own**0.25) for s, own in _variances(factors, 1)), length)
-
-    return [
-        (
-            None,
-            Blocks.of(energy, capacity) if capacity else None,
-            grown(factors) if length <= regions.MOST_VARIABLES else None,
-        )
-        for factors, energy in zip(instances, energies, strict=True)
-    ]
+    moves = []
+    for factors, energy in zip(instances, energies, strict=True):
+        strengths = ((scopes, own**0.25) for scopes, own in _variances(factors, 1))
+        grown = regions.grow(strengths, length) if length <= regions.MOST_VARIABLES else None
+        moves.append((None, Blocks.of(energy, capacity) if capacity else None, grown))
+    return moves
 
 
 class _Scale(NamedTuple):

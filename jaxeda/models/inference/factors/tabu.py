@@ -52,7 +52,7 @@ class Tabu(Pytree):
 
     @staticmethod
     def suits(energy: TableEnergy) -> bool:
-        """Whether it has only pairs, all of whose costs are 0 or one other, and is not too large."""
+        """Whether it is a sum of pairs with a single cost besides 0, and is not too large."""
         own, degree = energy.occurrences, energy.degrees.max()
         fits = energy.linear.size <= _MOST_MOVES and 0 < degree < _BARRED // 2
         if not fits or own.others.shape[1] > 1 or degree * len(energy.counts) > _MOST_SLOTS:
@@ -69,7 +69,7 @@ class Tabu(Pytree):
         listed = energy.variables, count + own.offsets, own.strides[:, 0]
         linear = np.where(np.isinf(energy.linear), _BARRED, energy.linear > 0)
         fields: Any = np.int16(linear), np.int16(np.pad(energy.entries > 0, (count, 0)))
-        return cls(*fields, *(colouring.fill(slots, np.int32(part[order])) for part in listed))
+        return cls(*fields, *(colouring.fill(slots, x[order].astype(np.int32)) for x in listed))
 
     def search(self, key: Array, x: Array, record: Array, steps: int) -> Array:
         """Move the positions `x` `[V]`. Return the last, or the best if it beats the `record`."""
@@ -94,14 +94,11 @@ class Tabu(Pytree):
         change, move = best >> _MOVE_BITS, (best & _MOST_MOVES - 1) ^ ties
         variable, can_move = lax.div(move, np.int32(count)), change < _BARRED // 2
         old = gather(walk.x, variable)
-        new, total = (
-            jnp.where(can_move, move - count * variable, old),
-            walk.total + can_move * change,
-        )
+        new = jnp.where(can_move, move - count * variable, old)
+        total = walk.total + can_move * change
         tenure = jnp.int32(word >> _MOVE_BITS) % _TENURE + 3 * in_conflict.sum(dtype=np.int32) // 5
-        variable, old, new, total, tenure = materialise(
-            jnp.array([variable, old, new, total, tenure])
-        )
+        chosen = materialise(jnp.array([variable, old, new, total, tenure]))
+        variable, old, new, total, tenure = chosen
 
         update = self._effects(variable, new) - self._effects(variable, old)
         fields, x = self._added(walk.fields, variable, update), put(walk.x, variable, new)
@@ -110,7 +107,7 @@ class Tabu(Pytree):
         return _Walk(x, fields, until, total, best, jnp.minimum(walk.least, total)), None
 
     def _effects(self, variable: Array, value: Array) -> Array:
-        """Return `[D, C]`: the conflicts that this value gives to each of its neighbours' values."""
+        """Return `[D, C]`: the conflicts that this value gives to its neighbours' values."""
         places = gather(self.offsets, variable) + gather(self.strides, variable) * value
         return rows_at(self.entries, materialise(places), self.linear.shape[1])
 
@@ -130,7 +127,7 @@ class Tabu(Pytree):
 
 
 def _some_of(marked: Array, word: Array) -> tuple[Array, Array]:
-    """Return a variable from each of some groups, a `marked` one if it can be, and whether it is."""
+    """Return a variable from each of some groups, `marked` if it can be, and whether it is."""
     variables = lax.iota(np.int32, len(marked))
     ties = jnp.int32(scramble_word(word) % _MOST_MOVES)
     ranks = jnp.where(marked, 0, _MOST_MOVES) + (variables ^ ties)
