@@ -64,8 +64,8 @@ class Annealer(Phased):
     cooling schedule takes one generation, and each restart doubles its length. As in population
     annealing (Hukushima and Iba, 2003), replicas are resampled on the way: here the best quarter
     replaces the worst. The temperatures come from the coefficients, and those at which the energy
-    hardly varies pass quickly. The default budget is 4 generations a bit, from 128 to 2,048,
-    or to 256 on tables.
+    hardly varies pass quickly. The default budget is 4 generations a bit, from 128 to 2,048, or
+    to 256 on tables.
 
     `initial_bits` are evaluated first, and the first annealing starts from the best, half way down.
     It reads the coefficients, so it has no `ask` and `tell` of its own, and its evaluations are no
@@ -125,7 +125,7 @@ class Annealer(Phased):
         def select(points: Packed) -> Packed:
             return take(points, jnp.concatenate([order[: size - quarter], order[:quarter]]))
 
-        selections = landscape.replicas // 2  # In one schedule. More would leave only one family.
+        selections = landscape.selections
         selects = jnp.floor(end * selections) > jnp.floor(search.done * selections)
         replicas = when(selects & (end < 1), select, batch.points)
         if landscape.length > 1:

@@ -126,7 +126,8 @@ class GradientAnnealer(Phased):
 
     Restarts double the length of the cooling. Half of the chains restart hot, with four kinds of
     rates among them. The others take the kind that did best, and restart from the last cooling's
-    best point or, at first, from the best of the `initial_bits`.
+    best point or, at first, from the best of the `initial_bits`. A chain that hardly moves gives
+    the gradient less weight, until it does.
 
     A generation is 16 steps of every chain. If the gradients of the first 128 steps are all zero
     or not finite, the run ends with `Status.NO_GRADIENT`.

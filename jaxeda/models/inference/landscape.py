@@ -66,6 +66,11 @@ class Landscape(Pytree):
         return couplings.from_layout(rows)
 
     @property
+    def selections(self) -> int:
+        """The resamplings in one schedule, or one in each generation if it has fewer."""
+        return 64
+
+    @property
     def length(self) -> int:
         """Where a schedule ends. It is cold at 1, and from there on reheats parts of one point."""
         return 1

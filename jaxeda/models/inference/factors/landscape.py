@@ -1,9 +1,9 @@
-"""Preparing a sum of factors for annealing: its moves, its temperatures and its penalties."""
+"""Choosing the moves that suit a sum of factors, and making a generation of them."""
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,22 +15,21 @@ from jaxeda.models.inference.annealing import HEAT_BATH, anneal
 from jaxeda.models.inference.factors import regions
 from jaxeda.models.inference.factors.blocks import Blocks
 from jaxeda.models.inference.factors.conjunctions import Clauses
-from jaxeda.models.inference.factors.heat_bath import FORBIDDEN, HeatBath, TableEnergy
+from jaxeda.models.inference.factors.heat_bath import HeatBath, TableEnergy
+from jaxeda.models.inference.factors.scales import in_units, term_variances
 from jaxeda.models.inference.factors.tabu import Tabu
-from jaxeda.models.inference.landscape import Landscape, Stage, sweeps_for, unit_of
+from jaxeda.models.inference.landscape import Landscape, Stage, sweeps_for
 from jaxeda.problems.energy import Factors
 
 _CLAUSE_REPLICAS, _TABLE_REPLICAS, _BESIDE_TABU = 32, 16, 4
-_HOT, _COLD = 0.35, 0.12  # Over the typical local field, and over the smaller costs.
-_REHEATED, _RECOOLED = 3, 0.15  # Over the hot temperature.
-_REHEATING = 3  # The generations of it, over those of the cooling.
-_FIRST_PENALTY = 2  # Over the largest cost.
+_REHEATED, _RECOOLED = 3, 0.15  # A region's first and last temperatures, over the hot one.
+_REHEATING = 3  # The generations that reheat, over those that cool.
 _BLOCK_ENTRIES, _MOST_BLOCKS = 512, 16  # In a generation: of a variable's separators, and in all.
 _TABU_STEPS = 8192
 
 
-class ClauseLandscape(Landscape):
-    """A sum of conjunctions.
+class FactorLandscape(Landscape):
+    """A sum of factors, which is only swept.
 
     Attributes:
         penalties: `[2]`, what a violation costs when hot, and when cold: more than all the rest.
@@ -38,6 +37,10 @@ class ClauseLandscape(Landscape):
 
     couplings: HeatBath | Clauses
     penalties: Array
+
+    @property
+    def selections(self) -> int:
+        return self.replicas // 2  # More would leave only the descendants of one.
 
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
         return Landscape.move(self.replace(couplings=self._penalised(stage.end)), key, x, stage)
@@ -48,7 +51,7 @@ class ClauseLandscape(Landscape):
         return self.couplings.replace(penalty=penalty.astype(most.dtype))
 
 
-class TableLandscape(ClauseLandscape):
+class TableLandscape(FactorLandscape):
     """A sum of tables, with those of the further moves that suit it."""
 
     tabu: Tabu | None
@@ -103,9 +106,9 @@ class TableLandscape(ClauseLandscape):
 def factor_landscapes(given: Sequence[Factors], fitness_dtype: np.dtype) -> list[Landscape]:
     """Prepare instances of one space, padded to the same shapes."""
     floats = np.dtype(np.float64 if fitness_dtype.itemsize == 8 else np.float32)
-    scales, instances = zip(*map(_scaled, given), strict=True)
+    scales, instances = zip(*map(in_units, given), strict=True)
     length, replicas = len(given[0].counts), _CLAUSE_REPLICAS
-    kind: type[ClauseLandscape] = ClauseLandscape
+    kind: type[FactorLandscape] = FactorLandscape
     moves: list[Any] = [()] * len(given)
     if any(each.conjunctions for each in instances):
         if any(each.tables for each in instances):
@@ -134,66 +137,7 @@ def _blocks_and_regions(instances: Sequence[Factors], energies: list[TableEnergy
     capacity, length = min(map(Blocks.capacity_for, energies)), len(energies[0].counts)
     moves = []
     for factors, energy in zip(instances, energies, strict=True):
-        strengths = ((scopes, own**0.25) for scopes, own in _variances(factors, 1))
+        strengths = ((scopes, own**0.25) for scopes, own in term_variances(factors, 1))
         grown = regions.grow(strengths, length) if length <= regions.MOST_VARIABLES else None
         moves.append((None, Blocks.of(energy, capacity) if capacity else None, grown))
     return moves
-
-
-class _Scale(NamedTuple):
-    """As in `ClauseLandscape`. A sweep `reads` so many costs for each replica."""
-
-    unit: float
-    hot: float
-    cold: float
-    penalties: tuple[float, float]
-    reads: int
-
-
-def _scaled(factors: Factors) -> tuple[_Scale, Factors]:
-    """Return them in a `unit`, with no table below 0, and with finite costs for infinite ones.
-
-    The unit of tables is their largest cost.
-    """
-    tables, peaks, least = [], [np.zeros(1)], [np.zeros(1)]  # Each term's extreme positive costs.
-    for group in factors.tables:
-        flat = group.costs.reshape(len(group.costs), -1)
-        flat = flat - np.nan_to_num(flat.min(1, keepdims=True), posinf=0)
-        high = flat.max(1, where=flat < np.inf, initial=0)
-        low = flat.min(1, where=flat > 1e-7 * high[:, None], initial=np.inf)
-        tables.append(group._replace(costs=flat.reshape(group.costs.shape)))
-        peaks.append(group.weights * high[group.which])
-        least.append(group.weights * low[group.which])
-    for *_, weights in factors.conjunctions:
-        peaks.append(abs(weights[weights < np.inf]))
-        least.append(peaks[-1])
-    highs, lows = np.concatenate(peaks), np.concatenate(least)
-    peak, lows = highs.max() or 1.0, lows[(lows > 0) & (lows < np.inf)]
-    unit = unit_of(np.append(highs, peak)) if factors.conjunctions else peak
-    penalties = _FIRST_PENALTY * peak / unit, (_FIRST_PENALTY * peak + highs.sum()) / unit
-
-    for index, (*_, weights, costs) in enumerate(tables):
-        costs = np.minimum(costs * (weights.max() / unit), FORBIDDEN)
-        tables[index] = tables[index]._replace(weights=weights / weights.max(), costs=costs)
-    conjunctions = [
-        group._replace(weights=np.minimum(group.weights / unit, penalties[1]))
-        for group in factors.conjunctions
-    ]
-    scaled, (n,), reads = Factors(factors.counts, tables, conjunctions), factors.counts.shape, 0
-
-    variances = np.zeros(n)  # Of each variable's local field, at random points.
-    for scopes, own in _variances(scaled, peak / unit):
-        variances += np.bincount(scopes.ravel(), own.repeat(scopes.shape[1]), n)
-        reads += scopes.size
-    cold = _COLD * (np.quantile(lows, 0.1) if len(lows) else peak) / unit
-    hot = max(_HOT * np.sqrt(variances).sum() / max(np.count_nonzero(variances), 1), 2 * cold)
-    return _Scale(unit, hot, cold, penalties, (reads + n) * int(factors.counts.max())), scaled
-
-
-def _variances(factors: Factors, peak: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each group's scopes, and its terms' variances if no cost is above the `peak`."""
-    for scopes, which, weights, costs in factors.tables:
-        cut = np.minimum(costs, peak / weights.min()).reshape(len(costs), -1)
-        yield scopes, cut.var(1)[which] * weights**2
-    for scopes, _, weights in factors.conjunctions:
-        yield scopes, np.minimum(abs(weights), peak) ** 2 / 4
