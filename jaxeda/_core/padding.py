@@ -74,11 +74,11 @@ def resized(array: Any, shape: tuple[int, ...], mode: str = "constant") -> Any:
     return array if array.shape == shape else xp.pad(array, widths, mode)
 
 
-def padded_alike(trees: Sequence[ArrayTree]) -> list[ArrayTree]:
-    """Give pytrees of one structure the same shapes. A leaf named `starts` repeats its end."""
+def padded_alike(trees: Sequence[ArrayTree], edge: Sequence[str] = ("starts",)) -> list[ArrayTree]:
+    """Give pytrees of one structure the same shapes. Fields named in `edge` repeat their end."""
 
     def pad(path: jax.tree_util.KeyPath, own: Any, shape: np.ndarray) -> Any:
-        mode = "edge" if path[-1] == jax.tree_util.GetAttrKey("starts") else "constant"
+        mode = "edge" if path[-1] in map(jax.tree_util.GetAttrKey, edge) else "constant"
         return resized(own, tuple(shape), mode)
 
     shapes = jax.tree.map(lambda *leaves: np.max([leaf.shape for leaf in leaves], 0), *trees)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks
-from jaxeda._core.padding import padded
+from jaxeda._core.padding import padded, padded_alike
 from jaxeda._core.precision import as_leaf
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits.counting import sum_bits, sum_blocks
@@ -56,8 +56,7 @@ class Lookups(Pytree):
     @classmethod
     def align(cls, lists: Sequence[Self]) -> list[Self]:
         """Pad to one length."""
-        length = max(len(terms.starts) for terms in lists)
-        return jax.tree.map(lambda leaf: padded(leaf, length), list(lists))
+        return padded_alike(lists, edge=())
 
 
 class FactorGraph(Summed, tag="FactorGraph"):

@@ -10,7 +10,7 @@ from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from jaxeda._core import checks
-from jaxeda._core.padding import padded
+from jaxeda._core.padding import padded, padded_alike
 from jaxeda._core.precision import as_leaf
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.scatter import scatter_sum
@@ -91,9 +91,8 @@ class Knapsack(Summed, tag="Knapsack"):
         forms = [problem.weights for problem in problems]
         if any(isinstance(form, Entries) for form in forms):
             lists = [form if isinstance(form, Entries) else Entries.of(form) for form in forms]
-            longest = max(len(entries.values) for entries in lists)
             lists = [entries.replace(values=as_leaf(entries.values, dtype)) for entries in lists]
-            forms = jax.tree.map(lambda leaf: padded(leaf, longest), lists)
+            forms = padded_alike(lists)
         else:
             all_fast = all(getattr(form, "dtype", None) == np.float32 for form in forms)
             forms = jax.tree.map(
