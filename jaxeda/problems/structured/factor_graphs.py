@@ -164,12 +164,15 @@ def tabulated(
     return {k: lookups(k, np.array(terms, np.int32)) for k, terms in rows.items()}, tables
 
 
+def length_class(lengths: Any) -> Any:
+    """Return the class of conjunctions of these lengths: c has those of up to `4 ** c` literals."""
+    return np.searchsorted(4 ** np.arange(1, 20), lengths) + 1
+
+
 def by_length(
     rows: np.ndarray, lengths: np.ndarray, weights: np.ndarray, chosen: np.ndarray, n: int
 ) -> dict[int, Terms]:
-    """Group conjunctions on n bits, so that a long one does not widen all the others.
-
-    Class c has those of up to `4 ** c` literals.
+    """Group conjunctions on n bits by `length_class`, so that a long one does not widen the rest.
 
     Args:
         rows: all literals in a row: i holds where bit i is 1, and n + i where it is 0.
@@ -178,7 +181,7 @@ def by_length(
     """
     starts = np.where(lengths > 0, np.cumsum(lengths) - lengths, len(rows))[chosen]
     rows, lengths = np.append(rows, 2 * n), np.maximum(lengths[chosen], 1)
-    classes = np.searchsorted(4 ** np.arange(1, 20), lengths) + 1
+    classes = length_class(lengths)
 
     def group(members: np.ndarray) -> Terms:
         places = np.minimum(np.arange(lengths[members].max()), lengths[members, None] - 1)

@@ -17,6 +17,7 @@ from jaxeda.models.inference import colouring
 from jaxeda.models.inference.annealing import InTiles, Thresholds, flip_tile, if_set
 from jaxeda.models.inference.landscape import field_type
 from jaxeda.problems.energy import Conjunctions
+from jaxeda.problems.structured.factor_graphs import length_class
 
 _MOST_UNROLLED = 4  # Literals.
 _READ = 2  # What a term costs a sweep, in rows of bits read.
@@ -110,10 +111,10 @@ class Clauses(InTiles):
 
 
 def _by_length(instances: Sequence[list[Conjunctions]]) -> list[list[Conjunctions]]:
-    """Give each instance one group for each class of length, which reaches to a power of four."""
+    """Give each instance one group for each `length_class`, as wide as any in the stack."""
 
     def class_of(group: Conjunctions) -> int:
-        return max((group.scopes.shape[1] - 1).bit_length() + 1, 2) // 2
+        return length_class(group.scopes.shape[1])
 
     every = sorted((g for groups in instances for g in groups), key=lambda g: g.scopes.shape[1])
     lengths = {class_of(group): group.scopes.shape[1] for group in every}
