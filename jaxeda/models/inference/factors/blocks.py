@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxeda._core.padding import padded
+from jaxeda._core.padding import padded, resized
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import materialise
 from jaxeda.bits.packed import gather, put
@@ -27,11 +27,10 @@ class Block(Pytree):
     """The variables to draw, and their buckets.
 
     Attributes:
-        size, order: their number; and `[V]`, they themselves in the order of elimination.
+        size, order: their number; and `[V]`, they in the order of elimination, the last repeated.
         separators, strides: `[V, S]`, by variable: those that its message is over, the next to be
             eliminated first; and their strides in it, which are 0 for padding.
         starts, members: the occurrences in the i-th bucket are `members[starts[i]:starts[i + 1]]`.
-        owners, is_free: the variable of each member; and `[V]`, whether each is in the block.
     """
 
     size: Array
@@ -40,8 +39,6 @@ class Block(Pytree):
     strides: Array
     starts: Array
     members: Array
-    owners: Array
-    is_free: Array
 
 
 class Blocks(Pytree):
@@ -86,9 +83,11 @@ class Blocks(Pytree):
 
         # A term's place is the sum of what the fixed variables and the separator's entry give.
         terms, parents = self.occurrences.take(block.members), block.separators[:, 0]
-        fixed = terms.places(gather(jnp.where(block.is_free[:, None], 0, x), terms.others))
-        free = self._shares(block, block.owners, terms.others, terms.strides)
-        routes = self._shares(block, parents, block.separators, block.strides)
+        fixed = terms.places(gather(put(x, block.order, jnp.int32(0)), terms.others))
+        owners = block.order.repeat(jnp.diff(block.starts), total_repeat_length=len(block.members))
+        values = self._separator_values(block)
+        free = _shares(block, values, owners, terms.others, terms.strides)
+        routes = _shares(block, values, parents, block.separators, block.strides)
         fixed, free, routes, weights = materialise((fixed, free, routes, terms.weights))
 
         def add(term: Array, bucket: Array) -> Array:
@@ -125,18 +124,22 @@ class Blocks(Pytree):
 
         return lax.fori_loop(np.int32(0), block.size, draw, x)
 
-    def _shares(self, block: Block, owners: Array, scopes: Array, strides: Array) -> Array:
-        """Return `[N, M]`: what each entry of the `owners`' separators adds to an index.
-
-        The indices have `strides` `[N, k]` for the variables in `scopes`.
-        """
+    def _separator_values(self, block: Block) -> Array:
+        """Return `[V, S, M]`: the value of each variable in a separator, at each of its entries."""
         entries = np.arange(self.capacity, dtype=np.int32)
         radices = gather(self.counts, block.separators)[..., None]
         values = lax.rem(lax.div(entries[None, None], block.strides[..., None].clip(1)), radices)
-        values = materialise(values * (block.strides[..., None] > 0))
-        same = scopes[:, :, None] == gather(block.separators, owners)[:, None]
-        own = materialise(jnp.sum(same * strides[..., None], 1, jnp.int32))
-        return jnp.sum(own[..., None] * gather(values, owners), 1, jnp.int32)
+        return materialise(values * (block.strides[..., None] > 0))
+
+
+def _shares(block: Block, values: Array, owners: Array, scopes: Array, strides: Array) -> Array:
+    """Return `[N, M]`: what each entry of the `owners`' separators adds to an index.
+
+    The indices have `strides` `[N, k]` for the variables in `scopes`.
+    """
+    same = scopes[:, :, None] == gather(block.separators, owners)[:, None]
+    own = materialise(jnp.sum(same * strides[..., None], 1, jnp.int32))
+    return jnp.sum(own[..., None] * gather(values, owners), 1, jnp.int32)
 
 
 def eliminate(
@@ -179,7 +182,6 @@ def _block(energy: TableEnergy, neighbours: dict[int, np.ndarray], capacity: int
     members = np.flatnonzero(own == first[energy.terms])
     members = members[np.argsort(own[members], kind="stable")]
     starts = np.searchsorted(own[members], np.arange(length + 1))
-    members = padded(members, len(first))
-    terms: Any = starts, members, energy.variables[members], ranks < length
-    variables: Any = len(order), padded(order, length), separators, strides
-    return Block(*variables, *terms)
+    order, members = resized(order, (length,), "edge"), padded(members, len(first))
+    fields: Any = len(neighbours), order, separators, strides, starts, members
+    return Block(*fields)
