@@ -10,11 +10,14 @@ from jaxeda._core.padding import padded
 _WIDTHS, _DEPTHS = (1, 2, 4, 8, 16, 32, 64, 256, 1024, 4096), (2, 4, 6, 8, 12, 16, 32)
 # What a tile and a further step cost a CPU, and what flipping a row does, in rows of bits read.
 _TILE_COST, _STEP_COST, _ROW_COST = 200, 100, 3
-_MOST_COSTLY = 8  # The depth of terms that cost more than a row; deeper ones only compile slower.
+SHALLOW = 2, 4, 6, 8  # The depths for tables and clauses, whose deeper tiles only compile slower.
 
 
 def tile_all(
-    degrees: Sequence[np.ndarray], scopes: Sequence[Sequence[np.ndarray]], read: float = 1
+    degrees: Sequence[np.ndarray],
+    scopes: Sequence[Sequence[np.ndarray]],
+    read: float = 1,
+    depths: Sequence[int] = _DEPTHS,
 ) -> tuple[int, int, list[tuple[np.ndarray, np.ndarray]]]:
     """Tile the instances of a stack alike, given the arguments of `colour` for each.
 
@@ -23,7 +26,7 @@ def tile_all(
         variable in each row, which is 0 for padding.
     """
     graphs = [(each, colour(each, own)) for each, own in zip(degrees, scopes, strict=True)]
-    width, depth = best_shape(*max(graphs, key=lambda graph: graph[0].sum()), read)
+    width, depth = best_shape(*max(graphs, key=lambda graph: graph[0].sum()), read, depths)
     layouts = []
     for graph in graphs:
         rows = place(*graph, width)
@@ -58,12 +61,14 @@ def _contested(terms: list[np.ndarray], is_open: np.ndarray) -> list[np.ndarray]
     return [each.compress(is_open[each].sum(0, np.int32) > 1, 1) for each in terms]
 
 
-def best_shape(degrees: np.ndarray, colours: np.ndarray, read: float) -> tuple[int, int]:
+def best_shape(
+    degrees: np.ndarray, colours: np.ndarray, read: float, depths: Sequence[int]
+) -> tuple[int, int]:
     """Return the cheapest width and depth of tiles, if each term costs so many rows `read`."""
     costs = []
     for width in _WIDTHS:
         deepest = _deepest(degrees, place(degrees, colours, width), width)
-        for depth in (each for each in _DEPTHS if read == 1 or each <= _MOST_COSTLY):
+        for depth in depths:
             steps = np.maximum(1, -(-deepest // depth)).sum()
             rows = width * (_ROW_COST * len(deepest) + steps * (depth + 1))
             fixed = len(deepest) * (_TILE_COST - _STEP_COST) + steps * _STEP_COST

@@ -81,7 +81,7 @@ class Clauses(InTiles):
         listed = [[_occurrences(group, n) for group in groups] for groups in instances]
         degrees = [sum((each[0] for each in lists), np.zeros(n, int)) for lists in listed]
         scopes = [[group.scopes for group in groups] for groups in instances]
-        width, depth, layouts = colouring.tile_all(degrees, scopes, _READ)
+        width, depth, layouts = colouring.tile_all(degrees, scopes, _READ, colouring.SHALLOW)
         most = max(abs(g.weights).max(initial=1) for groups in instances for g in groups)
         dtype, forms = field_type([_reach(lists) for lists in listed], floats), []
         for groups, lists, (rows, variables) in zip(instances, listed, layouts, strict=True):

@@ -133,7 +133,8 @@ class HeatBath(InTiles):
     def of(cls, energies: Sequence[TableEnergy], scopes: Any, replicas: int) -> list[Self]:
         """Lay out the instances of a stack, given the `scopes` of each one's groups of terms."""
         read = replicas * max(energies[0].linear.shape[1], 8) / 64
-        width, depth, layouts = colouring.tile_all([e.degrees for e in energies], scopes, read)
+        degrees = [energy.degrees for energy in energies]
+        width, depth, layouts = colouring.tile_all(degrees, scopes, read, colouring.SHALLOW)
         forms = []
         for energy, (rows, variables) in zip(energies, layouts, strict=True):
             starts, slots = colouring.lay_out(energy.degrees, rows, width, depth)
