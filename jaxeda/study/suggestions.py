@@ -6,13 +6,12 @@ whereas this one is larger, and is picked anew from the table for each batch.
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
-from jaxeda._core import cpu_options
+from jaxeda._core.jit import bounded_jit
 from jaxeda._core.padding import padded
 from jaxeda._core.score import Score
 from jaxeda.algorithms.search.acquisition import RANDOM_POINTS, Window, suggest
@@ -53,7 +52,7 @@ def suggestions(
         else:
             key = jax.random.key(int(rng.integers(2**31)))
             window = _window(positions, gains, is_pending)
-            found, tuning = _jitted(space)(key, window, tuning, steps, wanted)
+            found, tuning = _next_batch(key, space, window, tuning, steps, wanted)
             new, steps = np.array(found)[:wanted], 0
         for row in new:  # The window may not hold the whole table.
             while row.tobytes() in taken:
@@ -65,14 +64,11 @@ def suggestions(
     return positions[before:]
 
 
-@functools.lru_cache(8)
-def _jitted(space: Space) -> Any:
-    def next_batch(key: Array, window: Window, tuning: Tuning, steps: int, count: int) -> Any:
-        return suggest(key, space, window, tuning, steps, _BATCH, count)
-
-    on_cpu = jax.default_backend() == "cpu"
-    options = cpu_options.for_effort(1) if on_cpu else None
-    return jax.jit(next_batch, compiler_options=options)
+@functools.partial(bounded_jit, effort=1)
+def _next_batch(
+    key: Array, space: Space, window: Window, tuning: Tuning, steps: int, count: int
+) -> tuple[Array, Tuning]:
+    return suggest(key, space, window, tuning, steps, _BATCH, count)
 
 
 def _window(positions: np.ndarray, gains: np.ndarray, is_pending: np.ndarray) -> Window:
