@@ -4,6 +4,7 @@ A pattern is the variables' bits read as a binary number, the first highest. Var
 and always 0. Small tables are handled for 32 individuals at once, and large ones by look-up.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -23,17 +24,16 @@ from jaxeda.bits.sampling import binary_digits, draw, fair_words, planes_of, sal
 _FEW_VARIABLES = 4
 
 
-def all_patterns(width: int) -> np.ndarray:
-    """Return int32 `[2 ** width, width]`: row i is pattern i."""
-    shifts = np.arange(width, dtype=np.int32)[::-1]
-    return (np.arange(2**width, dtype=np.int32)[:, None] >> shifts) & 1
+def all_patterns(shape: Sequence[int]) -> np.ndarray:
+    """Return int32 `[entries, k]`: the variables' values at each entry of a flattened table."""
+    return np.indices(shape, np.int32).reshape(len(shape), math.prod(shape)).T
 
 
 def pattern_masks(points: Packed, variables: Array) -> Packed:
     """Return sets `[m, 2 ** k]`: the individuals with each pattern of `variables` `[m, k]`."""
     rows = _rows(points.padded(0, 1).words, variables)
     masks = jnp.asarray(occupied(points.size))[None, None]
-    for slot, bits in enumerate(all_patterns(variables.shape[1]).T):
+    for slot, bits in enumerate(all_patterns([2] * variables.shape[1]).T):
         masks &= rows[:, None, slot] ^ (bits[:, None] - 1).astype(np.uint32)
     return Packed(masks, points.size)
 

@@ -97,7 +97,7 @@ class DecisionTrees(NetworkModel):
         points = data.points
         n, cost = points.num_bits, split_cost(data, self.penalty)
         split_gains = split_scorer(points)
-        variables, patterns = jnp.arange(n, dtype=jnp.int32), all_patterns(self.max_parents)
+        variables, patterns = jnp.arange(n, dtype=jnp.int32), all_patterns([2] * self.max_parents)
 
         def split(forest: _Forest, child: Array, parent: Array) -> tuple[_Forest, Array]:
             """Split the child's best leaf: its points in which `parent` is 1 form a new one."""

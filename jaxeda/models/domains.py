@@ -84,13 +84,8 @@ class Domains(Pytree, tag="domains"):
 BITS = Domains()
 
 
-def patterns(shape: Sequence[int]) -> np.ndarray:
-    """Return int32 `[entries, k]`: the variables' values at each entry of a flattened table."""
-    return np.indices(shape, np.int32).reshape(len(shape), -1).T
-
-
 def strides(shape: Sequence[int]) -> np.ndarray:
-    """Return int32 `[k]`, so that `patterns(shape) @ strides(shape)` counts from 0."""
+    """Return int32 `[k]`, so that `all_patterns(shape) @ strides(shape)` counts from 0."""
     return (math.prod(shape) // np.cumprod(shape)).astype(np.int32)
 
 

@@ -140,7 +140,7 @@ class MarkovNetwork(Model):
                 f"Normalising {n} bits is out of reach, and the limit is {MAX_EXACT_BITS}: "
                 "use params.energy(bits)."
             )
-        total = jax.nn.logsumexp(-params.energy(all_patterns(n)) / self.final_temperature)
+        total = jax.nn.logsumexp(-params.energy(all_patterns([2] * n)) / self.final_temperature)
         return -params.energy(bits) / self.final_temperature - total
 
     def _likelihood_order(self, params: MarkovNetworkParams, samples: Array) -> Array:

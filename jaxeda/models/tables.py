@@ -15,15 +15,16 @@ from jax import Array, lax
 from jaxeda._core.scatter import scatter_sum
 from jaxeda.bits import count_patterns
 from jaxeda.bits.packed import gather
+from jaxeda.bits.patterns import all_patterns
 from jaxeda.models.base import Data
 from jaxeda.models.categorical import digits
-from jaxeda.models.domains import BITS, Domains, entry_indices, ordered_sum, patterns, strides
+from jaxeda.models.domains import BITS, Domains, entry_indices, ordered_sum, strides
 
 
 def uniform_tables(variables: Array, domains: Domains = BITS) -> Array:
     """Return the uniform distributions `[..., entries]` over `variables` `[..., k]`."""
     counts = domains.counts_of(variables)
-    possible = jnp.all(patterns(domains.radices[: counts.shape[-1]]) < counts[..., None, :], -1)
+    possible = jnp.all(all_patterns(domains.radices[: counts.shape[-1]]) < counts[..., None, :], -1)
     return possible / counts.prod(-1, keepdims=True).astype(jnp.float32)
 
 
@@ -50,7 +51,7 @@ def project(
     The result is constant along the rest of `onto`. A `shape` replaces that of the `domains`.
     """
     same, own = _matches(variables, onto), domains.radices[: len(variables)]
-    values = patterns(shape or domains.radices[: len(onto)])
+    values = all_patterns(shape or domains.radices[: len(onto)])
     indices = jnp.sum(values * jnp.sum(same * strides(own)[:, None], 0), 1)
     marginal = _sum_out(table, ~same.any(1), domains)
     if len(set(own)) == 1:
