@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxeda.bits.packed import Packed, transpose
+from jaxeda.bits.packed import Packed, gather, transpose
 from jaxeda.bits.sampling import scramble_word
 
 
@@ -25,8 +25,8 @@ def find_duplicates(points: Packed, eligible: Array) -> Array:
         slot = hashes & (num_slots - 1)
         claim = jnp.where(unsettled, index, index[-1])
         table = jnp.full(num_slots, index[-1]).at[slot].min(claim, mode="promise_in_bounds")
-        owner = table.at[slot].get(mode="promise_in_bounds")
-        same = jnp.all(rows.at[owner].get(mode="promise_in_bounds") == rows, 1)
+        owner = gather(table, slot)
+        same = jnp.all(gather(rows, owner) == rows, 1)
         return unsettled & ~same, repeated | (unsettled & same & (owner != index)), salts[-1]
 
     start = eligible, jnp.zeros_like(eligible), jnp.uint32(1)

@@ -291,4 +291,4 @@ class Result(Pytree, tag="result"):
     def _has_values(self) -> bool:
         leaves = jax.tree.leaves(self)
         arrays = all(isinstance(leaf, np.ndarray | np.generic | jax.Array) for leaf in leaves)
-        return arrays and not any(map(checks.is_traced, leaves))
+        return arrays and not checks.has_tracers(leaves)

@@ -47,8 +47,7 @@ class Pool:
 
         So repeats never make a few points look like many.
         """
-        chosen = self.scored.take(indices)
-        return chosen.replace(score=chosen.score.only(jnp.arange(len(indices)) < self.count))
+        return self.scored.take(indices).only(jnp.arange(len(indices)) < self.count)
 
 
 class Selection(Pytree, abc.ABC):

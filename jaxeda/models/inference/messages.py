@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core import checks
+from jaxeda._core.padding import resized
 from jaxeda.models.domains import Domains
 from jaxeda.models.inference.junction_tree import JunctionTree, padded
 from jaxeda.models.inference.proportional_fitting import MAX_ENTRIES, Fit, check_tables
@@ -189,6 +190,6 @@ def _by_clique(name: str, tree: JunctionTree, subsets: Any, tables: Any) -> tupl
             )
         table = table.transpose([subset.index(v) for v in domains.sorted(subset)])
         table = table.reshape(table.shape + (1,) * (len(shape) - table.ndim))
-        flat.append(jnp.pad(table, [(0, n - m) for n, m in zip(shape, table.shape, strict=True)]))
+        flat.append(resized(table, shape))
     dealt = padded([np.flatnonzero(homes == index).tolist() for index in range(len(tree.cliques))])
     return jnp.asarray(variables[dealt]), jnp.stack([table.ravel() for table in flat])[dealt]
