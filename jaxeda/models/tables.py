@@ -21,7 +21,7 @@ from jaxeda.models.categorical import digits
 from jaxeda.models.domains import BITS, Domains, entry_indices, ordered_sum, strides
 
 
-def uniform_tables(variables: Array, domains: Domains = BITS) -> Array:
+def uniform_tables(variables: Array, domains: Domains) -> Array:
     """Return the uniform distributions `[..., entries]` over `variables` `[..., k]`."""
     counts = domains.counts_of(variables)
     possible = jnp.all(all_patterns(domains.radices[: counts.shape[-1]]) < counts[..., None, :], -1)

@@ -136,7 +136,7 @@ def weights_by_rank(size: int) -> np.ndarray:
     return np.round(_UNITS * weights / weights.sum()).astype(np.int32)
 
 
-def rank_weights(score: Score, count: Count | None = None) -> Array:
+def rank_weights(score: Score, count: Count | None) -> Array:
     """Return each point's weight. Ties go to the earlier, and the uninformative get 0."""
     size = len(score.valid)
     by_rank = table_of(count or size, weights_by_rank)[:size]
