@@ -10,6 +10,7 @@ from jaxeda.algorithms.edas.ecga import ECGA as ECGA
 from jaxeda.algorithms.edas.eda import EDA as EDA
 from jaxeda.algorithms.edas.fda import FDA as FDA
 from jaxeda.algorithms.edas.hboa import HBOA as HBOA
+from jaxeda.algorithms.edas.histogram_eda import HistogramEDA as HistogramEDA
 from jaxeda.algorithms.edas.ifca import IFCA as IFCA
 from jaxeda.algorithms.edas.natural_gradient import NaturalGradient as NaturalGradient
 from jaxeda.algorithms.edas.pada2 import PADA2 as PADA2

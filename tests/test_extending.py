@@ -70,7 +70,7 @@ def test_a_small_new_space_is_used_up():
     assert result.status == Status.CONVERGED and result.best_fitness == 4
 
 
-def dense(energies, dtype):
+def dense(energies, context):
     return [(np.float32(each.couplings.toarray()), np.float32(each.linear)) for each in energies]
 
 

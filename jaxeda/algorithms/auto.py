@@ -10,13 +10,14 @@ from jaxeda.algorithms.edas.ifca import elitist_ifca
 from jaxeda.algorithms.phased import Phased
 from jaxeda.algorithms.portfolio import Portfolio
 from jaxeda.algorithms.search.gomea import GOMEA
+from jaxeda.algorithms.search.iterated_local_search import IteratedLocalSearch
 from jaxeda.algorithms.search.pairwise import PairwiseSearch
 from jaxeda.algorithms.search.quadratic import QuadraticSearch
 from jaxeda.algorithms.search.restarts import Restarts
 from jaxeda.algorithms.state import Record, State
 from jaxeda.algorithms.turns import PortfolioState
 from jaxeda.models import Linkage
-from jaxeda.spaces import Context
+from jaxeda.spaces import Context, Permutation
 
 # The schedule, in evaluations over the square of the number of bits.
 _QUADRATIC_FROM, _IFCA_FROM = 0.25, 4
@@ -41,7 +42,8 @@ class Auto(Portfolio):
     - After 4 n^2, elitist `IFCA` with restarts gets 3 evaluations in 4; above 200 bits, fewer.
 
     On categories, a surrogate with terms in pairs of variables takes the place of the last two.
-    With several objectives, only `GOMEA` runs. `state.params` is `GOMEA`'s.
+    On permutations an iterated local search runs alone, and favours the kind of move that pays.
+    With several objectives, only `GOMEA` runs. `state.params` is `GOMEA`'s, where it runs.
 
     Args:
         ask_size: the rows of every batch, to keep many workers or a GPU busy at some price in
@@ -59,6 +61,8 @@ class Auto(Portfolio):
         n, space, rows = context.num_bits, context.space, self.ask_size
         if isinstance(context.sense, tuple) or context.is_listed:
             return [GOMEA(ask_size=rows)]
+        if isinstance(space, Permutation):
+            return [IteratedLocalSearch(ask_size=rows)]
         if not space.is_plain and PairwiseSearch.suits(space) and not context.constrained:
             return [GOMEA(ask_size=rows), PairwiseSearch(space, ask_size=rows)]
         if not space.is_plain or n not in _PORTFOLIO_BITS:

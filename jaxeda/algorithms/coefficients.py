@@ -13,9 +13,10 @@ from jaxeda._core.precision import is_x64
 from jaxeda._core.pytree import ArrayTree
 from jaxeda.algorithms.base import Algorithm
 from jaxeda.problems import Problem
+from jaxeda.spaces import Context
 
-Convert = Callable[[Sequence[Any], np.dtype], Sequence[ArrayTree]]
-"""Given each instance's `Energy` or `Factors`, and the fitness's dtype, gives like pytrees."""
+Convert = Callable[[Sequence[Any], Context], Sequence[ArrayTree]]
+"""Given each instance's `Coefficients`, and the problem's context, gives like pytrees."""
 
 _CONVERTED: dict[Hashable, ArrayTree] = {}  # By a problem's id, for as long as it lives.
 
@@ -30,10 +31,10 @@ def from_energies(algorithm: Algorithm, problem: Problem, convert: Convert) -> A
         instances = [jax.tree.map(operator.itemgetter(i), host) for i in range(len(problem))]
     if not (energies := [energy for each in instances if (energy := each.coefficients())]):
         raise TypeError(
-            f"{type(algorithm).__name__} needs the coefficients of a quadratic model or a "
-            f"factor graph, without constrain, and {problem!r} has none. Use Auto instead."
+            f"{type(algorithm).__name__} needs the coefficients of a quadratic model, a factor "
+            f"graph or an assignment, without constrain, and {problem!r} has none. Use Auto instead."
         )
-    trees = convert(energies, problem.dtype)
+    trees = convert(energies, problem.context)
     tree = jax.tree.map(lambda *x: np.stack(x), *trees) if problem.batch_shape else trees[0]
     if checks.has_tracers(tree):
         return tree

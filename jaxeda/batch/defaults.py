@@ -8,6 +8,7 @@ from jaxeda._core import checks
 from jaxeda.algorithms import Algorithm
 from jaxeda.algorithms.auto import Auto
 from jaxeda.algorithms.edas.ecga import ECGA
+from jaxeda.algorithms.edas.histogram_eda import HistogramEDA
 from jaxeda.algorithms.edas.umda import UMDA
 from jaxeda.algorithms.search.annealer import Annealer
 from jaxeda.algorithms.search.gradient_annealer import HORIZON, GradientAnnealer
@@ -19,8 +20,10 @@ from jaxeda.loop.plan import Plan, starts_for
 from jaxeda.loop.recommendation import make_plan
 from jaxeda.problems.base import Problem, check_problem
 from jaxeda.problems.combinators import Shuffled
+from jaxeda.problems.structured.assignments import Assignment
 from jaxeda.problems.structured.factor_graphs import FactorGraph
 from jaxeda.problems.structured.quadratic import Quadratic
+from jaxeda.spaces import Permutation
 
 _FEW_VARIABLES, _FEW_EVALUATIONS = 200, 1000
 _FEWEST_BATCHES = 10  # That a surrogate learns from, however many workers wait.
@@ -98,6 +101,10 @@ def _best_suited(
         if length <= _FEW_VARIABLES and budget * len(check_seeds(seeds)) <= _FEW_EVALUATIONS:
             rows = min(problem.host_objectives[0].workers, (budget - reserved) // _FEWEST_BATCHES)
             return SurrogateSearch(ask_size=rows if rows > 1 else None)
+    if isinstance(problem.space, Permutation) and not _is_given(problem):
+        return (
+            HistogramEDA() if problem.noisy and (budget or math.inf) - reserved >= 1000 else Auto()
+        )
     left = (budget or _PER_BIT * n) - reserved
     if problem.noisy and not num_starts and n <= _NOISY_BITS and left >= max(4 * n, 100) * n:
         return ECGA(population_size=min(left // _NOISY_GENERATIONS, 60 * n), margin=0.1 / max(n, 2))
@@ -133,4 +140,4 @@ def _is_given(problem: Problem) -> bool:
     """Whether the user gave its coefficients. A benchmark's are there to be found."""
     if isinstance(problem, Shuffled):
         return _is_given(problem.inner)
-    return isinstance(problem, Quadratic | FactorGraph) and not problem.is_benchmark
+    return isinstance(problem, Quadratic | FactorGraph | Assignment) and not problem.is_benchmark

@@ -169,3 +169,9 @@ def first_ones(words: Array, count: int) -> Array:
         below = lax.population_count(word & ((np.uint32(1) << (bit + step)) - 1))
         bit = jnp.where(below.astype(jnp.int32) <= skip, bit + step, bit)
     return materialise(32 * which + bit.astype(jnp.int32))
+
+
+def first_least(values: Array) -> Array:
+    """As `argmin` of `[size]`, in two reductions that a CPU vectorises."""
+    indices = lax.iota(np.int32, len(values))
+    return jnp.where(values == values.min(), indices, len(values) - 1).min()

@@ -32,6 +32,7 @@ ALGORITHMS: dict[str, Callable[[int, int | None], Algorithm]] = {
     "hboa": lambda num_bits, size: jaxeda.HBOA(population_size=size),
     "ecga": lambda num_bits, size: jaxeda.ECGA(population_size=size),
     "deum": lambda num_bits, size: jaxeda.DEUM(population_size=size),
+    "histogram-eda": lambda num_bits, size: jaxeda.HistogramEDA(population_size=size),
     "pbil": lambda num_bits, size: jaxeda.PBIL(population_size=size),
     "natural-gradient": lambda num_bits, size: jaxeda.NaturalGradient(population_size=size),
     "pada2-pls": lambda num_bits, size: jaxeda.PADA2(population_size=size, sampler="pls"),

@@ -1,4 +1,4 @@
-"""Probabilistic models of bits and categories, usable alone or inside `jaxeda.EDA`."""
+"""Probabilistic models of bits, categories and permutations, usable alone or inside `jaxeda.EDA`."""
 
 from jaxeda.models.base import Model as Model
 from jaxeda.models.bayesian_network import (
@@ -11,6 +11,7 @@ from jaxeda.models.decision_trees import (
     DecisionTreesParams as DecisionTreesParams,
 )
 from jaxeda.models.factorized import Factorized as Factorized, FactorizedParams as FactorizedParams
+from jaxeda.models.histograms import Histograms as Histograms, HistogramsParams as HistogramsParams
 from jaxeda.models.incremental import Incremental as Incremental
 from jaxeda.models.independent import (
     Independent as Independent,

@@ -20,6 +20,7 @@ from jaxeda.problems.functions.python_function import (
     from_ioh as from_ioh,
     from_python as from_python,
 )
+from jaxeda.problems.structured.assignments import assignment as assignment
 from jaxeda.problems.structured.clauses import maxsat as maxsat
 from jaxeda.problems.structured.dimod_models import from_dimod as from_dimod
 from jaxeda.problems.structured.knapsacks import knapsack as knapsack

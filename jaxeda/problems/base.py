@@ -17,7 +17,7 @@ from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.score import Score
 from jaxeda.bits import Packed, materialise, pack
 from jaxeda.bits.scored import Scored
-from jaxeda.problems.energy import Energy, Factors
+from jaxeda.problems.energy import Coefficients
 from jaxeda.problems.functions.host_objective import HostObjective
 from jaxeda.spaces import Bits, Context, Encoding, Space
 from jaxeda.spaces.base import MOST_LISTED
@@ -86,7 +86,7 @@ class Problem(Pytree):
         """Return one instance's float32 violation `[points.size]`, if it is `constrained`."""
         raise NotImplementedError
 
-    def coefficients(self) -> Energy | Factors | None:
+    def coefficients(self) -> Coefficients | None:
         """Return one instance's coefficients, if it is known to be a sum of terms."""
         return None
 

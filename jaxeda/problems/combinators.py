@@ -14,7 +14,7 @@ from jaxeda.bits import Packed, apply_maps, materialise, undo_maps
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
 from jaxeda.problems.base import Problem, aligned, check_problem
-from jaxeda.problems.energy import Energy, Factors, require_host
+from jaxeda.problems.energy import Coefficients, require_host
 from jaxeda.problems.wrappers import Hidden, Wrapper
 
 
@@ -80,7 +80,7 @@ class Shuffled(Wrapper, tag="Shuffled"):
 
         return Hidden(materialise(points[self.order]), reveal)
 
-    def coefficients(self) -> Energy | Factors | None:
+    def coefficients(self) -> Coefficients | None:
         if (terms := self.inner.coefficients()) is None or self.space.is_binary:
             return terms and terms.shuffled(self.order)
         # A variable goes where its bits go. Those with one value have none, and are all alike.
@@ -104,7 +104,7 @@ def scramble(problem: Problem, num_maps: int, seed: int = 0) -> Problem:
     if check_problem(problem).batch_shape:
         return stack([scramble(instance, num_maps, seed) for instance in problem])
     if not (space := problem.space).is_product:
-        raise TypeError("scramble takes bits or categories: mixing a subset would change its size.")
+        raise TypeError(f"scramble takes bits or categories: its sums would be no {space}.")
     n = len(space.counts)
     num_maps = checks.integer("num_maps", num_maps, minimum=0)
     if n == 1 and num_maps:
@@ -155,7 +155,7 @@ def stack(problems: Iterable[Problem]) -> Problem:
 
 def _in_one_order(instances: list[Problem]) -> list[Problem]:
     """Give instances with the same labels one order. Bits without labels go by their numbers."""
-    if all(problem.labels is None or problem.encoding for problem in instances):
+    if all(problem.labels is None or not problem.space.is_binary for problem in instances):
         return instances
     orders = [problem.labels or tuple(range(problem.num_bits)) for problem in instances]
     if len(set(map(frozenset, orders))) > 1 or len(set(orders[0])) < len(orders[0]):

@@ -1,4 +1,4 @@
-"""A problem's coefficients, as an energy to minimise: quadratic, or a sum of factors."""
+"""A problem's coefficients, as an energy to minimise: quadratic, factors, or flows."""
 
 from typing import Any, NamedTuple
 
@@ -86,6 +86,28 @@ class Factors(NamedTuple):
     def scopes(self) -> list[np.ndarray]:
         """Return the variables `[T, k]` of each group of terms."""
         return [terms.scopes for terms in self.tables + self.conjunctions]
+
+
+class Flows(NamedTuple):
+    """`sum a[i, j] b[p[i], p[j]]` for a permutation p: the fitness, up to its sign.
+
+    Both are `[n, n]`, in the dtype of the fitness: NumPy's arrays, unless the problem is traced.
+    """
+
+    a: Any
+    b: Any
+
+    def shuffled(self, order: Array | np.ndarray) -> "Flows":
+        """Return the flows of p, if these are those of `p[order]`."""
+        back = require_host(order).argsort()
+        return Flows(self.a[back][:, back], self.b)
+
+    def scopes(self) -> list[np.ndarray]:
+        """Return the places `[T, 2]` that have a flow between them."""
+        return [np.argwhere(require_host(self.a))]
+
+
+Coefficients = Energy | Factors | Flows
 
 
 def require_host(data: Any) -> Any:

@@ -4,5 +4,6 @@ from jaxeda.spaces.base import Space
 from jaxeda.spaces.categories import Categories, product_space
 from jaxeda.spaces.context import Context
 from jaxeda.spaces.encoding import Encoding
+from jaxeda.spaces.permutation import Permutation
 from jaxeda.spaces.plain_bits import Bits
 from jaxeda.spaces.subset import Subset

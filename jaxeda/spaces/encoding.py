@@ -13,6 +13,7 @@ from jaxeda._core import checks, fitness_rules
 from jaxeda.spaces import values
 from jaxeda.spaces.base import Space
 from jaxeda.spaces.categories import product_space
+from jaxeda.spaces.permutation import MAX_ITEMS, Permutation
 from jaxeda.spaces.plain_bits import Bits
 from jaxeda.spaces.subset import Subset
 
@@ -28,7 +29,7 @@ class Encoding:
 
     Give named variables, each `bool`, a `range` of integers or a list of categories, and a point is
     a dictionary. A range is ordered, and a list is not. A tuple of two numbers, which looks like
-    bounds, is refused. See also `categorical`, `subset` and `like`.
+    bounds, is refused. See also `categorical`, `subset`, `permutation` and `like`.
 
     In the bits, each variable's position among its values is written in Gray code. Spare codes
     count back down from the last value, so every pattern decodes. Equal encodings share a
@@ -71,6 +72,11 @@ class Encoding:
         length = checks.integer("length", length, 2, MAX_VARIABLES)
         size = checks.integer("size", size, 1, length - 1)
         return ArrayEncoding(Subset(length, size))
+
+    @staticmethod
+    def permutation(length: int) -> "Encoding":
+        """A point is int32 `[length]`, with each of `range(length)` once."""
+        return ArrayEncoding(Permutation(checks.integer("length", length, 2, MAX_ITEMS)))
 
     @staticmethod
     def like(tree: Any, values: Any = (0, 1), *, ones: int | None = None) -> "Encoding":
@@ -159,6 +165,8 @@ class Encoding:
     def as_bits(self, name: str, given: Points) -> Any:
         """Return the bits, with no spare code, of an argument that holds points or else bits."""
         positions = self.to_positions(given) if self._are_points(given) else self._read(name, given)
+        if not checks.is_traced(positions):
+            self.space.check(np.asarray(positions))
         return self.space.bits(positions)
 
     def columns(self, positions: np.ndarray) -> dict[Hashable, list[Any]]:
@@ -266,7 +274,7 @@ class ArrayEncoding(Encoding):
         return dict(zip(names, positions.tolist(), strict=True))
 
     def from_relaxed(self, x: Array) -> Points:
-        return self._one_hot(x) if self.space.is_product else x[:, 0]
+        return x[:, 0] if isinstance(self.space, Subset) else self._one_hot(x)
 
     def as_bits(self, name: str, given: Points) -> Any:
         return super().as_bits(name, self._without_labels(given))

@@ -151,7 +151,7 @@ class ModelBased(Algorithm):
         n, model, (size, _) = context.num_bits, self._model(), self._counts(context)
 
         def sample(_: Packed | None = None) -> Packed:
-            points = model.sample_packed(key, state.params, size)
+            points = self._sample(key, context, state)
             if points.num_bits != n:
                 raise ValueError(f"The model sampled points of {points.num_bits} bits, not {n}.")
             return points
@@ -169,6 +169,9 @@ class ModelBased(Algorithm):
         if _can_starve(state.record):
             points = when(_is_starved(state.record), mutated, points)
         return with_starts(points, state.memory.starts, state), state
+
+    def _sample(self, key: Array, context: Context, state: State[Params, EDAState]) -> Packed:
+        return self._model().sample_packed(key, state.params, self._counts(context)[0])
 
     def learn(
         self, key: Array, context: Context, state: State[Params, EDAState], batch: Scored
@@ -237,8 +240,7 @@ class ModelBased(Algorithm):
     def _categories(self, context: Context) -> Space | None:
         """Return the space, if the model is to work on variables and not on their bits."""
         space, model = context.space, self._model()
-        is_categorical = space.is_product and not space.is_binary
-        return model._space(space) if is_categorical and takes_categories(model) else None
+        return model._space(space) if takes_categories(model) and not space.is_binary else None
 
 
 def _can_starve(record: Record) -> bool:

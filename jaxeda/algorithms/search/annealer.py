@@ -15,21 +15,21 @@ from jaxeda.algorithms.base import Sizes
 from jaxeda.algorithms.coefficients import from_energies
 from jaxeda.algorithms.cursor import IDLE, STARTS, Cursor
 from jaxeda.algorithms.phased import Phased
-from jaxeda.algorithms.state import State
+from jaxeda.algorithms.state import State, mean_dtype
 from jaxeda.bits import Packed, materialise, pack, take, unpack
 from jaxeda.bits.packed import copies
 from jaxeda.bits.scored import Scored
+from jaxeda.models.inference.assignments import assignment_landscapes
 from jaxeda.models.inference.factors.landscape import factor_landscapes
 from jaxeda.models.inference.landscape import Landscape, Stage, default_replicas, landscapes
+from jaxeda.models.inference.subsets import subset_landscapes
 from jaxeda.problems import Problem
-from jaxeda.problems.energy import Factors
-from jaxeda.spaces import Context
+from jaxeda.problems.energy import Factors, Flows
+from jaxeda.spaces import Context, Subset
 
 SWEEPING = STARTS + 1
 
 _MOST_IN_PAIRS = 256
-# Cooling speeds up where the spread of the energies, over T sqrt(n), is below this heat capacity.
-_LOW_HEAT, _MOST_SPEEDUP = 0.2, 8
 
 
 class AnnealerState(Pytree, tag="cooling"):
@@ -53,11 +53,13 @@ _State = State[None, Cursor[AnnealerState]]
 
 
 class Annealer(Phased):
-    """Samples the Boltzmann distribution of a quadratic model or a factor graph, ever colder.
+    """Samples the Boltzmann distribution of a problem whose coefficients are known, ever colder.
 
-    It takes a `qubo`, `ising`, `maxcut`, `maxsat`, `polynomial`, `factor_graph`, `potts` or
-    `colouring`. On tables it adds block Gibbs sampling, a tabu search or the reheating of regions,
-    where they suit the problem.
+    It takes a `qubo`, `ising`, `maxcut`, `maxsat`, `polynomial`, `factor_graph`, `potts`,
+    `colouring` or `assignment`. On tables it adds block Gibbs sampling, a tabu search or the
+    reheating of regions, where they suit the problem. With `ones=k`, a sweep offers each member's
+    place to the others. On an assignment of n items, a tabu search of 4 n swaps stands in for the
+    sweeps; its first swaps are random, and fewer as it cools.
 
     A generation is 16 Monte Carlo sweeps of every replica, which the loop then evaluates, so each
     counted evaluation is 16 sweeps; from about a million edges it is fewer, down to 1. The first
@@ -65,7 +67,7 @@ class Annealer(Phased):
     annealing (Hukushima and Iba, 2003), replicas are resampled on the way: here the best quarter
     replaces the worst. The temperatures come from the coefficients, and those at which the energy
     hardly varies pass quickly. The default budget is 4 generations a bit, from 128 to 2,048, or
-    to 256 on tables.
+    to 256 on tables and subsets, and 512 on assignments.
 
     `initial_bits` are evaluated first, and the first annealing starts from the best, half way down.
     It reads the coefficients, so it has no `ask` and `tell` of its own, and its evaluations are no
@@ -73,7 +75,8 @@ class Annealer(Phased):
 
     Args:
         ask_size: the replicas; by default 128 for a quadratic model of up to 65,536 bits, 32 for a
-            larger one or for clauses, and 16 for tables, or 4 with a tabu search.
+            larger one or for clauses, 16 for tables, or 4 with a tabu search, 4 with `ones`, and up
+            to 8 for an assignment.
 
     >>> import jaxeda
     >>> triangle = jaxeda.problems.maxcut({(0, 1): 1, (1, 2): 2, (0, 2): 3})
@@ -131,9 +134,8 @@ class Annealer(Phased):
         if landscape.length > 1:
             replicas = choose(end >= 1, take(batch.points, order[:1].repeat(size)), replicas)
         good, bad = (batch.score.take(order[i]) for i in (quarter, ~quarter))
-        spread = jnp.maximum(jnp.float32(abs(bad.losses(good) / landscape.unit)), 1e-30)
-        speedup = _LOW_HEAT * n**0.5 * landscape.temperature(end) / spread
-        cooled = AnnealerState(replicas, end, search.step, jnp.clip(speedup, 1, _MOST_SPEEDUP))
+        speedup = landscape.speedup(bad.losses(good), end, n)
+        cooled = AnnealerState(replicas, end, search.step, speedup)
         slower = jnp.maximum(search.step / 2, 2**-20)
         fresh = AnnealerState(context.space.sample(key, size), 0 * end, slower, jnp.float32(1))
         moved = choose(end >= landscape.length, fresh, cooled)
@@ -147,8 +149,15 @@ class Annealer(Phased):
         return jnp.where(search.done > 0, unpack(search.replicas)[0], state.best_bits)
 
 
-def _landscapes(energies: Sequence[Any], dtype: np.dtype) -> Sequence[Landscape]:
-    return (factor_landscapes if isinstance(energies[0], Factors) else landscapes)(energies, dtype)
+def _landscapes(energies: Sequence[Any], context: Context) -> Sequence[Landscape]:
+    floats = np.dtype(mean_dtype(context.dtype))
+    if isinstance(energies[0], Flows):
+        return assignment_landscapes(energies)
+    if isinstance(energies[0], Factors):
+        return factor_landscapes(energies, floats)
+    if isinstance(context.space, Subset):
+        return subset_landscapes(energies, floats, context.space.size)
+    return landscapes(energies, floats)
 
 
 def _end(search: AnnealerState, landscape: Landscape) -> Array:

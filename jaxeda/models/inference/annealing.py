@@ -202,7 +202,7 @@ def anneal(
     """
     draws, dtype = bits.shape[1] * math.prod(couplings.linear.shape[1:]), couplings.linear.dtype
     table = jnp.asarray(
-        np.resize(_threshold_table(rule, levels := couplings.levels), levels + draws)
+        np.resize(threshold_table(rule, levels := couplings.levels), levels + draws)
     )
 
     def sweep(carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -253,7 +253,7 @@ def if_set(bits: Array, weights: Array) -> Array:
 
 
 @functools.cache
-def _threshold_table(rule: int, levels: int) -> np.ndarray:
+def threshold_table(rule: int, levels: int) -> np.ndarray:
     """Return evenly spaced quantiles of the threshold, shuffled. A table rounds alike anywhere."""
     chances = (np.random.RandomState(0).permutation(levels) + 0.5) / levels
     table = np.log(chances**-rule - 1) / rule if rule else -np.log(-np.log(chances))

@@ -1,8 +1,9 @@
 """Preparing known coefficients for annealing: their layout, their dtype and their temperatures."""
 
+import abc
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,10 @@ from jaxeda.problems.energy import Energy
 MOST_SWEEPS = 16
 _MOST_READS = 2**25  # Of couplings, in one generation.
 _HOT, _COLD = 0.35, 0.15  # Over the typical local field, and over the smaller coefficients.
+# Cooling speeds up where the spread of the energies, over T sqrt(n), is below this heat capacity.
+_LOW_HEAT, _MOST_SPEEDUP = 0.2, 8
+
+Form = TypeVar("Form")
 
 
 class Stage(NamedTuple):
@@ -35,8 +40,8 @@ class Stage(NamedTuple):
     best: Array
 
 
-class Landscape(Pytree):
-    """An energy that is ready to be swept.
+class Landscape(Pytree, abc.ABC, Generic[Form]):
+    """An energy that is ready to be annealed, and the moves that suit it.
 
     Attributes:
         couplings: in multiples of `unit`.
@@ -47,7 +52,7 @@ class Landscape(Pytree):
         replicas: how many suit it.
     """
 
-    couplings: Couplings
+    couplings: Form
     unit: Array
     hot: Array
     cold: Array
@@ -58,12 +63,9 @@ class Landscape(Pytree):
     default_generations: ClassVar[int] = 2048
     """The most that a run without a budget makes."""
 
+    @abc.abstractmethod
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
         """Make a generation's moves on the positions `x` `[V, replicas]`."""
-        couplings, heat = self.couplings, stage.temperature
-        rows = couplings.to_layout(x)
-        rows = anneal(key, couplings, rows, self.sweeps, heat, stride=self.most_sweeps)
-        return couplings.from_layout(rows)
 
     @property
     def selections(self) -> int:
@@ -89,6 +91,13 @@ class Landscape(Pytree):
         """Return that at a share of the way from `hot` to `cold`, on a logarithmic scale."""
         return self.hot * (self.cold / self.hot) ** cooled
 
+    def speedup(self, spread: Array, cooled: Array, length: int) -> Array:
+        """Return how much faster to cool `length` variables whose fitness has this `spread`."""
+        spread = jnp.maximum(jnp.float32(abs(spread / self.unit)), 1e-30)
+        return jnp.clip(
+            _LOW_HEAT * length**0.5 * self.temperature(cooled) / spread, 1, _MOST_SPEEDUP
+        )
+
     def cooling(self, start: Any, end: Any, quenches: Any) -> Callable[[Array], Array]:
         """Return each sweep's temperature between two shares of the way. A quench ends at zero."""
         warm = self.sweeps - quenches * jnp.minimum(2, (self.sweeps + 1) // 2)
@@ -100,35 +109,44 @@ class Landscape(Pytree):
         return temperature
 
 
-def landscapes(energies: Sequence[Energy], fitness_dtype: np.dtype) -> list[Landscape]:
+class SweptLandscape(Landscape[Couplings]):
+    """One whose variables are updated one at a time."""
+
+    def move(self, key: Array, x: Array, stage: Stage) -> Array:
+        couplings, heat = self.couplings, stage.temperature
+        rows = couplings.to_layout(x)
+        rows = anneal(key, couplings, rows, self.sweeps, heat, stride=self.most_sweeps)
+        return couplings.from_layout(rows)
+
+
+def landscapes(energies: Sequence[Energy], float_type: np.dtype) -> list[Landscape]:
     """Prepare instances of one size, padded to the same shapes. Padding changes no sweep."""
-    float_type = np.float64 if fitness_dtype.itemsize == 8 else np.float32
-    n = len(energies[0].linear)
-    if checks.is_traced(energies[0].linear):
-        dense = [Dense(e.linear, e.couplings) for e in energies]
-        return _assembled(dense, energies, [1] * len(dense), [n * n] * len(dense))
-    units = [unit_of(np.append(e.couplings.data, e.linear)) for e in energies]
-    energies = [Energy(e.couplings / u, e.linear / u) for e, u in zip(energies, units, strict=True)]
-    forms: Sequence[Couplings]
-    if n > 128 and any(energy.couplings.nnz > n * n / 4 for energy in energies):
-        forms = [
+    n, (units, energies) = len(energies[0].linear), zip(*map(in_units, energies), strict=True)
+    is_traced, forms = checks.is_traced(energies[0].linear), list[Couplings]()
+    if is_traced:
+        forms += (Dense(e.linear, e.couplings) for e in energies)
+    elif n > 128 and any(energy.couplings.nnz > n * n / 4 for energy in energies):
+        forms += (
             Dense(e.linear.astype(float_type), e.couplings.toarray().astype(float_type))
             for e in energies
-        ]
+        )
     else:
-        forms = _tiled(energies, field_type(list(map(_reach, energies)), float_type))
-    return _assembled(forms, energies, units, [e.couplings.nnz + n for e in energies])
-
-
-def _assembled(
-    forms: Sequence[Couplings], energies: Sequence[Energy], units: list[float], reads: list[int]
-) -> list[Landscape]:
-    sweeps = sweeps_for(reads)
-    parts = zip(
-        forms, np.array(units, jax.dtypes.canonicalize_dtype(float)), energies, sweeps, strict=True
+        forms += _tiled(energies, field_type(list(map(_reach, energies)), float_type))
+    sweeps = sweeps_for([n * n if is_traced else e.couplings.nnz + n for e in energies])
+    parts, fixed = (
+        zip(forms, units, energies, sweeps, strict=True),
+        (int(sweeps.max()), default_replicas(n)),
     )
-    fixed = int(sweeps.max()), default_replicas(len(energies[0].linear))
-    return [Landscape(form, u, *_temperatures(e), own, *fixed) for form, u, e, own in parts]
+    return [SweptLandscape(form, u, *temperatures(e), own, *fixed) for form, u, e, own in parts]
+
+
+def in_units(energy: Energy) -> tuple[Any, Energy]:
+    """Return `unit_of` its coefficients, or 1 if they are traced, and the energy in that unit."""
+    couplings, linear = energy
+    unit = 1 if checks.is_traced(linear) else unit_of(np.append(couplings.data, linear))
+    return np.array(unit, jax.dtypes.canonicalize_dtype(float)), Energy(
+        couplings / unit, linear / unit
+    )
 
 
 def sweeps_for(reads: list[int]) -> Any:
@@ -141,14 +159,15 @@ def default_replicas(num_bits: int) -> int:
     return 128 if num_bits <= 2**16 else 32
 
 
-def _temperatures(energy: Energy) -> tuple[Any, Any]:
+def temperatures(energy: Energy, scale: float = 1) -> tuple[Any, Any]:
     """A glass starts to freeze near half the deviation of a bit's local field at random points.
 
     It is frozen when its smaller coefficients, as bits or as spins, can no longer be overcome.
+    That deviation is `scale` times what it is on uniform bits.
     """
     couplings, linear = energy
     xp: ModuleType = jnp if checks.is_traced(linear) else np
-    deviations = xp.sqrt((couplings * couplings).sum(1)) / 2
+    deviations = scale * xp.sqrt((couplings * couplings).sum(1)) / 2
     typical = deviations.sum() / xp.maximum((deviations > 0).sum(), 1)
     typical = xp.where(typical > 0, typical, xp.maximum(abs(linear).max(), 1e-30))
 

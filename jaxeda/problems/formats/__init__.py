@@ -24,6 +24,7 @@ _ONE_INSTANCE: dict[str, Callable[[Lines], Problem]] = {
     "ising_dsmga": triples.read_ising_dsmga,
     "ising_p3": triples.read_ising_p3,
     "nk": streams.read_nk,
+    "qaplib": streams.read_qaplib,
     "wcsp": networks.read_wcsp,
     "uai": networks.read_uai,
 }
@@ -58,7 +59,7 @@ def read(
     Args:
         path: the file.
         format: "maxcut", "orlib_bqp", "biqmac_sparse", "qbsolv", "cnf", "wcnf", "wcnf2022",
-            "ising_dsmga", "ising_p3", "nk", "mknap", "wcsp" or "uai". For a DIMACS graph:
+            "ising_dsmga", "ising_p3", "nk", "mknap", "qaplib", "wcsp" or "uai". For a DIMACS graph:
             "colouring" or "maxcut". For a table, Matrix Market or `.npy`: "qubo", "maxcut" or
             "ising", with "_matrix" or "_edges" added where both would fit.
             Needed only where the content does not settle it.

@@ -31,6 +31,8 @@ def possible_formats(lines: Lines, format: str | None) -> list[str] | None:
     is_csv = plain_suffix(lines.name) in (".csv", ".tsv")
     if is_csv or not head or re.search("[,;]", " ".join(head[0])):
         return None
+    if format is None and _has_two_matrices(lines, head):
+        return ["qaplib"]
     n = len(head[-1])  # Biq Mac's dense files have n above the matrix.
     if head[0] == [str(n)] and list(map(len, head[1:])) == [n] * min(n, _SAMPLE_LINES - 1):
         return None
@@ -41,6 +43,14 @@ def possible_formats(lines: Lines, format: str | None) -> list[str] | None:
     if len(head[0]) <= 2 and any(map(is_float, head[0])) and all(map(is_float, head[:2][-1])):
         return None if list(map(len, head[:3])) in ([2, 2], [2, 2, 2]) else []  # Edges, or sizes.
     return None if format or n == (len(head[-2]) if len(head) > 1 else 3) else []
+
+
+def _has_two_matrices(lines: Lines, head: list[list[str]]) -> bool:
+    """Whether a size n is followed by rows that wrap, or by more rows of n than one matrix has."""
+    if len(head) < 3 or len(head[0]) > 1 or not head[0][0].isdecimal():
+        return False
+    n, width = int(head[0][0]), len(head[1])
+    return 3 < width < n or (width == len(head[2]) == n and len(lines.head(2 * n + 2)) == 2 * n + 1)
 
 
 def _text_formats(lines: Lines, head: list[list[str]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Formats that are a stream of numbers, wherever the lines break: NK landscapes and knapsacks."""
+"""Formats that are a stream of numbers, wherever the lines break."""
 
 import numpy as np
 
@@ -7,9 +7,11 @@ from jaxeda.problems.benchmarks.nk_landscapes import MAX_K, NK
 from jaxeda.problems.formats.lines import Lines
 from jaxeda.problems.formats.numbers import Field, Numbers, count_of, size_in
 from jaxeda.problems.formats.triples import count_instances
+from jaxeda.problems.structured.assignments import assignment
 from jaxeda.problems.structured.factor_graphs import tabulated
 from jaxeda.problems.structured.knapsacks import knapsack
 from jaxeda.problems.structured.rounding import summed_fields
+from jaxeda.spaces.permutation import MAX_ITEMS
 
 
 def read_nk(lines: Lines) -> Problem:
@@ -51,3 +53,15 @@ def read_mknap(lines: Lines, instance: int) -> Problem:
             problem = knapsack(profits, weights, capacities, optimum=optimum or None)
     body.finish("numbers")
     return problem
+
+
+def read_qaplib(lines: Lines) -> Problem:
+    """QAPLIB: n, and two matrices of that size."""
+    body = Numbers(lines)
+    n = body.take(Field("the number of items", (2, MAX_ITEMS))).item()
+    a, b = (
+        body.take(Field("an entry"), n * n, f"entries of the {which} matrix")
+        for which in ("first", "second")
+    )
+    body.finish("numbers")
+    return assignment(a.reshape(n, n), b.reshape(n, n))

@@ -20,6 +20,7 @@ from jaxeda.problems.structured import graphs, spins, terms
 from jaxeda.problems.structured.graphs import Graph, as_graph, lists_nodes, with_labels
 from jaxeda.problems.structured.rounding import Summed, is_squared_sum, summed_fields
 from jaxeda.problems.structured.terms import Terms, are_units, finite, for_products, summable
+from jaxeda.spaces import Encoding
 
 # The share of a matrix's entries above which a product beats a list: counting is the faster list.
 _DENSE_SHARE = {"unit": 1 / 2, "weighted": 1 / 8}
@@ -133,6 +134,7 @@ def qubo(
     matrix: Any,
     sense: Sense = "min",
     *,
+    ones: int | None = None,
     optimum: float | None = None,
     offset: float = 0,
     tolerance: float | None = None,
@@ -148,6 +150,7 @@ def qubo(
             `{(i, j): weight}`; or a NetworkX graph, whose edges weigh "weight" or 1. Nodes with
             names become bits in the order in which they appear, and `problem.labels` lists them.
         sense: "min" or "max".
+        ones: if given, every point has exactly so many ones, as in `Encoding.subset`.
         optimum: the best value, if known.
         offset: a constant, such as the one that expanding a squared penalty leaves.
         tolerance: how far short of a target still counts as reaching it. By default, the rounding
@@ -165,6 +168,9 @@ def qubo(
     common = _fields(
         graph, pairs, 1 if sense == "min" else -1, sense, weights, optimum, tolerance, constant
     )
+    if ones is not None:
+        n = graph.num_nodes
+        common["encoding"] = Encoding.subset(n, checks.integer("ones", ones, 1, n - 1))
     return Qubo(pairs, added, **common)
 
 

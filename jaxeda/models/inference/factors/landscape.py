@@ -18,7 +18,7 @@ from jaxeda.models.inference.factors.conjunctions import Clauses
 from jaxeda.models.inference.factors.heat_bath import HeatBath, TableEnergy
 from jaxeda.models.inference.factors.scales import in_units, term_variances
 from jaxeda.models.inference.factors.tabu import Tabu
-from jaxeda.models.inference.landscape import Landscape, Stage, sweeps_for
+from jaxeda.models.inference.landscape import Landscape, Stage, SweptLandscape, sweeps_for
 from jaxeda.problems.energy import Factors
 
 _CLAUSE_REPLICAS, _TABLE_REPLICAS, _BESIDE_TABU = 32, 16, 4
@@ -28,7 +28,7 @@ _BLOCK_ENTRIES, _MOST_BLOCKS = 512, 16  # In a generation: of a variable's separ
 _TABU_STEPS = 8192
 
 
-class FactorLandscape(Landscape):
+class FactorLandscape(SweptLandscape):
     """A sum of factors, which is only swept.
 
     Attributes:
@@ -43,7 +43,9 @@ class FactorLandscape(Landscape):
         return self.replicas // 2  # More would leave only the descendants of one.
 
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
-        return Landscape.move(self.replace(couplings=self._penalised(stage.end)), key, x, stage)
+        return SweptLandscape.move(
+            self.replace(couplings=self._penalised(stage.end)), key, x, stage
+        )
 
     def _penalised(self, cooled: Array) -> Any:
         (first, last), most = self.penalties, self.couplings.penalty
@@ -103,9 +105,8 @@ class TableLandscape(FactorLandscape):
         return moved.at[:, -1].set(jnp.where(reheats & (x.shape[1] > 1), x, moved)[:, -1])
 
 
-def factor_landscapes(given: Sequence[Factors], fitness_dtype: np.dtype) -> list[Landscape]:
+def factor_landscapes(given: Sequence[Factors], floats: np.dtype) -> list[Landscape]:
     """Prepare instances of one space, padded to the same shapes."""
-    floats = np.dtype(np.float64 if fitness_dtype.itemsize == 8 else np.float32)
     scales, instances = zip(*map(in_units, given), strict=True)
     length, replicas = len(given[0].counts), _CLAUSE_REPLICAS
     kind: type[FactorLandscape] = FactorLandscape

@@ -1,0 +1,195 @@
+"""Tabu search on a quadratic assignment, with Taillard's (1991) table of all swaps' changes.
+
+Axes: `n` places, or as many items. The local fields are a sum of `T` products of two matrices:
+two in general, and one if either of the problem's is symmetric. A swap costs `T n^2` operations.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxeda._core import checks, fitness_rules
+from jaxeda._core.padding import padded_alike
+from jaxeda._core.pytree import Pytree
+from jaxeda.bits import materialise, random_words
+from jaxeda.bits.packed import gather, put
+from jaxeda.bits.ranking import first_least
+from jaxeda.bits.sampling import scramble_word
+from jaxeda.models.inference.landscape import Landscape, Stage
+from jaxeda.problems.energy import Flows
+
+_STEPS_PER_PLACE, _REPLICAS = 4, 8
+_MOST_ENTRIES = 2**29  # That a generation updates; a larger problem gets fewer replicas.
+_HOT, _COLD = 0.7, 0.2
+
+
+class _Walk(NamedTuple):
+    """A search that stands at `order`.
+
+    Attributes:
+        fields: at `[place, item]`, what that item would cost there, beside all the others.
+        changes: at `[place, place]`, the change in the cost from their swap.
+        left: at `[place, item]`, the step until which it may not go back there.
+        until: at `[place, place]`, the step until which their swap is tabu.
+        excess: the cost over that of the `best` order so far.
+    """
+
+    order: Array
+    fields: Array
+    changes: Array
+    left: Array
+    until: Array
+    excess: Array
+    best: Array
+
+
+class Swaps(Pytree):
+    """The matrices of an assignment, arranged to find the changes from swaps.
+
+    Attributes:
+        places, items: `[T, n, n]`. A field is `sum places[t, k, place] items[t, order[k], item]`.
+        place_pairs, item_pairs: `[n, n]`, whose product is what the fields miss within a pair.
+    """
+
+    places: Array
+    items: Array
+    place_pairs: Array
+    item_pairs: Array
+
+    @classmethod
+    def of(cls, flows: Flows) -> "Swaps":
+        """Arrange one instance, in its own dtype. Integers may wrap on the way to a change."""
+        a, b = flows
+        places, items = [a, a.T], [b, b.T]
+        if not checks.has_tracers(flows) and (a == a.T).all():
+            places, items = [a], [b + b.T]
+        elif not checks.has_tracers(flows) and (b == b.T).all():
+            places, items = [a + a.T], [b]
+        xp: Any = jnp if checks.has_tracers(flows) else np
+        pairs = (x.diagonal() + x.diagonal()[:, None] - x - x.T for x in flows)
+        return cls(xp.stack(places), xp.stack(items), *pairs)
+
+    def fields(self, order: Array) -> Array:
+        """Return those of `_Walk`, from scratch."""
+        return jnp.einsum("tkp,tki->pi", self.places, self.items[:, order], precision="highest")
+
+    def changes(self, order: Array, fields: Array, places: Array) -> Array:
+        """Return `[k, n]`: the changes from swapping each of the `places` `[k]` with every other."""
+        everywhere, rows, own = (
+            jnp.arange(len(order)),
+            places[:, None],
+            gather(order, places)[:, None],
+        )
+        gains = _at(fields, rows, order) + _at(fields, everywhere, own)
+        losses = _at(fields, rows, own) + _at(fields, everywhere, order)
+        return gains - losses + gather(self.place_pairs, places) * _at(self.item_pairs, own, order)
+
+    def search(self, word: Array, order: Array, kicks: Array, steps: Array) -> Array:
+        """Make `steps` swaps from an `order` `[n]`, the first `kicks` at random. Return the best."""
+
+        def step(now: Array, walk: _Walk) -> _Walk:
+            n, salts = len(order), 4 * jnp.uint32(now) + np.arange(4, dtype=np.uint32)
+            draws = jnp.int32(scramble_word(word + salts) % n)
+            pair = materialise(jnp.where(now < kicks, draws[:2], _best_swap(walk, now)))
+            return self._swapped(walk, pair, now + 2 + draws[2:])
+
+        fields, never = self.fields(order), jnp.zeros((len(order),) * 2, jnp.int32)
+        changes = self.changes(order, fields, jnp.arange(len(order)))
+        start = _Walk(order, fields, changes, never, never, jnp.zeros_like(changes[0, 0]), order)
+        return lax.fori_loop(0, steps, step, start).best
+
+    def _swapped(self, walk: _Walk, pair: Array, expiry: Array) -> _Walk:
+        """Swap the items of a `pair` of places. They may go back at the steps `expiry` `[2]`."""
+        places, old = lax.iota(np.int32, len(walk.order)), gather(walk.order, pair)
+        order = jnp.where(
+            places == pair[0], old[1], jnp.where(places == pair[1], old[0], walk.order)
+        )
+        by_place = self.places[:, pair[0]] - self.places[:, pair[1]]
+        by_item = self.items[:, old[1]] - self.items[:, old[0]]
+        by_place, by_item, placed = materialise((by_place, by_item, gather(by_item.T, order).T))
+        fields, changes = walk.fields, walk.changes
+        for u, v, w in zip(by_place, by_item, placed, strict=True):
+            fields += u[:, None] * v
+            changes -= (u[:, None] - u) * (w[:, None] - w)  # That holds for the other places.
+
+        left = put(walk.left, (pair, old), expiry)
+        until = jnp.minimum(_at(left, pair[:, None], order), _at(left, places, old[::-1, None]))
+        new, until = materialise((self.changes(order, fields, pair), until))
+        changes, until = _crossed(changes, pair, new), _crossed(walk.until, pair, until)
+        excess = walk.excess + _at(walk.changes, *pair)
+        best = jnp.where(excess < 0, order, walk.best)
+        return _Walk(order, fields, changes, left, until, jnp.maximum(excess, 0), best)
+
+
+def _best_swap(walk: _Walk, now: Array) -> Array:
+    """Return the places `[2]` of the best swap that is not tabu, or that leads to a new best."""
+    places, worst = (
+        lax.iota(np.int32, len(walk.order)),
+        fitness_rules.worst(walk.changes.dtype, "min"),
+    )
+
+    def offers(changes: Array, until: Array, own: Array) -> Array:
+        is_open = ((until <= now) | (changes < -walk.excess)) & (places != own)
+        return jnp.where(is_open, changes, worst)
+
+    first = first_least(offers(walk.changes, walk.until, places[:, None]).min(0))
+    second = first_least(offers(gather(walk.changes, first), gather(walk.until, first), first))
+    return jnp.stack([first, second])
+
+
+def _at(table: Array, rows: Array, columns: Array) -> Array:
+    return gather(table.ravel(), rows * table.shape[1] + columns)
+
+
+def _crossed(table: Array, pair: Array, rows: Array) -> Array:
+    """Put `rows` `[2, n]` in a `pair` of the rows of a symmetric table, and of its columns."""
+    for place, row in zip(pair, rows, strict=True):
+        is_own = lax.iota(np.int32, len(table)) == place
+        table = jnp.where(is_own, row[:, None], jnp.where(is_own[:, None], row, table))
+    return table
+
+
+class AssignmentLandscape(Landscape[Swaps]):
+    """An iterated tabu search. Its temperature is the number of random swaps for each place."""
+
+    default_generations = 512
+
+    @property
+    def selections(self) -> int:
+        return self.replicas
+
+    @property
+    def replica_bytes(self) -> int:
+        return 64 * self.couplings.place_pairs.shape[-1] ** 2
+
+    def speedup(self, spread: Array, cooled: Array, length: int) -> Array:
+        return jnp.float32(1)
+
+    def move(self, key: Array, x: Array, stage: Stage) -> Array:
+        words, kicks = (
+            random_words(key, jnp.arange(x.shape[1])),
+            len(x) * self.temperature(stage.end),
+        )
+        return jax.vmap(self.couplings.search, (0, 1, None, None), 1)(words, x, kicks, self.sweeps)
+
+
+def assignment_landscapes(instances: Sequence[Flows]) -> list[Landscape]:
+    """Prepare instances of one size."""
+    n, (unit, hot, cold) = len(instances[0].a), np.float32([1, _HOT, _COLD])
+    steps = _STEPS_PER_PLACE * n
+    fields: Any = (
+        unit,
+        hot,
+        cold,
+        np.int32(steps),
+        steps,
+        min(_MOST_ENTRIES // (steps * n**2) or 1, _REPLICAS),
+    )
+    return [
+        AssignmentLandscape(swaps, *fields)
+        for swaps in padded_alike(list(map(Swaps.of, instances)))
+    ]
