@@ -45,7 +45,7 @@ METHODS = {
         "to_dataframe",
         "to_csv",
     ],
-    jaxeda.Encoding: ["categorical", "subset", "encode", "decode", "positions"],
+    jaxeda.Encoding: ["categorical", "subset", "permutation", "encode", "decode", "positions"],
     jaxeda.problems.Problem: ["evaluate", "violation", "dtype", "batch_shape", "with_sense"],
     jaxeda.models.Model: ["fit", "sample", "log_prob"],
     jaxeda.models.JunctionTree: ["covering", "marginal"],

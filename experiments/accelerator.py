@@ -34,6 +34,7 @@ from jaxeda import problems
 N, SIZE, GENERATIONS = 60, 1000, 4
 REPLICAS, SWEEPS, COOLING = 128, 16, 127  # Annealings of 1, 2, 4 and so on to 64 generations.
 COSTLY_BITS, COSTLY_EVALUATIONS = 20, 24
+ITEMS = 30
 # plain_jax.py holds all its runs at once, unpacked, and must fit a small card.
 PLAIN_BITS = 2**28
 FAILED = "**failed**"
@@ -127,6 +128,18 @@ def torus(side: int) -> np.ndarray:
     return np.kron(same, following) | np.kron(following, same)
 
 
+def swapped(algorithm: jaxeda.Algorithm, evaluations: int, ones: int | None = None) -> Case:
+    """A random quadratic assignment, or a QUBO with so many `ones`."""
+    a, b = np.random.default_rng(0).integers(0, 100, (2, ITEMS, ITEMS))
+    problem = problems.qubo(a, ones=ones) if ones else problems.assignment(a, b)
+
+    def cost(bits: np.ndarray) -> np.ndarray:
+        x = problem.encoding.decode(bits)
+        return (x @ a * x).sum(1) if ones else (a * b[x[..., None], x[:, None]]).sum((1, 2))
+
+    return Case(problem, algorithm, evaluations, cost, 1)
+
+
 def plain_cells(counts: Sequence[int]) -> list[str]:
     rows = [within_memory(speed.Row("", N, SIZE, GENERATIONS, runs, runs)) for runs in counts]
     rates = (speed.compile_plain(row)[0] for row in rows)
@@ -183,6 +196,19 @@ def tables(on_cpu: bool, quick: bool) -> Iterator[Table]:
             (name, name, partial(alternated(algorithm, N, evaluations, 1e-6).cells, counts))
             for name, algorithm in every_algorithm(N, SIZE).items()
         ],
+    )
+
+    counts, columns = runs((1, 16, 512), (1, 4, 8))
+    cases = {
+        "Auto, an assignment": swapped(jaxeda.Auto(), evaluations),
+        "HistogramEDA, an assignment": swapped(jaxeda.HistogramEDA(), evaluations),
+        "Annealer, an assignment": swapped(jaxeda.Annealer(), 128),
+        "Annealer, a QUBO with 10 ones": swapped(jaxeda.Annealer(), 128, 10),
+    }
+    yield Table(
+        f"Evaluations a second, on permutations and subsets of {ITEMS}",
+        columns,
+        [("Swaps", label, partial(case.cells, counts)) for label, case in cases.items()],
     )
 
 

@@ -114,7 +114,8 @@ def rugged(algorithm):
 def test_every_public_algorithm_is_here():
     public = {kind for kind in vars(jaxeda).values() if isinstance(kind, type)}
     algorithms = {kind for kind in public if issubclass(kind, jaxeda.Algorithm)}
-    elsewhere = {jaxeda.Algorithm, jaxeda.EDA, jaxeda.GradientAnnealer}  # Tables have no gradient.
+    # Tables of bits have no gradient, and are no permutations.
+    elsewhere = {jaxeda.Algorithm, jaxeda.EDA, jaxeda.GradientAnnealer, jaxeda.HistogramEDA}
     assert algorithms - set(map(type, ALGORITHMS.values())) == elsewhere
 
 

@@ -129,7 +129,10 @@ def test_encodings_are_equal_only_if_their_points_are_interchangeable():
         (lambda: Encoding.subset(4, 4), "size must be at most 3"),
         (lambda: Encoding.categorical(3, [2, 2]), "one number or 3"),
         (lambda: problems.potts({(0, 3): np.eye(2)}, np.eye(2)), "on 4 variables"),
-        (lambda: problems.scramble(problems.from_function(sum, Encoding.subset(4, 2)), 1), "size"),
+        (
+            lambda: problems.scramble(problems.from_function(sum, Encoding.subset(4, 2)), 1),
+            "no sub",
+        ),
         (
             lambda: models.Transformed(models.BayesianNetwork()).fit(
                 jax.random.key(0), EVERY_MIXED, encoding=MIXED

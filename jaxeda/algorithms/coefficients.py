@@ -32,7 +32,7 @@ def from_energies(algorithm: Algorithm, problem: Problem, convert: Convert) -> A
     if not (energies := [energy for each in instances if (energy := each.coefficients())]):
         raise TypeError(
             f"{type(algorithm).__name__} needs the coefficients of a quadratic model, a factor "
-            f"graph or an assignment, without constrain, and {problem!r} has none. Use Auto instead."
+            f"graph or an assignment, without constrain, and {problem!r} has none. Use Auto."
         )
     trees = convert(energies, problem.context)
     tree = jax.tree.map(lambda *x: np.stack(x), *trees) if problem.batch_shape else trees[0]

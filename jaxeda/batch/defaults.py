@@ -8,7 +8,6 @@ from jaxeda._core import checks
 from jaxeda.algorithms import Algorithm
 from jaxeda.algorithms.auto import Auto
 from jaxeda.algorithms.edas.ecga import ECGA
-from jaxeda.algorithms.edas.histogram_eda import HistogramEDA
 from jaxeda.algorithms.edas.umda import UMDA
 from jaxeda.algorithms.search.annealer import Annealer
 from jaxeda.algorithms.search.gradient_annealer import HORIZON, GradientAnnealer
@@ -56,7 +55,7 @@ def pick(
     needs_auto = bool(keep_state) or max_generations is not None  # Those mean Auto's.
     if saved:
         algorithm = _of_saved_job(problem, saved)
-    elif problem.differentiable:
+    elif problem.differentiable and not isinstance(problem.space, Permutation):
         total, is_raced = budget or HORIZON, problem.noisy and not needs_auto
         horizon = total - (recommend or is_raced * _for_race(total))
         algorithm = GradientAnnealer(horizon=max(horizon, 1))
@@ -101,10 +100,8 @@ def _best_suited(
         if length <= _FEW_VARIABLES and budget * len(check_seeds(seeds)) <= _FEW_EVALUATIONS:
             rows = min(problem.host_objectives[0].workers, (budget - reserved) // _FEWEST_BATCHES)
             return SurrogateSearch(ask_size=rows if rows > 1 else None)
-    if isinstance(problem.space, Permutation) and not _is_given(problem):
-        return (
-            HistogramEDA() if problem.noisy and (budget or math.inf) - reserved >= 1000 else Auto()
-        )
+    if isinstance(problem.space, Permutation):
+        return Annealer() if _is_given(problem) else Auto()
     left = (budget or _PER_BIT * n) - reserved
     if problem.noisy and not num_starts and n <= _NOISY_BITS and left >= max(4 * n, 100) * n:
         return ECGA(population_size=min(left // _NOISY_GENERATIONS, 60 * n), margin=0.1 / max(n, 2))

@@ -104,7 +104,7 @@ def gather(array: Array, indices: Array) -> Array:
     return array.at[indices.astype(jnp.uint32)].get(mode="promise_in_bounds")
 
 
-def put(array: Array, index: Any, values: Array) -> Array:
+def put(array: Array, index: Any, values: Array | bool) -> Array:
     """Return `array` with `values` at an `index` known to be in range, skipping the checks."""
     return array.at[index].set(values, mode="promise_in_bounds", wrap_negative_indices=False)
 

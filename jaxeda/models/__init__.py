@@ -1,4 +1,4 @@
-"""Probabilistic models of bits, categories and permutations, usable alone or inside `jaxeda.EDA`."""
+"""Probabilistic models of bits, categories and permutations, alone or inside `jaxeda.EDA`."""
 
 from jaxeda.models.base import Model as Model
 from jaxeda.models.bayesian_network import (

@@ -15,6 +15,8 @@ from jaxeda.models.base import Data, Model
 from jaxeda.spaces import Permutation, Space
 from jaxeda.spaces.encoding import ArrayEncoding
 
+_LEAST_WEIGHT = 1e-12  # Where none of the items that are left has been seen, all are alike.
+
 
 class HistogramsParams(Pytree, tag="histograms-params"):
     """Two float32 tables `[n, n]`: the shares of the points, plus the bias.
@@ -67,7 +69,7 @@ class Histograms(Model):
     >>> import jax, jaxeda
     >>> space = jaxeda.Encoding.permutation(3)
     >>> params = Histograms(bias=0).fit(jax.random.key(0), [[0, 1, 2], [0, 2, 1]], encoding=space)
-    >>> params.nodes.tolist()
+    >>> params.nodes.round(2).tolist()
     [[1.0, 0.0, 0.0], [0.0, 0.5, 0.5], [0.0, 0.5, 0.5]]
     """
 
@@ -86,7 +88,8 @@ class Histograms(Model):
 
     def init(self, key: Array, blank: Data) -> HistogramsParams:
         n = (space := _permutations(blank.space)).length
-        return HistogramsParams(*jnp.full((2, n, n), 1 / n, jnp.float32), space)
+        even = jnp.full((n, n), 1 / n, jnp.float32)
+        return HistogramsParams(even, even, space)
 
     def fit_packed(self, key: Array, data: Data) -> HistogramsParams:
         n = (space := _permutations(data.space)).length
@@ -95,10 +98,11 @@ class Histograms(Model):
 
         def histogram(rows: Array | np.ndarray, columns: Array) -> Array:
             counts = scatter_sum(counted.repeat(n), (n * rows + columns).ravel(), n * n)
-            return jnp.float32(counts).reshape(n, n) / data.total + jnp.float32(self.bias) / n
+            shares = jnp.float32(counts).reshape(n, n) / data.total
+            return jnp.maximum(shares + jnp.float32(self.bias) / n, _LEAST_WEIGHT)
 
         nodes, edges = histogram(np.arange(n), orders), histogram(jnp.roll(orders, 1, 1), orders)
-        return HistogramsParams(*(jnp.maximum(table, 1e-12) for table in (nodes, edges)), space)
+        return HistogramsParams(nodes, edges, space)
 
     def sample_packed(self, key: Array, params: HistogramsParams, count: Count) -> Packed:
         space, size = params.variables, capacity_of(count)

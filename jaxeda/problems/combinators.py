@@ -155,7 +155,7 @@ def stack(problems: Iterable[Problem]) -> Problem:
 
 def _in_one_order(instances: list[Problem]) -> list[Problem]:
     """Give instances with the same labels one order. Bits without labels go by their numbers."""
-    if all(problem.labels is None or not problem.space.is_binary for problem in instances):
+    if all(p.labels is None or (p.encoding and p.space.is_product) for p in instances):
         return instances
     orders = [problem.labels or tuple(range(problem.num_bits)) for problem in instances]
     if len(set(map(frozenset, orders))) > 1 or len(set(orders[0])) < len(orders[0]):

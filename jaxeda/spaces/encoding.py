@@ -274,7 +274,7 @@ class ArrayEncoding(Encoding):
         return dict(zip(names, positions.tolist(), strict=True))
 
     def from_relaxed(self, x: Array) -> Points:
-        return x[:, 0] if isinstance(self.space, Subset) else self._one_hot(x)
+        return x[:, 0] if self.space.is_binary and not self.space.is_product else self._one_hot(x)
 
     def as_bits(self, name: str, given: Points) -> Any:
         return super().as_bits(name, self._without_labels(given))

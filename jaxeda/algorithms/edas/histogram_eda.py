@@ -8,13 +8,13 @@ from jax import Array
 
 from jaxeda.algorithms.base import Sizes
 from jaxeda.algorithms.edas.eda import EDAState, ModelBased, from_fields
-from jaxeda.algorithms.operators.replacement import RestrictedTournament
+from jaxeda.algorithms.operators.replacement import Generational, RestrictedTournament
 from jaxeda.algorithms.state import State
 from jaxeda.bits import Packed, random_words, split_key
 from jaxeda.models import Histograms, HistogramsParams
 from jaxeda.spaces import Context
 
-_GENERATIONS = 2000
+_POPULATION, _GENERATIONS = 32, 2000
 
 
 class HistogramEDA(ModelBased):
@@ -27,7 +27,7 @@ class HistogramEDA(ModelBased):
 
     Args:
         population_size: by default 32.
-        num_selected: by default as many.
+        num_selected: by default as many, or half without templates.
         edge_share, bias: as in `models.Histograms`.
         selection_ratio, selection, replacement, elitist, distinct: as in `EDA`.
 
@@ -44,15 +44,17 @@ class HistogramEDA(ModelBased):
 
     model = from_fields(Histograms)
     _cost_per_bit = 32
-    _selected_share = 1
-    _default_replacement = RestrictedTournament(32)
+    _default_replacement = RestrictedTournament(_POPULATION)
 
     def sizes(self, context: Context) -> Sizes:
         sizes = super().sizes(context)
         return sizes._replace(default_evaluations=_GENERATIONS * sizes.rows)
 
     def _default_population(self, num_bits: int) -> int:
-        return 32
+        return _POPULATION
+
+    def _default_selected(self, num_bits: int, population_size: int) -> int:
+        return population_size // (2 if isinstance(self._replacement(), Generational) else 1)
 
     def _sample(
         self, key: Array, context: Context, state: State[HistogramsParams, EDAState]

@@ -154,7 +154,7 @@ class Climber(Pytree, tag="climber"):
 
 
 def _disturbed(status: Array, old: Array, new: Array) -> Array:
-    """Make due the swaps of items with a new place, and other moves of those with new neighbours."""
+    """Make due the swaps of items in a new place, and other moves of those with new neighbours."""
 
     def surroundings(order: Array) -> tuple[Array, Array]:
         around, places = jnp.pad(scramble_word(jnp.uint32(order + 1)), 1), inverse(order)
@@ -216,5 +216,5 @@ class IteratedLocalSearch(Phased):
     def _shape(self, context: Context) -> tuple[int, int]:
         """Return the number of climbers, and the rows of each."""
         rows = self.sizes(context).rows
-        count = -(-rows // (len(context.space.counts) - 1))
+        count = max(1, rows // (len(context.space.counts) - 1))
         return count, rows // count

@@ -27,7 +27,7 @@ _MOST_ENTRIES = 2**29  # That a generation updates; a larger problem gets fewer 
 _HOT, _COLD = 0.7, 0.2
 
 
-class _Walk(NamedTuple):
+class Walk(NamedTuple):
     """A search that stands at `order`.
 
     Attributes:
@@ -73,12 +73,8 @@ class Swaps(Pytree):
         pairs = (x.diagonal() + x.diagonal()[:, None] - x - x.T for x in flows)
         return cls(xp.stack(places), xp.stack(items), *pairs)
 
-    def fields(self, order: Array) -> Array:
-        """Return those of `_Walk`, from scratch."""
-        return jnp.einsum("tkp,tki->pi", self.places, self.items[:, order], precision="highest")
-
     def changes(self, order: Array, fields: Array, places: Array) -> Array:
-        """Return `[k, n]`: the changes from swapping each of the `places` `[k]` with every other."""
+        """Return `[k, n]`: the change from swapping each of the `places` `[k]` with any other."""
         everywhere, rows, own = (
             jnp.arange(len(order)),
             places[:, None],
@@ -89,20 +85,24 @@ class Swaps(Pytree):
         return gains - losses + gather(self.place_pairs, places) * _at(self.item_pairs, own, order)
 
     def search(self, word: Array, order: Array, kicks: Array, steps: Array) -> Array:
-        """Make `steps` swaps from an `order` `[n]`, the first `kicks` at random. Return the best."""
+        """Make `steps` swaps from an `order`, the first `kicks` at random. Return the best."""
 
-        def step(now: Array, walk: _Walk) -> _Walk:
+        def step(now: Array, walk: Walk) -> Walk:
             n, salts = len(order), 4 * jnp.uint32(now) + np.arange(4, dtype=np.uint32)
             draws = jnp.int32(scramble_word(word + salts) % n)
             pair = materialise(jnp.where(now < kicks, draws[:2], _best_swap(walk, now)))
-            return self._swapped(walk, pair, now + 2 + draws[2:])
+            return self.swapped(walk, pair, now + 2 + draws[2:])
 
-        fields, never = self.fields(order), jnp.zeros((len(order),) * 2, jnp.int32)
-        changes = self.changes(order, fields, jnp.arange(len(order)))
-        start = _Walk(order, fields, changes, never, never, jnp.zeros_like(changes[0, 0]), order)
-        return lax.fori_loop(0, steps, step, start).best
+        return lax.fori_loop(0, steps, step, self.start(order)).best
 
-    def _swapped(self, walk: _Walk, pair: Array, expiry: Array) -> _Walk:
+    def start(self, order: Array) -> Walk:
+        """Return a search at an `order` `[n]`, with nothing tabu."""
+        fields = jnp.einsum("tkp,tki->pi", self.places, self.items[:, order], precision="highest")
+        changes = self.changes(order, fields, lax.iota(np.int32, len(order)))
+        never = jnp.zeros(changes.shape, jnp.int32)
+        return Walk(order, fields, changes, never, never, jnp.zeros_like(changes[0, 0]), order)
+
+    def swapped(self, walk: Walk, pair: Array, expiry: Array) -> Walk:
         """Swap the items of a `pair` of places. They may go back at the steps `expiry` `[2]`."""
         places, old = lax.iota(np.int32, len(walk.order)), gather(walk.order, pair)
         order = jnp.where(
@@ -122,10 +122,10 @@ class Swaps(Pytree):
         changes, until = _crossed(changes, pair, new), _crossed(walk.until, pair, until)
         excess = walk.excess + _at(walk.changes, *pair)
         best = jnp.where(excess < 0, order, walk.best)
-        return _Walk(order, fields, changes, left, until, jnp.maximum(excess, 0), best)
+        return Walk(order, fields, changes, left, until, jnp.maximum(excess, 0), best)
 
 
-def _best_swap(walk: _Walk, now: Array) -> Array:
+def _best_swap(walk: Walk, now: Array) -> Array:
     """Return the places `[2]` of the best swap that is not tabu, or that leads to a new best."""
     places, worst = (
         lax.iota(np.int32, len(walk.order)),
@@ -179,17 +179,9 @@ class AssignmentLandscape(Landscape[Swaps]):
 
 def assignment_landscapes(instances: Sequence[Flows]) -> list[Landscape]:
     """Prepare instances of one size."""
-    n, (unit, hot, cold) = len(instances[0].a), np.float32([1, _HOT, _COLD])
+    n, rates = len(instances[0].a), np.array([1, _HOT, _COLD], np.float32)
     steps = _STEPS_PER_PLACE * n
-    fields: Any = (
-        unit,
-        hot,
-        cold,
-        np.int32(steps),
-        steps,
-        min(_MOST_ENTRIES // (steps * n**2) or 1, _REPLICAS),
-    )
-    return [
-        AssignmentLandscape(swaps, *fields)
-        for swaps in padded_alike(list(map(Swaps.of, instances)))
-    ]
+    replicas = min(_MOST_ENTRIES // (steps * n**2) or 1, _REPLICAS)
+    fields: Any = *rates, np.int32(steps), steps, replicas
+    forms = padded_alike(list(map(Swaps.of, instances)))
+    return [AssignmentLandscape(swaps, *fields) for swaps in forms]

@@ -86,7 +86,7 @@ class SubsetLandscape(Landscape[Rows]):
 
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
         levels, dtype = Couplings.levels, self.couplings.linear.dtype
-        gumbels = np.resize(threshold_table(HEAT_BATH, levels), levels + _CANDIDATES)
+        gumbels = jnp.asarray(np.resize(threshold_table(HEAT_BATH, levels), levels + _CANDIDATES))
         labels = jnp.arange(self.size * x.shape[1], dtype=jnp.int32).reshape(self.size, -1)
         refill = jax.vmap(self._refilled, (0, None, 0, None))
 
@@ -129,8 +129,10 @@ def subset_landscapes(energies: Sequence[Energy], floats: np.dtype, size: int) -
         if degree > _DENSE_SHARE * n:
             form: Rows = DenseRows(linear, matrix if is_traced else matrix.toarray())
         else:
-            entries = (padded(x, matrix.nnz + degree + 1) for x in (matrix.indices, matrix.data))
-            form = SparseRows(linear, matrix.indptr, *entries, degree)
+            near, weights = (
+                padded(x, matrix.nnz + degree + 1) for x in (matrix.indices, matrix.data)
+            )
+            form = SparseRows(linear, matrix.indptr, near, weights, degree)
         # Fields vary less than they would with half of the bits set.
         hot, cold = temperatures(energy, 2 * (size * (n - size)) ** 0.5 / n)
         made.append(SubsetLandscape(form, unit, hot, cold, own, int(sweeps.max()), _REPLICAS, size))

@@ -88,6 +88,7 @@ def _largest_terms(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """
     first, second = (np.sort(np.abs(x.astype(np.float64)), None) for x in (a, b))
     terms = first * second * (1 + (min(a.min(), b.min()) < 0))
-    if np.any(first % 1) or np.any(second % 1) or max(first[-1], second[-1], terms.sum()) >= 2**63:
+    if np.any(first % 1) or np.any(second % 1):
         return finite("The products of a and b", terms)
-    return summable("The products of a and b", terms)
+    is_float = "f" in (a.dtype.kind, b.dtype.kind)  # Such whole numbers may pass 64 bits.
+    return summable("The products of a and b", terms if is_float else terms.astype(object))
