@@ -249,6 +249,7 @@ def test_ranking_is_by_fronts_with_their_ends_first():
     assert set(first[np.asarray(room)[first] == np.asarray(room).max()]) == ends
 
 
+@pytest.mark.optimised  # Thinning takes longer than compiling it.
 def test_a_thinned_front_says_so():
     weights, senses = 2 ** np.arange(10), ("max", "min")
     problem = problems.from_function(lambda x, w: (x @ w, x @ w), 10, senses, args=(weights,))
