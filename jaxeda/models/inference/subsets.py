@@ -114,7 +114,7 @@ class SubsetLandscape(Landscape[Rows]):
         is_outbid = bids.min() < gather(fields, old) - noise[-1]
         new = jnp.where(is_outbid, first + first_least(bids), old)
         leaves = new if self.size == 1 else gather(members, (seat + 1) % self.size)
-        new, leaves = materialise((new, leaves))
+        old, new, leaves = materialise((old, new, leaves))  # The arrays then change in place.
         fields = self.couplings.added(self.couplings.added(fields, new, 1), leaves, -1)
         return _Replica(put(members, seat, new), put(put(is_member, old, False), new, True), fields)
 
