@@ -17,8 +17,7 @@ from tests import reference
 from tests.test_permutations import every_order
 from tests.test_variables import assert_drawn_from
 
-RNG = np.random.default_rng(0)
-A, B = RNG.integers(-20, 50, (2, 8, 8))
+A, B = np.random.default_rng(0).integers(-20, 50, (2, 8, 8))
 ORDERS = every_order(8)
 
 
@@ -136,7 +135,9 @@ def test_sweeps_of_subsets_sample_the_boltzmann_distribution(key, n, ones):
 
 
 def test_named_subsets_are_stacked_in_one_order_and_solved():
-    matrix, x = RNG.integers(-9, 9, (16, 16)), reference.all_points(16)
+    """Pairs in conflict cost so much that sums in float32 would lose the other weights."""
+    matrix, x = np.random.default_rng(1).integers(-9, 9, (16, 16)), reference.all_points(16)
+    matrix[np.arange(6), np.arange(6) + 1] = -3 * 10**8
     names, x = [f"asset {i}" for i in range(16)], x[x.sum(1) == 7]
     orders = [(matrix, names), (matrix[::-1, ::-1], names[::-1])]
     stack = problems.stack(problems.qubo(q, "max", ones=7, labels=own) for q, own in orders)
@@ -146,8 +147,9 @@ def test_named_subsets_are_stacked_in_one_order_and_solved():
 
 
 def test_the_best_members_are_found_beyond_one_window_of_candidates():
-    weights = RNG.uniform(0, 1, 3000)
-    weights[[0, 1500, 2999]] = -1
-    chain = sparse.diags_array([weights, np.ones(2999)], offsets=[0, 1])
+    """The first variable and its neighbour differ by more than an int32 holds."""
+    weights = np.random.default_rng(1).integers(0, 100, 3000)
+    weights[[0, 1, 1500, 2999]] = -(2 * 10**9), 2 * 10**9, -100, -100
+    chain = sparse.diags_array([1.0 * weights, np.ones(2999)], offsets=[0, 1])
     best = jaxeda.solve(problems.qubo(chain, ones=3), max_evaluations=64).best_run()
     assert np.flatnonzero(best.best_point).tolist() == [0, 1500, 2999]

@@ -164,9 +164,10 @@ class Encoding:
 
     def as_bits(self, name: str, given: Points) -> Any:
         """Return the bits, with no spare code, of an argument that holds points or else bits."""
-        positions = self.to_positions(given) if self._are_points(given) else self._read(name, given)
-        if not checks.is_traced(positions):
-            self.space.check(np.asarray(positions))
+        if self._are_points(given):
+            return self.encode(given)
+        if not checks.is_traced(positions := self._read(name, given)):
+            self.space.check(positions)
         return self.space.bits(positions)
 
     def columns(self, positions: np.ndarray) -> dict[Hashable, list[Any]]:

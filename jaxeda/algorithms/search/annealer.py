@@ -156,7 +156,7 @@ def _landscapes(energies: Sequence[Any], context: Context) -> Sequence[Landscape
     if isinstance(energies[0], Factors):
         return factor_landscapes(energies, floats)
     if isinstance(context.space, Subset):
-        return subset_landscapes(energies, floats, context.space.size)
+        return subset_landscapes(energies, context.dtype, context.space.size)
     return landscapes(energies, floats)
 
 

@@ -21,6 +21,7 @@ from jaxeda.bits.ranking import first_least
 from jaxeda.bits.sampling import scramble_word
 from jaxeda.models.inference.landscape import Landscape, Stage
 from jaxeda.problems.energy import Flows
+from jaxeda.spaces.permutation import SWAP, rearranged
 
 _STEPS_PER_PLACE, _REPLICAS = 4, 8
 _MOST_ENTRIES = 2**29  # That a generation updates; a larger problem gets fewer replicas.
@@ -75,11 +76,8 @@ class Swaps(Pytree):
 
     def changes(self, order: Array, fields: Array, places: Array) -> Array:
         """Return `[k, n]`: the change from swapping each of the `places` `[k]` with any other."""
-        everywhere, rows, own = (
-            jnp.arange(len(order)),
-            places[:, None],
-            gather(order, places)[:, None],
-        )
+        everywhere, rows = lax.iota(np.int32, len(order)), places[:, None]
+        own = gather(order, rows)
         gains = _at(fields, rows, order) + _at(fields, everywhere, own)
         losses = _at(fields, rows, own) + _at(fields, everywhere, order)
         return gains - losses + gather(self.place_pairs, places) * _at(self.item_pairs, own, order)
@@ -105,16 +103,15 @@ class Swaps(Pytree):
     def swapped(self, walk: Walk, pair: Array, expiry: Array) -> Walk:
         """Swap the items of a `pair` of places. They may go back at the steps `expiry` `[2]`."""
         places, old = lax.iota(np.int32, len(walk.order)), gather(walk.order, pair)
-        order = jnp.where(
-            places == pair[0], old[1], jnp.where(places == pair[1], old[0], walk.order)
-        )
+        order = rearranged(walk.order, SWAP, pair[0], pair[1])
         by_place = self.places[:, pair[0]] - self.places[:, pair[1]]
         by_item = self.items[:, old[1]] - self.items[:, old[0]]
         by_place, by_item, placed = materialise((by_place, by_item, gather(by_item.T, order).T))
         fields, changes = walk.fields, walk.changes
+        # Both tables change by outer products, but for the pair's rows and columns of `changes`.
         for u, v, w in zip(by_place, by_item, placed, strict=True):
             fields += u[:, None] * v
-            changes -= (u[:, None] - u) * (w[:, None] - w)  # That holds for the other places.
+            changes -= (u[:, None] - u) * (w[:, None] - w)
 
         left = put(walk.left, (pair, old), expiry)
         until = jnp.minimum(_at(left, pair[:, None], order), _at(left, places, old[::-1, None]))
@@ -127,10 +124,8 @@ class Swaps(Pytree):
 
 def _best_swap(walk: Walk, now: Array) -> Array:
     """Return the places `[2]` of the best swap that is not tabu, or that leads to a new best."""
-    places, worst = (
-        lax.iota(np.int32, len(walk.order)),
-        fitness_rules.worst(walk.changes.dtype, "min"),
-    )
+    places = lax.iota(np.int32, len(walk.order))
+    worst = fitness_rules.worst(walk.changes.dtype, "min")
 
     def offers(changes: Array, until: Array, own: Array) -> Array:
         is_open = ((until <= now) | (changes < -walk.excess)) & (places != own)
@@ -170,10 +165,8 @@ class AssignmentLandscape(Landscape[Swaps]):
         return jnp.float32(1)
 
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
-        words, kicks = (
-            random_words(key, jnp.arange(x.shape[1])),
-            len(x) * self.temperature(stage.end),
-        )
+        words = random_words(key, jnp.arange(x.shape[1]))
+        kicks = len(x) * self.temperature(stage.end)
         return jax.vmap(self.couplings.search, (0, 1, None, None), 1)(words, x, kicks, self.sweeps)
 
 

@@ -94,9 +94,8 @@ class Landscape(Pytree, abc.ABC, Generic[Form]):
     def speedup(self, spread: Array, cooled: Array, length: int) -> Array:
         """Return how much faster to cool `length` variables whose fitness has this `spread`."""
         spread = jnp.maximum(jnp.float32(abs(spread / self.unit)), 1e-30)
-        return jnp.clip(
-            _LOW_HEAT * length**0.5 * self.temperature(cooled) / spread, 1, _MOST_SPEEDUP
-        )
+        speedup = _LOW_HEAT * length**0.5 * self.temperature(cooled) / spread
+        return jnp.clip(speedup, 1, _MOST_SPEEDUP)
 
     def cooling(self, start: Any, end: Any, quenches: Any) -> Callable[[Array], Array]:
         """Return each sweep's temperature between two shares of the way. A quench ends at zero."""
@@ -133,10 +132,8 @@ def landscapes(energies: Sequence[Energy], float_type: np.dtype) -> list[Landsca
     else:
         forms += _tiled(energies, field_type(list(map(_reach, energies)), float_type))
     sweeps = sweeps_for([n * n if is_traced else e.couplings.nnz + n for e in energies])
-    parts, fixed = (
-        zip(forms, units, energies, sweeps, strict=True),
-        (int(sweeps.max()), default_replicas(n)),
-    )
+    parts = zip(forms, units, energies, sweeps, strict=True)
+    fixed = int(sweeps.max()), default_replicas(n)
     return [SweptLandscape(form, u, *temperatures(e), own, *fixed) for form, u, e, own in parts]
 
 
@@ -144,9 +141,8 @@ def in_units(energy: Energy) -> tuple[Any, Energy]:
     """Return `unit_of` its coefficients, or 1 if they are traced, and the energy in that unit."""
     couplings, linear = energy
     unit = 1 if checks.is_traced(linear) else unit_of(np.append(couplings.data, linear))
-    return np.array(unit, jax.dtypes.canonicalize_dtype(float)), Energy(
-        couplings / unit, linear / unit
-    )
+    scaled = Energy(couplings / unit, linear / unit)
+    return np.array(unit, jax.dtypes.canonicalize_dtype(float)), scaled
 
 
 def sweeps_for(reads: list[int]) -> Any:

@@ -31,7 +31,10 @@ _DENSE_SHARE = 1 / 8  # Of the variables, as neighbours of one.
 
 
 class Rows(Pytree, abc.ABC):
-    """A float energy, whose couplings are read a row at a time. `linear` is `[n]`."""
+    """An energy whose couplings are read a row at a time.
+
+    `linear` is `[n]`. All have the dtype of the fitness, so sums of whole numbers never drift.
+    """
 
     linear: Array
 
@@ -85,13 +88,13 @@ class SubsetLandscape(Landscape[Rows]):
         return 2 * self.replicas
 
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
-        levels, dtype = Couplings.levels, self.couplings.linear.dtype
+        levels = Couplings.levels
         gumbels = jnp.asarray(np.resize(threshold_table(HEAT_BATH, levels), levels + _CANDIDATES))
         labels = jnp.arange(self.size * x.shape[1], dtype=jnp.int32).reshape(self.size, -1)
         refill = jax.vmap(self._refilled, (0, None, 0, None))
 
         def sweep(index: Array, replicas: _Replica) -> _Replica:
-            noise = materialise((gumbels * stage.temperature(index)).astype(dtype))
+            noise = materialise(gumbels * jnp.float32(stage.temperature(index)))
             draws = lax.iota(np.int32, self.size), random_words(advance_key(key, index), labels)
             return lax.scan(lambda r, draw: (refill(r, *draw, noise), None), replicas, draws)[0]
 
@@ -110,8 +113,8 @@ class SubsetLandscape(Landscape[Rows]):
         first = jnp.clip(jnp.int32((word >> 6) % (n + width)) - width, 0, n - width)
         noise = lax.dynamic_slice_in_dim(noise, word % Couplings.levels, width + 1)
         own, is_in = (lax.dynamic_slice_in_dim(x, first, width) for x in (fields, is_member))
-        bids = jnp.where(is_in, jnp.inf, own - noise[:-1])
-        is_outbid = bids.min() < gather(fields, old) - noise[-1]
+        bids = jnp.where(is_in, jnp.inf, _excess(own, gather(fields, old)) - noise[:-1])
+        is_outbid = bids.min() < -noise[-1]
         new = jnp.where(is_outbid, first + first_least(bids), old)
         leaves = new if self.size == 1 else gather(members, (seat + 1) % self.size)
         old, new, leaves = materialise((old, new, leaves))  # The arrays then change in place.
@@ -119,13 +122,19 @@ class SubsetLandscape(Landscape[Rows]):
         return _Replica(put(members, seat, new), put(put(is_member, old, False), new, True), fields)
 
 
-def subset_landscapes(energies: Sequence[Energy], floats: np.dtype, size: int) -> list[Landscape]:
+def _excess(fields: Array, base: Array) -> Array:
+    """Return float32 `fields - base`: subtracted before it is rounded, unless that could wrap."""
+    rough = jnp.float32(fields) - jnp.float32(base)
+    return jnp.where(abs(rough) < 2**30, jnp.float32(fields - base), rough)
+
+
+def subset_landscapes(energies: Sequence[Energy], dtype: np.dtype, size: int) -> list[Landscape]:
     """Prepare instances of one size, padded to the same shapes."""
     n, is_traced = len(energies[0].linear), checks.is_traced(energies[0].linear)
     degrees = [n if is_traced else int(np.diff(e.couplings.indptr).max()) for e in energies]
     degree, sweeps, made = max(degrees), sweeps_for([size * (_CANDIDATES + d) for d in degrees]), []
     for (unit, energy), own in zip(map(in_units, energies), sweeps, strict=True):
-        matrix, linear = (part.astype(floats) for part in energy)
+        matrix, linear = (part.astype(dtype) for part in energy)
         if degree > _DENSE_SHARE * n:
             form: Rows = DenseRows(linear, matrix if is_traced else matrix.toarray())
         else:

@@ -29,9 +29,8 @@ class Assignment(Summed, tag="Assignment"):
 
     def score(self, points: Packed) -> Array:
         def cost(order: Array) -> Array:
-            return jnp.sum(self.a * gather(gather(self.b, order).T, order).T, 1).sum(
-                dtype=self.dtype
-            )
+            terms = self.a * gather(gather(self.b, order).T, order).T
+            return terms.sum(1, self.dtype).sum(dtype=self.dtype)  # By rows, it rounds less.
 
         size = min(points.size, max(1, _AT_ONCE // self.a.size))
         return lax.map(cost, self.space.read(points), batch_size=size)

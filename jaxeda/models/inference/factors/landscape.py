@@ -43,9 +43,8 @@ class FactorLandscape(SweptLandscape):
         return self.replicas // 2  # More would leave only the descendants of one.
 
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
-        return SweptLandscape.move(
-            self.replace(couplings=self._penalised(stage.end)), key, x, stage
-        )
+        penalised = self.replace(couplings=self._penalised(stage.end))
+        return SweptLandscape.move(penalised, key, x, stage)
 
     def _penalised(self, cooled: Array) -> Any:
         (first, last), most = self.penalties, self.couplings.penalty
