@@ -5,8 +5,8 @@ BIN := $(VENV)/bin
 PINS ?=
 # Arguments for pytest, such as "tests/test_bits.py"; by default every test runs.
 TESTS ?=
-# The notebooks to save with their outputs; by default all.
-NOTEBOOKS ?=
+# The notebooks to run or save.
+NOTEBOOKS ?= notebooks/*.ipynb
 
 # These run a process for each core, where OpenBLAS's own threads only hold each other up.
 test notebooks papers-quick: export OPENBLAS_NUM_THREADS = 1
@@ -24,9 +24,9 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The last two notebooks take longest, so they start first.
+# The last notebooks take longest, so they start first.
 notebooks: $(VENV)/.notebooks
-	ls -r notebooks/*.ipynb | PATH="$(abspath $(BIN)):$$PATH" xargs -n 1 -P 2 jupyter execute
+	ls -r $(NOTEBOOKS) | PATH="$(abspath $(BIN)):$$PATH" xargs -n 1 -P 2 jupyter execute
 
 saved-notebooks: $(VENV)/.notebooks
 	$(BIN)/python -m docs.save_notebooks $(NOTEBOOKS)

@@ -25,7 +25,7 @@ from jaxeda.bits.packed import gather
 from jaxeda.bits.sampling import scramble_word
 from jaxeda.bits.scored import Scored
 from jaxeda.spaces import Context
-from jaxeda.spaces.permutation import MOVE_KINDS, SWAP, inverse, rearranged
+from jaxeda.spaces.permutation import INSERTION, MOVE_KINDS, inverse, rearranged
 
 CLIMBING = STARTS + 1
 
@@ -85,7 +85,8 @@ class Climber(Pytree, tag="climber"):
         n, steps = len(self.order), self.tried + jnp.arange(width, dtype=jnp.int32)
         others = (self.place + 1 + (self.offset + steps) % (n - 1)) % n
         # A swap or a reversal is the same move from either end.
-        is_known = (self.status[self.kind, gather(self.order, others)] == TRIED) & (self.kind < 2)
+        is_known = self.status[self.kind, gather(self.order, others)] == TRIED
+        is_known &= self.kind != INSERTION
         is_new = self.tried < 0
         others = jnp.where(is_new, self.place, others)
         orders = rearranged(self.order, self.kind, self.place, others[:, None])
@@ -126,18 +127,19 @@ class Climber(Pytree, tag="climber"):
         return when(~is_due.any() | is_home, lambda c: c._kicked(scramble_word(~word)), climber)
 
     def _kicked(self, word: Array) -> Self:
-        """Settle here if it is no worse than home, or after n stalls. Then swap a few at random."""
+        """Settle here if it is no worse than home, or after n stalls. Then make random moves."""
         n, words = len(self.order), scramble_word(word + np.arange(3 + _MOST_KICKS, dtype="uint32"))
         stalls = jnp.where(self.score.beats(self.home_score), 0, self.stalls + 1)
         settles = ~self.home_score.beats(self.score) | (stalls >= n)
         home, score = choose(settles, (self.order, self.score), (self.home, self.home_score))
 
-        def swap(kick: Array, order: Array) -> Array:
-            first, second = jnp.divmod(jnp.int32(words[3 + kick] % n**2), n)
-            return rearranged(order, SWAP, first, jnp.where(kick < count, second, first))
+        def kick(index: Array, order: Array) -> Array:
+            first, second = jnp.divmod(jnp.int32(words[3 + index] % n**2), n)
+            return rearranged(order, kind, first, jnp.where(index < count, second, first))
 
+        kind = jnp.int32(self.favour.argmax())
         count = 2 + lax.clz(words[0]) + lax.clz(words[0] << 16)  # 4 on average.
-        order = lax.fori_loop(0, _MOST_KICKS, swap, home)
+        order = lax.fori_loop(0, _MOST_KICKS, kick, home)
         # Moves interact, so a random share of the undisturbed items is looked at again too.
         share, threshold = jnp.float32(words[1:3] >> 8) / 2**24
         draws = jnp.float32(scramble_word(words[1] + jnp.arange(n, dtype=jnp.uint32)) >> 8) / 2**24
@@ -168,7 +170,7 @@ _State = State[None, Cursor[Climber]]
 
 
 class IteratedLocalSearch(Phased):
-    """Climbs to a local optimum, swaps a few items at random, and climbs again.
+    """Climbs to a local optimum, makes a few random moves of the favoured kind, and climbs again.
 
     An `ask_size` beyond one item's moves is shared by independent climbers.
     """
