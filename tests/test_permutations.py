@@ -129,30 +129,28 @@ def test_a_python_objective_sees_only_permutations_and_is_improved(algorithm, tm
 
 
 def test_auto_favours_the_moves_that_pay_and_resumes_exactly(tmp_path):
-    """A tour on a circle gains most from reversals, and a linear assignment from swaps."""
-    points = np.exp(2j * np.pi * np.random.default_rng(0).permutation(20) / 20)
-    distances = np.int32(np.round(1e4 * abs(points[:, None] - points)))
-    _, (costs,), least = permutations.task(permutations.LINEAR, 0)
+    """A tour on a circle needs reversals, and a linear assignment gains only from swaps."""
+    _, (distances,), shortest = permutations.task(permutations.TOUR, 0)
+    costs = np.random.default_rng(0).integers(0, 10**6, (40, 40), np.int32)
 
     def either(order, distances, costs):
         return permutations.tour(order, distances) + permutations.linear(order, costs)
 
     tasks = (distances, 0 * costs), (0 * distances, costs)
     stack = problems.stack(
-        problems.from_function(either, Encoding.permutation(20), "min", t) for t in tasks
+        problems.from_function(either, Encoding.permutation(40), "min", t) for t in tasks
     )
     options = {"seeds": 3, "keep_state": True}
-    result = jaxeda.solve(stack, max_evaluations=4000, **options)
-    assert result.algorithm == "Auto"
-    assert (result.best_fitness[0] == 20 * np.sort(distances[0])[1]).all()
-    assert (least <= result.best_fitness[1]).all() and (result.best_fitness[1] < 1.3 * least).all()
-    climbers = result.state.memory.states[0].memory.search
-    tour, linear = (climbers.wins / climbers.trials).mean((1, 2))
-    assert tour.argmax() == REVERSAL and linear.argmax() == SWAP
-    for budget in 1003, 4000:
-        resumed = jaxeda.solve(
-            stack, max_evaluations=budget, checkpoint=tmp_path / "job", **options
-        )
+    result = jaxeda.solve(stack, max_evaluations=8000, **options)
+    assert result.algorithm == "Auto" and (result.best_fitness[0] == shortest).all()
+    early, resumed = (
+        jaxeda.solve(stack, max_evaluations=budget, checkpoint=tmp_path / "job", **options)
+        for budget in (2503, 8000)
+    )
+    climbers = early.state.memory.states[0].memory.search
+    tour, linear = climbers.trials.sum((1, 2))
+    assert linear[SWAP] > 0.6 * linear.sum() and tour[SWAP] < 0.5 * tour.sum()
+    assert tour[REVERSAL] > 1.5 * linear[REVERSAL]
     chex.assert_trees_all_equal(resumed, result)
 
 

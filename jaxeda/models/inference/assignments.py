@@ -4,6 +4,7 @@ Axes: `n` places, or as many items. The local fields are a sum of `T` products o
 two in general, and one if either of the problem's is symmetric. A swap costs `T n^2` operations.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -82,7 +83,7 @@ class Swaps(Pytree):
         losses = _at(fields, rows, own) + _at(fields, everywhere, order)
         return gains - losses + gather(self.place_pairs, places) * _at(self.item_pairs, own, order)
 
-    def search(self, word: Array, order: Array, kicks: Array, steps: Array) -> Array:
+    def search(self, word: Array, order: Array, kicks: Array, steps: int) -> Array:
         """Make `steps` swaps from an `order`, the first `kicks` at random. Return the best."""
 
         def step(now: Array, walk: Walk) -> Walk:
@@ -91,7 +92,7 @@ class Swaps(Pytree):
             pair = materialise(jnp.where(now < kicks, draws[:2], _best_swap(walk, now)))
             return self.swapped(walk, pair, now + 2 + draws[2:])
 
-        return lax.fori_loop(0, steps, step, self.start(order)).best
+        return lax.fori_loop(np.int32(0), np.int32(steps), step, self.start(order)).best
 
     def start(self, order: Array) -> Walk:
         """Return a search at an `order` `[n]`, with nothing tabu."""
@@ -167,7 +168,8 @@ class AssignmentLandscape(Landscape[Swaps]):
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
         words = random_words(key, jnp.arange(x.shape[1]))
         kicks = len(x) * self.temperature(stage.end)
-        return jax.vmap(self.couplings.search, (0, 1, None, None), 1)(words, x, kicks, self.sweeps)
+        search = functools.partial(self.couplings.search, kicks=kicks, steps=self.most_sweeps)
+        return jax.vmap(search, (0, 1), 1)(words, x)
 
 
 def assignment_landscapes(instances: Sequence[Flows]) -> list[Landscape]:
