@@ -212,7 +212,13 @@ def subset_row(kind: str, ones: int, n: int, count: int, seconds: float) -> list
         is_level.sum(),
         np.sum(~is_level & (ours > theirs)),
     )
-    return [kind, f"{ones} of {n:,}", f"{ours.mean():.6g}", f"{theirs.mean():.6g}", *tally]
+    return [
+        kind,
+        f"{ones} of {n:,}",
+        f"{ours.mean():.6g}",
+        f"{theirs.mean():.6g}",
+        *map(str, tally),
+    ]
 
 
 def main() -> None:
