@@ -4,8 +4,9 @@
     python -m experiments.costly    # one CPU core; needs Linux
 
 A score is the share of the way from random search, at the same budget, to the best value known:
-that of any contender, or of `Auto` with 100 times the budget. There are 4 instances of each family,
-and one run on each. Every objective is a NumPy function to maximise, on n variables of c values.
+that of any contender, or of `Auto` with 100 times the budget. There is one run on each instance:
+24 of each family beside the plain Gaussian process, and the first 4 beside the others. Every
+objective is a NumPy function to maximise, on n variables of c values.
 """
 
 import math
@@ -21,7 +22,7 @@ from experiments.common import use_one_core
 from experiments.report import Report
 from jaxeda import Encoding, problems
 
-BUDGET, INSTANCES = 200, 4
+BUDGET, FEW, MANY = 200, 4, 24
 Objective = Callable[[np.ndarray], float]
 
 
@@ -124,8 +125,8 @@ def with_nevergrad(f: Objective, n: int, c: int, seed: int) -> None:
 
 CONTENDERS = {
     "`SurrogateSearch`": with_jaxeda(jaxeda.SurrogateSearch()),
-    "the same, in batches of 10": with_jaxeda(jaxeda.SurrogateSearch(ask_size=10)),
     "plain_gp.py": plain_gp.run,
+    "`SurrogateSearch(ask_size=10)`": with_jaxeda(jaxeda.SurrogateSearch(ask_size=10)),
     "`Auto`": with_jaxeda(jaxeda.Auto()),
     "Optuna's TPE": with_tpe,
     "nevergrad's NGOpt": with_nevergrad,
@@ -206,34 +207,45 @@ def draw(scores: dict[str, np.ndarray], path: object) -> None:
 def main() -> None:
     use_one_core()
     report = Report("costly", "Costly objectives")
-    families, seeds = (
-        list(FAMILIES)[: 1 if report.quick else None],
-        range(1 if report.quick else INSTANCES),
-    )
-    cells, shape = (
-        [(family, seed) for family in families for seed in seeds],
-        (len(families), len(seeds), -1),
-    )
+    families = list(FAMILIES)[: 1 if report.quick else None]
+    seeds, many = map(range, (1, 2) if report.quick else (FEW, MANY))
+
+    def by_family(measure: Callable, instances: range, *first: str) -> list[list]:
+        cells = ([(*first, family, seed) for seed in instances] for family in families)
+        return [[found for _, found in report.each(measure, each)] for each in cells]
+
+    own, plain, *_ = CONTENDERS
     curves = {
-        name: np.reshape(
-            [c for _, c in report.each(curve, [(name, *cell) for cell in cells])], shape
-        )
-        for name in CONTENDERS
+        n: np.array(by_family(curve, many if n in (own, plain) else seeds, n)) for n in CONTENDERS
     }
-    random, best = (
-        np.reshape(x, shape)
-        for x in zip(*(y for _, y in report.each(yardsticks, cells)), strict=True)
-    )
-    best = np.max([best, *(each[..., -1:] for each in curves.values())], 0)
-    scores = {name: (each - random) / (best - random) for name, each in curves.items()}
-    report.add("## The share of the way from random search to the best known")
-    report.add("Each entry is after 100 and after 200 evaluations.")
+    yards = by_family(yardsticks, many)
+    random, best = (np.array([[yard[i] for yard in each] for each in yards]) for i in (0, 1))
+    for each in curves.values():
+        best[:, : each.shape[1]] = np.maximum(best[:, : each.shape[1]], each[..., -1])
+    gaps = best[..., None] - random
+    scores = {n: ((x - random[:, : x.shape[1]]) / gaps[:, : x.shape[1]]) for n, x in curves.items()}
 
     def entry(each: np.ndarray) -> str:
         return f"{each[..., 99].mean():.0%}, {each[..., 199].mean():.0%}"
 
-    rows = [[name, entry(each), *map(entry, each)] for name, each in scores.items()]
-    report.add_table(["", "**all**", *families], rows)
+    def lead(each: np.ndarray) -> str:
+        points = 100 * each[..., [99, 199]].reshape(-1, 2)
+        errors = points.std(0, ddof=1) / np.sqrt(len(points))
+        return ", ".join(map("{:+.1f} ± {:.1f}".format, points.mean(0), errors))
+
+    def add_scores(rows: list[tuple[str, Callable, np.ndarray]]) -> None:
+        table = [[name, show(each), *map(show, each)] for name, show, each in rows]
+        report.add_table(["", "**all**", *families], table)
+
+    report.add("## The share of the way from random search to the best known")
+    report.add(
+        f"Each entry is after 100 and after 200 evaluations. On {len(many)} instances a family:"
+    )
+    ahead = "the lead in points, and its standard error", lead, scores[own] - scores[plain]
+    add_scores([(own, entry, scores[own]), (plain, entry, scores[plain]), ahead])
+    report.add(f"On the first {len(seeds)}:")
+    scores = {name: each[:, : len(seeds)] for name, each in scores.items()}
+    add_scores([(name, entry, each) for name, each in scores.items()])
     draw(scores, report.path.with_suffix(".png"))
     ours, seconds = np.mean([x for _, x in report.each(campaign, [(s,) for s in seeds])], 0)
     report.add("## A campaign on peptides, with noise of deviation 1")

@@ -32,7 +32,7 @@ from jaxeda.algorithms.search.gomea import GOMEA as GOMEA
 from jaxeda.algorithms.search.gradient_annealer import GradientAnnealer as GradientAnnealer
 from jaxeda.algorithms.search.hill_climber import HillClimber as HillClimber
 from jaxeda.algorithms.search.random_search import RandomSearch as RandomSearch
-from jaxeda.algorithms.search.surrogate_search import SurrogateSearch as SurrogateSearch
+from jaxeda.algorithms.search.surrogate.search import SurrogateSearch as SurrogateSearch
 from jaxeda.algorithms.state import Info as Info, State as State
 from jaxeda.batch.api import maximize as maximize, minimize as minimize, solve as solve
 from jaxeda.batch.comparisons.bisection import (
@@ -53,5 +53,5 @@ from jaxeda.loop.summary import (
     evaluations_per_success as evaluations_per_success,
     success_interval as success_interval,
 )
-from jaxeda.spaces import Encoding as Encoding
+from jaxeda.spaces import Encoding as Encoding, Interval as Interval
 from jaxeda.study.study import Study as Study

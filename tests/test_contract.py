@@ -135,8 +135,7 @@ def test_nan_ranks_last_and_is_counted(solve, algorithm, lookup):
     result = solve(lookup(np.where(POINTS[:, 0], np.nan, -ONES), "min"))
     assert (result.best_bits == [0] + [1] * (N - 1)).all()
     share = result.invalid_evaluations.sum() / result.evaluations.sum()
-    # The unconstrained optimum is in the half that fails, which draws a surrogate there.
-    most = {jaxeda.RandomSearch: 0.51, jaxeda.DEUM: 0.51, jaxeda.SurrogateSearch: 1}
+    most = {jaxeda.RandomSearch: 0.51, jaxeda.DEUM: 0.51}
     assert 0 < share < most.get(type(algorithm), 0.4)
 
 

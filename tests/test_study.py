@@ -15,7 +15,7 @@ from optuna.testing import pytest_samplers
 
 from jaxeda import Encoding, Study
 from jaxeda.integrations import OptunaSampler
-from jaxeda.study import suggestions, table
+from jaxeda.study import evidence, table
 
 LETTERS = Encoding.categorical(5, 4)
 WEIGHTS = np.random.default_rng(0).normal(size=(5, 4))
@@ -145,7 +145,7 @@ def test_other_files_and_newer_formats_are_refused(path, monkeypatch):
         Study(3, path=path)
     Study(3, path=(path := path.with_name("new.db")))
     monkeypatch.setattr(table, "VERSION", 0)
-    with pytest.raises(ValueError, match="version 1: it needs a newer"):
+    with pytest.raises(ValueError, match="version 2: it needs a newer"):
         Study(3, path=path)
 
 
@@ -154,7 +154,8 @@ def test_a_kill_within_a_tell_loses_only_that_tell(path):
 import os, sys, jaxeda
 study = jaxeda.Study(3, path=sys.argv[1])
 study.tell([1, 1, 1], 3)
-study._table.drop_pending = lambda position: position.any() or os._exit(9)
+add = study._table.add
+study._table.add = lambda position, *rest: add(position, *rest) if position.any() else os._exit(9)
 study.tell([[0, 0, 1], [0, 0, 0]], [1, 0])
 """
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == 9
@@ -169,14 +170,14 @@ def test_connections_that_ask_at_once_get_different_points(path):
 
 
 def test_a_table_beyond_the_window_is_not_repeated(monkeypatch):
-    monkeypatch.setattr(suggestions, "_SIZES", suggestions._SIZES[:1])
+    monkeypatch.setattr(evidence, "_SIZES", evidence._SIZES[:1])
     study, everyone = Study(LETTERS), np.array(list(itertools.product(range(4), repeat=5)))
     study.tell(everyone[5:], f(everyone[5:]))
     assert sorted(study.ask(9).tolist()) == everyone[:5].tolist()
 
 
 class TestOptunasOwn(
-    pytest_samplers.BasicSamplerTestCase, pytest_samplers.SingleOnlySamplerTestCase
+    pytest_samplers.BasicSamplerTestCase, pytest_samplers.MultiObjectiveSamplerTestCase
 ):
     @pytest.fixture
     def sampler(self):

@@ -29,7 +29,7 @@ def study():
     study.tell([RYE, RYE, SPELT, SPELT], [5, 5, 1 / 7, None])
     with study._table.transaction():
         for salt in 3, 4:
-            study._table.add(np.array([salt, 0, 0]), None, table.PENDING)
+            study._table.add(np.array([salt, 0, 0]), None, np.array([np.nan]), table.PENDING)
     return study
 
 

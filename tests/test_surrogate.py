@@ -11,13 +11,16 @@ from scipy import stats
 import jaxeda
 from jaxeda import Encoding, problems
 from jaxeda._core.score import Score
-from jaxeda.algorithms.search import acquisition
+from jaxeda.algorithms.search.surrogate import acquisition
+from jaxeda.algorithms.search.surrogate.window import Window
 from jaxeda.batch.checkpoints.settings import describe_job
 from jaxeda.batch.defaults import pick
 from jaxeda.loop.plan import Plan
 from jaxeda.models import gaussian_process as gp
 
-SPACE = Encoding(a=list("xyz"), b=bool, c=range(5), d=list(range(100)), e=range(10**6)).space
+SPACE = Encoding(
+    a=list("xyz"), b=bool, c=range(5), d=list(map(str, range(100))), e=range(10**6)
+).space
 SEARCH = jaxeda.SurrogateSearch(window=48)
 
 
@@ -71,8 +74,8 @@ def test_ordinary_values_are_only_standardised_and_outliers_are_tamed():
 def test_expected_improvement_is_scipys():
     u = np.linspace(-3.5, 3, 20)
     expected = np.log(2 * (u * stats.norm.cdf(u) + stats.norm.pdf(u)))
-    np.testing.assert_allclose(acquisition._log_improvement(2 * u, 2), expected, atol=2e-3)
-    assert (np.diff(acquisition._log_improvement(jnp.linspace(-90, 0, 200), 1)) > 0).all()
+    np.testing.assert_allclose(acquisition.log_improvement(2 * u, 2), expected, atol=2e-3)
+    assert (np.diff(acquisition.log_improvement(jnp.linspace(-90, 0, 200), 1)) > 0).all()
 
 
 WEIGHTS = np.random.default_rng(0).normal(size=(6, 4))
@@ -162,7 +165,7 @@ def test_a_large_offset_costs_nothing_and_a_repair_brings_few_repeats():
 def test_the_units_of_float64_values_change_no_target(unit, x64):
     def targets(unit):
         score, used = Score.of(unit * jnp.array([3.0, 1, 4, 1, 5]), "max"), np.ones(5, bool)
-        return acquisition._targets(acquisition.Window(np.zeros((5, 1)), score, used, ~used))[0]
+        return Window(np.zeros((5, 1)), score, used, ~used).targets(False).values[0]
 
     np.testing.assert_allclose(targets(unit), targets(1), atol=1e-6)
     assert targets(1).argmax() == 4

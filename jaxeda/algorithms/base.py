@@ -71,6 +71,8 @@ class Algorithm(Pytree, abc.ABC):
     reads_gradients: ClassVar[bool] = False
     """Whether the batches that it learns from must have their `gradients`."""
 
+    _is_black_box: ClassVar[bool] = False  # Whether it can do without `read_coefficients`.
+
     # For the choice of a program: whether its arithmetic gives the same bits however it is
     # optimised, whether its time goes into LAPACK, and roughly the nanoseconds that each bit of a
     # population costs on one core.
@@ -223,7 +225,8 @@ def check_algorithm(algorithm: object) -> Algorithm:
 
 
 def _check_black_box(algorithm: Algorithm) -> None:
-    if type(algorithm).read_coefficients is not Algorithm.read_coefficients:
+    reads_some = type(algorithm).read_coefficients is not Algorithm.read_coefficients
+    if reads_some and not algorithm._is_black_box:
         raise TypeError(
             "This algorithm reads the problem's coefficients, so it needs solve, run or step. "
             "For ask and tell, use Auto."

@@ -12,7 +12,7 @@ from jaxeda.algorithms.edas.umda import UMDA
 from jaxeda.algorithms.search.annealer import Annealer
 from jaxeda.algorithms.search.gradient_annealer import HORIZON, GradientAnnealer
 from jaxeda.algorithms.search.hill_climber import HillClimber
-from jaxeda.algorithms.search.surrogate_search import SurrogateSearch
+from jaxeda.algorithms.search.surrogate.search import SurrogateSearch
 from jaxeda.batch.job import Seeds, check_seeds
 from jaxeda.loop.limits import default_evaluations, is_infinite
 from jaxeda.loop.plan import Plan, starts_for

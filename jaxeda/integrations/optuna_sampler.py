@@ -14,6 +14,7 @@ from jaxeda.integrations import optuna_trials as trials
 from jaxeda.integrations.optuna_trials import UNKNOWN, Distributions
 from jaxeda.spaces import product_space
 from jaxeda.spaces.values import MAX_VALUES
+from jaxeda.study.evidence import Evidence
 from jaxeda.study.suggestions import suggestions
 
 _MOST_LOG_VALUES = 64  # The model's scale is linear, and would neglect the small ones of more.
@@ -24,10 +25,11 @@ _LOCK = threading.RLock()  # Threads that chose at once would all find the same 
 class OptunaSampler(optuna.samplers.BaseSampler):
     """Runs `SurrogateSearch` over a study's trials. Needs the extra `optuna`.
 
-    It searches the categorical, integer and stepped parameters that all complete trials share,
-    except for integers with `log=True` and over 64 values. Failed, pruned and infeasible trials
-    count as failures, and running and waiting ones as pending. Unless there are other parameters,
-    no point is repeated until all have been tried, by any process. It takes one objective.
+    It searches the parameters that all complete trials share, except for integers with `log=True`
+    and over 64 values, for up to four objectives. A feasibility model learns from the constraints
+    that trials state, and from those that failed or were pruned. Running and waiting trials are
+    pending. Unless there are other parameters, no point is repeated until all have been tried, by
+    any process.
 
     Args:
         seed: by default a new one.
@@ -44,7 +46,8 @@ class OptunaSampler(optuna.samplers.BaseSampler):
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> Distributions:
         """Return the parameters that it searches: until a trial is complete, the fullest one's."""
-        self._raise_error_if_multi_objective(study)
+        if (count := len(study.directions)) > 4:
+            raise ValueError(f"OptunaSampler takes up to 4 objectives, and the study has {count}.")
         others = trials.others(study, trial)
         if any(each.state == TrialState.COMPLETE for each in others):
             return _searchable(optuna.search_space.intersection_search_space(others))
@@ -68,10 +71,9 @@ class OptunaSampler(optuna.samplers.BaseSampler):
         param_distribution: BaseDistribution,
     ) -> object:
         """Leave a parameter to the independent sampler, unless that would repeat a whole trial."""
-        self._raise_error_if_multi_objective(study)
         value = self._independent.sample_independent(study, trial, param_name, param_distribution)
         space = trial.distributions | {param_name: param_distribution}
-        if not all(0 < trials.count(kind) <= MAX_VALUES for kind in space.values()):
+        if any(trials.count(kind) > MAX_VALUES for kind in space.values()):
             return value
         with _LOCK:
             return self._unrepeated(study, trial, space, {param_name: value}, True)[param_name]
@@ -132,24 +134,16 @@ class OptunaSampler(optuna.samplers.BaseSampler):
         kinds, table = space.values(), trials.table(known, space)
         ordered = [hasattr(kind, "step") for kind in kinds]
         variables = product_space(list(map(trials.count, kinds)), ordered)
-        sign = 1 if study.direction == optuna.study.StudyDirection.MAXIMIZE else -1
-        gains = np.array([_gain(each, sign) for each in known], float)
+        gains, excess = trials.gains(study, known), trials.excess(known)
         is_pending = np.array([not each.state.is_finished() for each in known], bool)
+        evidence = Evidence(table.astype(np.int32), gains, is_pending, excess)
         fits, seed = (table != UNKNOWN).all(1), [int(self._rng.integers(2**31))]
-        found = suggestions(seed, variables, table[fits], gains[fits], is_pending[fits], 1)
+        found = suggestions(seed, variables, evidence.take(fits), 1)
         return dict(zip(space, map(trials.value_at, kinds, found.ravel().tolist()), strict=False))
-
-
-def _gain(trial: FrozenTrial, sign: int) -> float:
-    """Return NaN unless it is complete and feasible. Optuna has constraints from release 5."""
-    is_feasible = all(amount <= 0 for amount in getattr(trial, "constraints", {}).values())
-    if trial.state != TrialState.COMPLETE or trial.value is None or not is_feasible:
-        return np.nan
-    return sign * trial.value if sign * trial.value > -np.inf else np.nan
 
 
 def _searchable(space: Distributions) -> Distributions:
     def most(kind: BaseDistribution) -> int:
-        return _MOST_LOG_VALUES if getattr(kind, "log", False) else MAX_VALUES
+        return _MOST_LOG_VALUES if getattr(kind, "log", False) and kind.step else MAX_VALUES
 
     return {name: kind for name, kind in space.items() if 1 < trials.count(kind) <= most(kind)}

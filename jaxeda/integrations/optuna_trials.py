@@ -10,7 +10,10 @@ import json
 import numpy as np
 from optuna import Study
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
-from optuna.trial import FrozenTrial
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+
+from jaxeda.spaces import Interval
 
 Distributions = dict[str, BaseDistribution]
 UNKNOWN = -1
@@ -38,8 +41,10 @@ def row(space: Distributions, values: dict[str, object], claimed: dict[str, floa
             number = kind.to_internal_repr(values[name]) if name in values else claimed[name]
         except (KeyError, ValueError):
             return UNKNOWN
-        if isinstance(kind, _Numbers) and kind.step:
-            number = (number - kind.low) / kind.step
+        if interval := _interval(kind):
+            return int(interval.nearest(number)) if number in interval else UNKNOWN
+        if isinstance(kind, _Numbers):
+            number = (number - kind.low) / (kind.step or 1)
         return round(number) if 0 <= round(number) < count(kind) else UNKNOWN
 
     return list(itertools.starmap(position, space.items()))
@@ -69,15 +74,47 @@ def _claimed(trial: FrozenTrial) -> dict[str, float]:
         return {}
 
 
+def gains(study: Study, trials: list[FrozenTrial]) -> np.ndarray:
+    """Return `[trials, objectives]`, the more the better; NaN unless a trial is complete."""
+    signs = [1 if each == StudyDirection.MAXIMIZE else -1 for each in study.directions]
+    blank = [np.nan] * len(signs)
+    values = [each.values if each.state == TrialState.COMPLETE else blank for each in trials]
+    return np.array(values, float).reshape(-1, len(signs)) * signs
+
+
+def excess(trials: list[FrozenTrial]) -> np.ndarray:
+    """Return `[trials]`: the worst of the constraints that each states, or 0 if it states none.
+
+    Each constraint is in units of its usual size. Optuna has them from release 5.
+    """
+    stated = [getattr(each, "constraints", {}) for each in trials]
+    worst = np.full(len(trials), np.nan)
+    for name in set().union(*stated):
+        amounts = np.array([each.get(name, np.nan) for each in stated], float)
+        sizes = np.abs(amounts[np.isfinite(amounts) & (amounts != 0)])
+        worst = np.fmax(worst, amounts / np.median(sizes.tolist() or [1]))
+    return np.where(np.isnan(worst), 0, worst.clip(-1e30, 1e30))
+
+
 def count(kind: BaseDistribution) -> int:
-    """Return a distribution's number of values, or 0 if it is continuous."""
-    if isinstance(kind, _Numbers) and kind.step:
-        return round((kind.high - kind.low) / kind.step) + 1
+    """Return a distribution's number of values; for a continuous one, that of its grid."""
+    if interval := _interval(kind):
+        return len(interval)
+    if isinstance(kind, _Numbers):
+        return round((kind.high - kind.low) / (kind.step or 1)) + 1
     return len(getattr(kind, "choices", ()))
 
 
 def value_at(kind: BaseDistribution, position: int) -> object:
     """Return the value of a position."""
-    if isinstance(kind, _Numbers) and kind.step:
-        return min(kind.low + position * kind.step, kind.high)
+    if interval := _interval(kind):
+        return interval[position]
+    if isinstance(kind, _Numbers):
+        return min(kind.low + position * (kind.step or 1), kind.high)
     return kind.to_external_repr(position)
+
+
+def _interval(kind: BaseDistribution) -> Interval | None:
+    if isinstance(kind, FloatDistribution) and not (kind.step or kind.single()):
+        return Interval(kind.low, kind.high, kind.log)
+    return None

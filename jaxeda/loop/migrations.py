@@ -152,6 +152,11 @@ def _build(name: str, fields: Fields) -> Any:
             record, space = fields["record"]
             rows = fields.get("rows") or _generation_size(record)
             return State(fields["params"], record, fields["memory"], rows, space)
+        case "kernel":
+            fields["locality"] = np.zeros_like(fields["noise"])
+        case "tuning":  # The feasibility model has a kernel of its own now, and starts with this.
+            runs = fields["kernel"].noise.ndim
+            fields = jax.tree.map(lambda leaf: np.stack([leaf, leaf], runs), fields)
         case "attempt":
             fields["state"] = fields["state"].replace(rows=fields["offspring"].points.size)
         case "progress":

@@ -74,6 +74,12 @@ class Problem(Pytree):
         fitness, violation = materialise((self.score(points), violation))
         return Scored(points, Score.of(fitness, self.sense, violation))
 
+    def screen(self, points: Packed, due: Array) -> Scored:
+        """As `assess`, for the violation of the points that are `due` alone. Nothing is counted."""
+        if self.constrained:
+            return self.assess(jax.random.key(0), points, jnp.bool_(False))
+        return Scored(points, self.context.no_scores(points.size))
+
     def differentiate(self, key: Array, points: Packed) -> Scored:
         """As `assess`, with the `gradients` too, if it is `differentiable`."""
         raise NotImplementedError

@@ -45,6 +45,10 @@ class Wrapper(Problem):
         problem, hidden = unwrapped(self, points)
         return hidden.reveal(problem.assess(key, hidden.points, counted & hidden.worth))
 
+    def screen(self, points: Packed, due: Array) -> Scored:
+        problem, hidden = unwrapped(self, points)
+        return hidden.reveal(problem.screen(hidden.points, due & hidden.worth))
+
     @property
     def host_objectives(self) -> Sequence[HostObjective]:
         return self.inner.host_objectives

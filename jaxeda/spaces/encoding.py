@@ -7,12 +7,13 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxeda._core import checks, fitness_rules
-from jaxeda.spaces import values
+from jaxeda.spaces import frames, values
 from jaxeda.spaces.base import Space
 from jaxeda.spaces.categories import product_space
+from jaxeda.spaces.interval import Interval
 from jaxeda.spaces.permutation import MAX_ITEMS, Permutation
 from jaxeda.spaces.plain_bits import Bits
 from jaxeda.spaces.subset import Subset
@@ -27,9 +28,10 @@ Points = Any
 class Encoding:
     """Says what a point is. It goes wherever `num_bits` does, and objectives then get such points.
 
-    Give named variables, each `bool`, a `range` of integers or a list of categories, and a point is
-    a dictionary. A range is ordered, and a list is not. A tuple of two numbers, which looks like
-    bounds, is refused. See also `categorical`, `subset`, `permutation` and `like`.
+    Give named variables, each `bool`, a `range` of integers, an `Interval` or a list of categories,
+    and a point is a dictionary. A list is ordered only if it has three or more numbers that rise or
+    fall. A tuple of two numbers, which looks like bounds, is refused. See also `categorical`,
+    `subset`, `permutation` and `like`.
 
     In the bits, each variable's position among its values is written in Gray code. Spare codes
     count back down from the last value, so every pattern decodes. Equal encodings share a
@@ -50,7 +52,7 @@ class Encoding:
         given = {**(variables or {}), **named}
         self.variables = {name: values.checked_values(name, kind) for name, kind in given.items()}
         kinds = self.variables.values()
-        self._use(product_space(list(map(len, kinds)), [isinstance(k, range) for k in kinds]))
+        self._use(product_space(list(map(len, kinds)), list(map(values.is_ordered, kinds))))
 
     @staticmethod
     def categorical(length: int, counts: Any) -> "Encoding":
@@ -138,8 +140,10 @@ class Encoding:
 
     def from_positions(self, positions: Any) -> Points:
         """Undo `to_positions`."""
-        if positions.ndim > 1 and not checks.is_traced(positions):
+        if positions.ndim > 2 and not checks.is_traced(positions):
             return list(map(self.from_positions, positions))
+        if positions.ndim > 1 and not checks.is_traced(positions):
+            return frames.records(self.columns(np.asarray(positions)))
         pairs = zip(self.variables.items(), _unstacked(positions), strict=True)
         return {name: values.value_at(name, kind, at) for (name, kind), at in pairs}
 
@@ -153,6 +157,12 @@ class Encoding:
         def of_variable(kind: Sequence[Any], row: Array, one_hot: Array) -> Array:
             if isinstance(kind, range):
                 return float(kind.start) + float(kind.step) * row[0]
+            if isinstance(kind, Interval):
+                return kind.at(row[0])
+            if values.is_ordered(kind):
+                at = jnp.clip(lax.stop_gradient(row[0]).astype(int), 0, len(kind) - 2)
+                low, high = jnp.asarray(list(map(float, kind)), row.dtype)[at + np.arange(2)]
+                return low + (high - low) * (row[0] - at)
             is_bool = values.identity(tuple(kind)) == values.identity((False, True))
             return one_hot[1] if is_bool else one_hot[: len(kind)]
 
@@ -172,8 +182,8 @@ class Encoding:
 
     def columns(self, positions: np.ndarray) -> dict[Hashable, list[Any]]:
         """Return a table's columns for a batch: each variable's values, under `column_names`."""
-        parts = zip(self.column_names, self.variables.values(), positions.T.tolist(), strict=True)
-        return {name: [kind[at] for at in column] for name, kind, column in parts}
+        parts = zip(self.column_names, self.variables.values(), positions.T, strict=True)
+        return {name: values.values_at(kind, column) for name, kind, column in parts}
 
     @property
     def column_names(self) -> Labels:
@@ -191,6 +201,8 @@ class Encoding:
         def described(kind: Sequence[Any]) -> Any:
             if isinstance(kind, range):
                 return {"range": (kind.start, kind.stop, kind.step)}
+            if isinstance(kind, Interval):
+                return {"interval": (kind.low, kind.high, kind.log)}
             return values.as_plain_data(tuple(kind))
 
         items = self.variables.items()
@@ -205,8 +217,14 @@ class Encoding:
             return Encoding.like(from_outline(saved["tree"]), saved["values"], ones=saved["ones"])
         if "layout" in saved:
             return ArrayEncoding(saved["layout"])
-        named = saved["named"]
-        return Encoding({k: range(*v["range"]) if isinstance(v, dict) else [*v] for k, v in named})
+
+        def variable(described: Any) -> Sequence[Any]:
+            if not isinstance(described, dict):
+                return list(described)
+            ((kind, arguments),) = described.items()
+            return (range if kind == "range" else Interval)(*arguments)
+
+        return Encoding({name: variable(described) for name, described in saved["named"]})
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Encoding) and self._identity() == other._identity()

@@ -14,6 +14,11 @@ def free_name(name: str, taken: Container[Hashable]) -> str:
     return free_name(name + "_", taken) if name in taken else name
 
 
+def records(columns: Mapping[Hashable, Sequence[object]]) -> list[dict[Hashable, object]]:
+    """Return a dictionary for each row."""
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
 def data_frame(columns: Mapping[Hashable, Sequence[object]], caller: str) -> "DataFrame":
     """Return a DataFrame in which categories of different types keep them."""
     pandas = extras.require("pandas", caller)

@@ -1,5 +1,6 @@
 """A named variable's values, which are any Python objects: finding, comparing and saving them."""
 
+import itertools
 import math
 import numbers
 from collections.abc import Hashable, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxeda._core import checks, fitness_rules
+from jaxeda.spaces.interval import Interval
 
 MAX_VALUES = 2**30
 
@@ -21,11 +23,13 @@ class _Listed(tuple[Any, ...]):
 
 
 def checked_values(name: Hashable, kind: object) -> Sequence[Any]:
-    """Return a variable's values, given `bool`, a range or its categories."""
+    """Return a variable's values, given `bool`, a range, an `Interval` or its categories."""
+    if isinstance(kind, Interval):
+        return kind
     if kind is bool:
         return _Listed([False, True])
     if not isinstance(kind, range | list | tuple | np.ndarray):
-        raise TypeError(f"{name} must be bool, a range or a list of categories, got {kind!r}.")
+        raise TypeError(f"{name} must be bool, a range, an Interval or a list, got {kind!r}.")
     if isinstance(kind, np.ndarray):
         if kind.ndim != 1 or (kind.dtype != object and len(np.unique(kind)) < len(kind)):
             raise ValueError(
@@ -38,10 +42,25 @@ def checked_values(name: Hashable, kind: object) -> Sequence[Any]:
         raise ValueError(
             f"{name}={kind} is ambiguous: it may be two categories, or bounds. For categories, "
             f"give the list {list(kind)}. For values between bounds, give range(low, high + 1) or "
-            "np.linspace(low, high, count)."
+            "jaxeda.Interval(low, high)."
         )
     checks.integer(f"The number of values of {name}", len(kind), maximum=MAX_VALUES)
     return kind if isinstance(kind, range) else _Listed(kind)
+
+
+def listed(options: Sequence[Any]) -> Sequence[Any]:
+    """Return a variable's values if they were given one by one, and otherwise none."""
+    return options if isinstance(options, _Listed) else ()
+
+
+def is_ordered(options: Sequence[Any]) -> bool:
+    """Whether it is a range, an `Interval`, or three or more finite numbers that rise or fall."""
+    if isinstance(options, range | Interval):
+        return True
+    if len(options) < 3 or not all(_is_number(x) and abs(x) < math.inf for x in options):
+        return False
+    steps = list(itertools.pairwise(options))
+    return all(a < b for a, b in steps) or all(a > b for a, b in steps)
 
 
 def position_of(name: Hashable, options: Sequence[Any], value: Any) -> Any:
@@ -53,6 +72,12 @@ def position_of(name: Hashable, options: Sequence[Any], value: Any) -> Any:
         return _nearest_position(options, value)
     plain: Any = value.item() if hasattr(value, "item") and np.size(value) == 1 else value
     is_finite = (_is_number(plain) or type(plain) is bool) and abs(plain) < math.inf
+    if isinstance(options, Interval):
+        if plain in options:
+            return int(options.nearest(float(plain)))
+        raise ValueError(
+            f"{name} must be a number from {options.low} to {options.high}, got {plain!r}."
+        )
     if isinstance(options, range):  # It finds an int at once, but compares all others in turn.
         if is_finite and (whole := round(plain)) in options and _rounds_to(plain, whole, 1):
             return options.index(whole)
@@ -87,6 +112,8 @@ def _rounds_to(value: float, option: float, scale: float) -> bool:
 
 
 def _nearest_position(options: Sequence[Any], value: Array) -> Array:
+    if isinstance(options, Interval):
+        return options.nearest(value)
     is_float = fitness_rules.is_float(value.dtype)
     if isinstance(options, range):
         offset, step = value - options.start, options.step
@@ -108,10 +135,22 @@ def _types(value: object) -> object:
     return (type(value), *map(_types, value)) if isinstance(value, tuple | list) else type(value)
 
 
+def values_at(options: Sequence[Any], positions: np.ndarray) -> list[Any]:
+    """Return the values at `positions` `[count]`, on the host."""
+    if isinstance(options, Interval):
+        return options.at(positions).tolist()
+    return [options[at] for at in positions.tolist()]
+
+
 def value_at(name: Hashable, values: Sequence[Any], position: Any) -> Any:
     """Undo `position_of`. In a JAX function, refuse values that no dtype holds."""
     if not checks.is_traced(position):
         return values[int(position)]
+    if isinstance(values, Interval):
+        fitness_rules.convert(
+            str(name), np.array([values.low, values.high]), jnp.result_type(float), "max"
+        )
+        return values.at(position)
     if isinstance(values, range):
         dtype = jax.dtypes.canonicalize_dtype(int)
         fitness_rules.convert(str(name), np.array([values[0], values[-1]], object), dtype, "max")
@@ -135,7 +174,7 @@ def identity(value: object) -> Hashable:
         return value.dtype, identity(value.tolist())
     if isinstance(value, tuple | list | dict):
         return type(value), *map(identity, value.items() if isinstance(value, dict) else value)
-    if isinstance(value, numbers.Number | str | bytes | range):
+    if isinstance(value, numbers.Number | str | bytes | range | Interval):
         return type(value), repr(value)
     return id(value)
 

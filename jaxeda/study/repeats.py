@@ -1,48 +1,76 @@
-"""Which of a table's rows a study has been told before."""
+"""Which points that a study is told it has already, though their numbers may come back rounded."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from decimal import Decimal
 
 import numpy as np
 
+from jaxeda.study.coordinates import Coordinates
 from jaxeda.study.sheets import Row
-from jaxeda.study.table import PENDING
+from jaxeda.study.table import PENDING, Rows
+
+_SIX_DIGITS = 5e-6  # The most that a spreadsheet's rounding changes a number, as a share of it.
+_SETTING = 0.01  # The most that an experimenter's does, as a share of the interval.
 
 
 def are_new(
-    rows: list[Row], positions: np.ndarray, held: Sequence[np.ndarray], is_strict: bool
+    rows: list[Row], points: np.ndarray, held: Rows, space: Coordinates, is_strict: bool
 ) -> np.ndarray:
-    """Mark the `rows`, at `positions` `[m, V]`, that a `Table` which `held` those does not have.
+    """Mark the `rows`, at `points` `[m, V]`, that are not among those `held`.
 
     A measurement accounts for one row with its point and value, so a replicate beside it is new.
     If `is_strict`, refuse rows that may as well be old as new.
     """
-    spare: dict[bytes, list[float]] = defaultdict(list)
-    for position, value, status in zip(*held, strict=True):
-        spare[position.tobytes()] += [float(value)] * (status != PENDING)
-    earlier = [spare[position.tobytes()] for position in positions.astype("<i4")]
-    is_new, statuses = np.ones(len(rows), bool), {row.status for row in rows} - {""}
-    for index, (row, values) in enumerate(zip(rows, earlier, strict=True)):
-        if same := [value for value in values if _is_saved_as(value, row.value)]:
-            values.remove(same[0])
-            is_new[index] = False
+    reals, is_spare = list(space.intervals), held.statuses != PENDING
+    groups: dict[bytes, list[int]] = defaultdict(list)
+    for index, discrete in enumerate(np.delete(held.points, reals, 1)):
+        groups[discrete.tobytes()].append(index)
+    is_new, statuses, earlier = np.ones(len(rows), bool), {row.status for row in rows} - {""}, []
+    for index, (row, point) in enumerate(zip(rows, points, strict=True)):
+        group = np.array(groups[np.delete(point, reals).tobytes()], int)
+        earlier.append(group := group[_is_saved_as(held.points[group][:, reals], point[reals])])
+        if len(same := group[is_spare[group] & _is_saved_as(held.values[group], row.values)]):
+            is_spare[same[0]] = is_new[index] = False
     if is_strict and not statuses:
         if np.sum(~is_new) > 1:
             cause = f"{rows[is_new.argmin()].place}: the study holds this row, and others of these"
             raise ValueError(f"{cause}. Give all_new=True for replicates, or else all_new=False.")
         return np.ones(len(rows), bool)
     if is_strict and (len(statuses) > 1 or not is_new.all()):  # The study wrote this table.
-        for row, values, is_added in zip(rows, earlier, is_new, strict=True):
-            if is_added and row.status and not np.isnan(values).all():
-                cause = f"{row.place}: the study holds {values} for this point, not {row.value}"
+        for row, group, is_added in zip(rows, earlier, is_new, strict=True):
+            values = held.values[group[is_spare[group]]]
+            if is_added and row.status and not np.isnan(values).any(1).all():
+                both = (np.squeeze(each).tolist() for each in (values, row.values))
+                cause = "{}: the study holds {} for this point, not {}".format(row.place, *both)
                 raise ValueError(f"{cause}. Give all_new=False to add a replicate, or remove it.")
     return is_new
 
 
-def _is_saved_as(held: float, told: float) -> bool:
-    """Whether they are equal, but for a spreadsheet's rounding to six digits or more."""
-    if not (math.isfinite(held) and math.isfinite(told)):
-        return math.isfinite(held) == math.isfinite(told)
-    roundings = (float(f"{held:.{digits}g}") for digits in range(6, 16))
-    return math.isclose(held, told, rel_tol=1e-14) or told in roundings
+def as_asked(points: np.ndarray, pending: np.ndarray, space: Coordinates) -> np.ndarray:
+    """Replace each of the `points` `[m, V]` by a `pending` one of which it is a rounding."""
+    points, asked, is_open = points.copy(), space.positions(pending), np.ones(len(pending), bool)
+    reach = [_SETTING * len(space.intervals.get(index, ())) for index in range(points.shape[1])]
+    for point, position in zip(points, space.positions(points), strict=True):
+        distances = np.abs(asked - position)
+        is_rounded = np.abs(pending - point) <= list(map(_half_unit, point))
+        fits = is_open & ((distances == 0) | (is_rounded & (distances <= reach))).all(1)
+        if fits.any():
+            nearest = np.where(fits, distances.sum(1), np.inf).argmin()
+            point[:], is_open[nearest] = pending[nearest], False
+    return points
+
+
+def _is_saved_as(held: np.ndarray, told: np.ndarray) -> np.ndarray:
+    """Mark the rows `[m, n]` that are `told` `[n]`, but for rounding to six digits or more."""
+    with np.errstate(invalid="ignore"):
+        slack = np.minimum(list(map(_half_unit, told)), _SIX_DIGITS * np.abs(held))
+        is_close = np.abs(held - told) <= slack + 1e-14 * np.abs(held)
+    return np.where(np.isfinite(held), is_close, ~np.isfinite(told)).all(1)
+
+
+def _half_unit(number: float) -> float:
+    """Return how far rounding to its last decimal digit can have moved a number."""
+    if not math.isfinite(number):
+        return 0
+    return 10.0 ** min(int(Decimal(str(number)).normalize().as_tuple().exponent), 300) / 2

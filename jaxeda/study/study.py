@@ -5,21 +5,26 @@ import json
 import os
 import re
 from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxeda._core import checks, fitness_rules
-from jaxeda._core.fitness_rules import Sense
+from jaxeda._core.fitness_rules import Senses
 from jaxeda._core.saved_format import Destination
+from jaxeda._core.score import total_violation
+from jaxeda.problems.functions.tracing import check_function
 from jaxeda.spaces import Encoding, frames
 from jaxeda.spaces.encoding import Points
 from jaxeda.spaces.trees import TreeEncoding
-from jaxeda.spaces.values import are_equal
-from jaxeda.study import repeats, sheets
-from jaxeda.study.suggestions import suggestions
-from jaxeda.study.table import FAILED, MEASURED, PENDING, Table
+from jaxeda.spaces.values import are_equal, listed
+from jaxeda.study import evidence, repeats, sheets
+from jaxeda.study.coordinates import Coordinates
+from jaxeda.study.predictions import predictions
+from jaxeda.study.suggestions import MOST_TRIES, free_part, suggestions
+from jaxeda.study.table import FAILED, MEASURED, PENDING, Rows, Table
 
 MAX_ASK = 10_000
 
@@ -33,9 +38,12 @@ class Study:
     Args:
         space: a number of bits, or an `Encoding` that repeats no category. A file knows its
             categories by their `repr`, so with a `path` those must differ too.
-        sense: "max" or "min".
+        sense: "max" or "min", or a tuple of them for two to four objectives.
         path: the file to open or create. Without one, the table is in memory.
         seed: with the table, settles what `ask` gives.
+        violation: a rule, in cheap Python: `violation(point)` gives a number, or one for each
+            constraint. A point with one above 0, or True, is never suggested or ranked, though it
+            may be told. The file does not hold the rule, so give it each time.
 
     >>> study = Study(Encoding(salt=range(4), flour=["rye", "spelt"]))
     >>> study.tell([{"salt": 1, "flour": "rye"}, {"salt": 2, "flour": "rye"}], [6.5, 8])
@@ -46,40 +54,74 @@ class Study:
     def __init__(
         self,
         space: int | Encoding,
-        sense: Sense = "max",
+        sense: Senses = "max",
         path: Destination | None = None,
         seed: int = 0,
+        *,
+        violation: Callable[[Points], Any] | None = None,
     ) -> None:
         if not isinstance(space, Encoding):
             space = Encoding.categorical(checks.integer("space", space), 2)
         if isinstance(space, TreeEncoding):
             raise TypeError("A study is a table, and takes no Encoding.like: name its variables.")
-        self._encoding, self._space = space, space.space
+        if violation is not None:
+            check_function("violation", violation)
+        self._encoding, self._coordinates, self._violation = space, Coordinates(space), violation
         self._path = None if path is None else Path(path).resolve()
-        self._sign = 1 if fitness_rules.check_sense(sense) == "max" else -1
+        self._sense = fitness_rules.check_senses(sense)
+        senses = fitness_rules.each_sense(self._sense)
+        self._signs = np.where(np.array(senses) == "max", 1, -1)
         self._seed = checks.integer("seed", seed, minimum=0)
         described = _describe(space, is_saved=path is not None)
-        self._table = Table(path, {"space": described, "sense": sense})
+        self._table = Table(path, {"space": described, "sense": " ".join(senses)})
 
-    def ask(self, count: int = 1) -> Points:
+    def ask(self, count: int = 1, *, fixed: Mapping[Hashable, object] | None = None) -> Points:
         """Return `count` distinct points that were neither told nor are pending, and mark them so.
 
-        There are fewer if the space runs out, and `count` is at most 10,000.
+        There are fewer if the space runs out. If the rule leaves none that it can find, it raises
+        `ValueError`.
+
+        Args:
+            count: at most 10,000.
+            fixed: the values that they all share, by variable: by name, or else by index.
         """
         count, chosen = checks.integer("count", count, 0, MAX_ASK), list[np.ndarray]()
-        while len(chosen) < count:
-            positions, values, statuses = self._read()
-            gains, seed = self._sign * values, [self._seed, len(values)]
-            is_pending, missing = statuses == PENDING, count - len(chosen)
-            found = suggestions(seed, self._space, positions, gains, is_pending, missing)
-            if not len(found):
-                break
+        space, coordinates = self._encoding.space, self._coordinates
+        if not isinstance(fixed := {} if fixed is None else fixed, Mapping):
+            raise TypeError(f"fixed must be a dictionary of variables' values, got {fixed!r}.")
+        if fixed and not space.is_product:
+            raise ValueError(
+                f"fixed needs variables that are independent, unlike {self._encoding}."
+            )
+        is_free = np.isnan(shared := coordinates.of_some(fixed))
+        pinned = np.where(is_free, np.int32(-1), coordinates.positions(np.nan_to_num(shared)))
+
+        def exact(positions: np.ndarray) -> np.ndarray:
+            return np.where(is_free, coordinates.at(positions), shared)
+
+        def violations(positions: np.ndarray) -> np.ndarray:
+            is_pinned = (is_free | (positions == pinned)).all(1, keepdims=True)
+            return self._violations(
+                np.where(is_pinned, exact(positions), coordinates.at(positions))
+            )
+
+        while (missing := count - len(chosen)) > 0:
+            known, rule = self._evidence(), violations if self._violation else None
+            found = suggestions([self._seed, len(known.gains)], space, known, missing, rule, pinned)
             with self._table.transaction():  # Another process may have taken some meanwhile.
-                for position in found:
+                for position, point in zip(found, exact(found), strict=True):
                     if not self._table.holds(position):
-                        self._table.add(position, None, PENDING)
-                        chosen.append(position)
-        return self._points(np.array(chosen, np.int32))
+                        self._add(point, np.full(len(self._signs), np.nan), PENDING)
+                        chosen.append(point)
+            if len(found) < missing:
+                break
+        if count and self._violation and not chosen:
+            own = known.positions[(is_free | (known.positions == pinned)).all(1)]
+            if free_part(space, pinned).num_points > MOST_TRIES or violations(own).all():
+                raise ValueError(
+                    "ask found no new point that obeys violation" + " and fixed" * bool(fixed) + "."
+                )
+        return coordinates.points(np.reshape(chosen, (-1, len(shared))))
 
     def tell(
         self,
@@ -91,56 +133,59 @@ class Study:
     ) -> None:
         """Add a measurement of each point, asked for or not; NaN or None is a failure.
 
+        A point settles the pending one that it equals, or whose real values it has rounded by up
+        to a hundredth of their intervals.
+
         Args:
             points: a batch or one point; or a table, which is a DataFrame with the columns of
                 `to_dataframe` or the path of a file such as `to_csv` writes.
-            values: one for each point. A Series goes with a DataFrame by index. Without them, a
-                table's "fitness" is read, and pending rows that have none are left out.
+            values: one for each point, or a row for several objectives. Those of pandas go with
+                a DataFrame by index. Without them, a table's "fitness" is read, and pending rows
+                that have none are left out.
             all_new: whether to add even those of a table's rows that the study holds already.
                 By default, a table with a "status" adds only what is new.
             decimal: "." or ",", a file's decimal mark, where its content does not settle it.
         """
-        rows, values = [], _in_order_of(points, values)
+        rows, values, coordinates = [], _in_order_of(points, values), self._coordinates
         if (is_file := isinstance(points, str | os.PathLike)) or hasattr(points, "columns"):
-            table = sheets.read(points, self._encoding, decimal, results=values is None)
+            table = sheets.read(
+                points, self._encoding, decimal, len(self._signs) * (values is None)
+            )
             points = [row.point for row in table]
             if values is None:
-                rows, values = table, [row.value for row in table]
-        positions = self._positions(points)
-        values = _measurements(values, len(positions))
+                rows, values = table, [row.values for row in table]
+        told = coordinates.of(points)
+        values = _measurements(values, len(told), len(self._signs))
+        values[self._signs * values == -np.inf] = np.nan
         may_be_old = is_file or all_new is False or any(row.status for row in rows)
         with self._table.transaction():
             if rows and may_be_old and not all_new:
-                is_new = repeats.are_new(rows, positions, self._read(), is_strict=all_new is None)
-                positions, values = positions[is_new], values[is_new]
-            for position, value in zip(positions, values.tolist(), strict=True):
-                self._table.drop_pending(position)
-                is_valid = self._sign * value > -np.inf
-                self._table.add(position, *((value, MEASURED) if is_valid else (None, FAILED)))
+                is_new = repeats.are_new(rows, told, self._read(), coordinates, all_new is None)
+                told, values = told[is_new], values[is_new]
+            self._drop_pending(told)
+            for point, row in zip(told, values, strict=True):
+                self._add(point, row, FAILED if np.isnan(row).any() else MEASURED)
 
     def give_up(self, points: Points) -> None:
         """Forget pending points that will never be measured. `ask` may give them again."""
         if hasattr(points, "columns"):
-            points = [row.point for row in sheets.read(points, self._encoding, None, results=False)]
+            points = [row.point for row in sheets.read(points, self._encoding, None, 0)]
+        rows = np.unique(self._coordinates.of(points), axis=0)
         with self._table.transaction():
-            for position in np.unique(self._positions(points), axis=0):
-                if not self._table.drop_pending(position):
-                    raise ValueError(f"{self._points(position[None])[0]} is not pending.")
+            if len(others := rows[~self._drop_pending(rows)]):
+                raise ValueError(f"{self._coordinates.points(others)[0]} is not pending.")
 
     @property
     def pending(self) -> Points:
         """The points that were asked for and not yet told."""
-        positions, _, statuses = self._read()
-        return self._points(positions[statuses == PENDING])
+        return self._coordinates.points(self._read(only_pending=True).points)
 
     def top(self, count: int) -> tuple[Points, np.ndarray]:
         """Return the best points by their mean measurement, best first, and those means."""
-        positions, values, statuses = self._read()
-        measured = statuses == MEASURED
-        points, first, which = np.unique(positions[measured], True, True, axis=0)
-        means = np.bincount(which.ravel(), values[measured]) / np.bincount(which.ravel())
-        best = np.lexsort((first, -self._sign * means))[: checks.integer("count", count)]
-        return self._points(points[best]), means[best]
+        fitness_rules.require_one(self._sense, "Unlike front, a ranking")
+        points, means = self._means()
+        best = evidence.best_first(self._signs * means, checks.integer("count", count))
+        return self._coordinates.points(points[best]), means[best, 0]
 
     @property
     def best_point(self) -> Points:
@@ -152,10 +197,35 @@ class Study:
         """Its mean measurement."""
         return next(iter(self.top(1)[1].tolist()), None)
 
+    def front(self) -> tuple[Points, np.ndarray]:
+        """As `top`, giving the Pareto front, and its means `[count, objectives]`."""
+        if not isinstance(self._sense, tuple):
+            raise ValueError("front needs several objectives: give sense a tuple.")
+        points, means = self._means()
+        best = evidence.front(self._signs * means)
+        return self._coordinates.points(points[best]), means[best]
+
+    def predict(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and the standard deviation of the true value, in the units told.
+
+        Each is `[count]` for a batch and `[]` for one point, with a last axis for several
+        objectives. A new measurement has its noise on top. It needs two measurements.
+        """
+        if hasattr(points, "columns"):
+            points = [row.point for row in sheets.read(points, self._encoding, None, 0)]
+        positions = self._coordinates.positions(self._coordinates.of(points))
+        means, deviations = predictions(self._encoding.space, self._evidence(), positions)
+        is_one = hasattr(points, "keys") if self._encoding.names else np.ndim(points) == 1
+        shape = (len(means),) * (not is_one or not len(means)) + fitness_rules.value_shape(
+            self._sense
+        )
+        return (self._signs * means).reshape(shape), deviations.reshape(shape)
+
     def to_dataframe(self) -> Any:
         """Return a row for each measurement, failed and pending ones too. Needs pandas.
 
-        The columns are the variables, by name or as "x0" and so on; then "fitness" and "status".
+        The columns are the variables, by name or as "x0" and so on; then "fitness", or "fitness0"
+        and so on for several objectives; and "status".
         """
         return frames.data_frame(self._columns(), "to_dataframe")
 
@@ -170,26 +240,53 @@ class Study:
         sheets.write(path, self._columns())
 
     def __repr__(self) -> str:
-        statuses = self._read()[2]
+        statuses = self._read().statuses
         counts = ", ".join(f"{np.sum(statuses == s)} {s}" for s in (MEASURED, FAILED, PENDING))
         return f"Study of {self._encoding}: {counts}"
 
-    def _read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._table.read(len(self._space.counts))
+    def _read(self, only_pending: bool = False) -> Rows:
+        return self._table.read(len(self._encoding.space.counts), len(self._signs), only_pending)
 
-    def _points(self, positions: np.ndarray) -> Points:
-        positions = positions.reshape(-1, len(self._space.counts)).astype(np.int32)
-        return self._encoding.from_positions(positions)
+    def _add(self, point: np.ndarray, values: np.ndarray, status: str) -> None:
+        exact = point if self._coordinates.intervals else None
+        self._table.add(self._coordinates.positions(point), exact, values, status)
 
-    def _positions(self, points: Points) -> np.ndarray:
-        if not len(points):
-            return np.zeros((0, len(self._space.counts)), np.int32)
-        return self._encoding.to_positions(points).reshape(-1, len(self._space.counts))
+    def _drop_pending(self, points: np.ndarray) -> np.ndarray:
+        """Remove the pending row of each point, and mark the points that had one."""
+        coordinates = self._coordinates
+        if coordinates.intervals and len(pending := self._read(only_pending=True).points):
+            points = repeats.as_asked(points, pending, coordinates)
+        return np.array(list(map(self._table.drop_pending, coordinates.positions(points))), bool)
+
+    def _evidence(self) -> evidence.Evidence:
+        points, values, statuses = self._read()
+        positions, no_excess = self._coordinates.positions(points), np.zeros(len(points))
+        return evidence.Evidence(positions, self._signs * values, statuses == PENDING, no_excess)
+
+    def _violations(self, points: np.ndarray) -> np.ndarray:
+        """Return float32 `[count]`, which is 0 for the points that obey any rule."""
+        if self._violation is None or not len(points):
+            return np.zeros(len(points), np.float32)
+        amounts = [self._violation(point) for point in self._coordinates.points(points)]
+        return total_violation(
+            fitness_rules.host_numbers("violation", amounts).reshape(len(points), -1)
+        )
+
+    def _means(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the measured points that obey the rule, oldest first, and their means."""
+        rows = self._read()
+        points, values = (each[rows.statuses == MEASURED] for each in rows[:2])
+        _, first, which, counts = np.unique(points, True, True, True, axis=0)
+        np.add.at(totals := np.zeros((len(first), values.shape[1])), which.ravel(), values)
+        order = first.argsort()
+        order = order[self._violations(points[first[order]]) == 0]
+        return points[first[order]], (totals / counts[:, None])[order]
 
     def _columns(self) -> dict[Any, list[Any]]:
-        positions, values, statuses = self._read()
-        own = zip(sheets.own_names(self._encoding), (values, statuses), strict=True)
-        return self._encoding.columns(positions) | {name: each.tolist() for name, each in own}
+        points, values, statuses = self._read()
+        names = sheets.own_names(self._encoding, len(self._signs))
+        own = zip(names, (*values.T, statuses), strict=True)
+        return self._coordinates.columns(points) | {name: each.tolist() for name, each in own}
 
 
 def _in_order_of(points: Points, values: Any) -> Any:
@@ -202,18 +299,26 @@ def _in_order_of(points: Points, values: Any) -> Any:
     return values.loc[points.index]
 
 
-def _measurements(values: Any, count: int) -> np.ndarray:
-    """Return float64 `[count]`, with NaN for None."""
+def _measurements(values: Any, count: int, width: int) -> np.ndarray:
+    """Return float64 `[count, width]`, with NaN for None. One NaN may stand for a whole row."""
     if values is None:
         raise TypeError("tell needs the points' values. Give NaN for a failure.")
     if hasattr(values, "to_numpy"):
-        values = values.astype(object).where(values.notna(), None)
-    if np.shape(values)[1:] not in ((), (1,)):
-        raise ValueError(f"Expected one value for each point, got shape {np.shape(values)}.")
-    listed = [np.nan if value is None else value for value in np.ravel(values).tolist()]
-    if len(listed) != count:
-        raise ValueError(f"Expected a value for each of {count} points, got {len(listed)}.")
-    return fitness_rules.host_numbers("values", listed).astype(np.float64)
+        values = values.astype(object).where(values.notna(), None).to_numpy()
+    rows = list(values) if isinstance(values, list | tuple) or np.ndim(values) else [values]
+    if count == 1 and len(rows) == width > 1 and not any(map(np.ndim, rows)):
+        rows = [rows]
+    if len(rows) != count:
+        raise ValueError(f"Expected a value for each of {count} points, got {len(rows)}.")
+    numbers = []
+    for row in rows:
+        own = [np.nan if value is None else value for value in np.ravel(row).tolist()]
+        if len(own) != width and (len(own) != 1 or own[0] == own[0]):
+            raise ValueError(
+                f"Each point needs a value for each of {width} objectives, got {row!r}."
+            )
+        numbers += own * (width // len(own))
+    return fitness_rules.host_numbers("values", numbers).astype(np.float64).reshape(count, width)
 
 
 def _describe(space: Encoding, is_saved: bool) -> str:
@@ -227,7 +332,7 @@ def _describe(space: Encoding, is_saved: bool) -> str:
     named = space.to_saved()["named"]
     for (name, options), (_, plain) in zip(space.variables.items(), named, strict=True):
         alike: dict[str, list[Any]] = {}
-        for option, each in () if isinstance(options, range) else zip(options, plain, strict=True):
+        for option, each in zip(listed(options), plain, strict=False):
             alike.setdefault(text(each), []).append(option)
         for description, group in alike.items():
             for first, second in itertools.combinations(group, 2):

@@ -7,13 +7,13 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxeda._core.saved_format import Destination
 
-VERSION = 1
+VERSION = 2
 _APPLICATION = int.from_bytes(b"jxed")
 _WAIT_SECONDS = 10  # For a lock, while no other connection commits anything.
 _TRY_SECONDS = 0.1  # SQLite's own wait is deaf to Ctrl-C, so it is short, and repeated.
@@ -21,10 +21,19 @@ _TRY_SECONDS = 0.1  # SQLite's own wait is deaf to Ctrl-C, so it is short, and r
 PENDING, MEASURED, FAILED = "pending", "measured", "failed"
 
 
-class Table:
-    """Rows of a point, as its positions in little-endian int32, a value and a status.
+class Rows(NamedTuple):
+    """Float64 `points` `[rows, V]`, as in `Coordinates`, `values` `[rows, K]`, and `statuses`."""
 
-    Opening a file checks that its `settings` are these, and changes nothing in it.
+    points: np.ndarray
+    values: np.ndarray
+    statuses: np.ndarray
+
+
+class Table:
+    """Rows of a point, its values and a status; docs/saved-files.md has the format.
+
+    Opening a file checks that its `settings` are these, and changes nothing in it. One of format 1
+    is upgraded within the first transaction, so wholly or not at all.
     """
 
     def __init__(self, path: Destination | None, settings: dict[str, str]) -> None:
@@ -44,20 +53,34 @@ class Table:
         """Keep other connections out, and commit all of the block or none of it."""
         with self._lock, self._database:  # That rolls back after an error.
             self._run("BEGIN EXCLUSIVE")
+            if self._run("PRAGMA user_version") == [(1,)]:
+                self._upgrade()
             yield
             self._run("COMMIT")
 
-    def read(self, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return all positions `[rows, length]`, values and statuses, oldest first."""
-        rows = self._run("SELECT point, value, status FROM measurements ORDER BY id")
-        points, values, statuses = zip(*rows, strict=True) if rows else ((), (), ())
-        positions = np.frombuffer(b"".join(points), "<i4").reshape(-1, length)
-        return positions, np.array(values, np.float64), np.array(statuses, str)
+    def read(self, length: int, num_objectives: int, only_pending: bool = False) -> Rows:
+        """Return the rows, oldest first."""
+        where = f"WHERE status = '{PENDING}'" * only_pending
+        rows = self._run(f"SELECT * FROM measurements {where} ORDER BY id")
+        columns = [*zip(*rows, strict=True), *[()] * 6]  # Format 1 lacks the last two.
+        positions, first, statuses, exact, others = columns[1:6]
+        points = _array(exact, "<f8") if any(exact) else _array(positions, "<i4")
+        rest = _array(others if any(others) else (), "<f8").reshape(len(rows), num_objectives - 1)
+        values = np.column_stack([np.array(first, np.float64), rest])
+        return Rows(points.reshape(-1, length).astype(float), values, np.array(statuses, str))
 
-    def add(self, position: np.ndarray, value: float | None, status: str) -> None:
-        """Add a row."""
-        insert = "INSERT INTO measurements (point, value, status) VALUES (?, ?, ?)"
-        self._run(insert, _blob(position), value, status)
+    def add(
+        self, position: np.ndarray, exact: np.ndarray | None, values: np.ndarray, status: str
+    ) -> None:
+        """Add a row, with its `exact` point if the `position` is only near that."""
+        self._run(
+            "INSERT INTO measurements (point, value, status, exact, others) VALUES (?, ?, ?, ?, ?)",
+            _blob(position),
+            float(values[0]),  # SQLite stores NaN as NULL.
+            status,
+            None if exact is None else _blob(exact, "<f8"),
+            _blob(values[1:], "<f8") or None,
+        )
 
     def holds(self, position: np.ndarray) -> bool:
         """Whether any row has this point."""
@@ -110,7 +133,6 @@ class Table:
     def _create(self, settings: dict[str, str]) -> None:
         for statement in (
             f"PRAGMA application_id = {_APPLICATION}",
-            f"PRAGMA user_version = {VERSION}",
             "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
             "CREATE TABLE measurements "
             "(id INTEGER PRIMARY KEY, point BLOB NOT NULL, value REAL, status TEXT NOT NULL)",
@@ -119,7 +141,17 @@ class Table:
             self._run(statement)
         for setting in settings.items():
             self._run("INSERT INTO settings VALUES (?, ?)", *setting)
+        self._upgrade()
+
+    def _upgrade(self) -> None:
+        for column in "exact", "others":
+            self._run(f"ALTER TABLE measurements ADD COLUMN {column} BLOB")
+        self._run(f"PRAGMA user_version = {VERSION}")
 
 
-def _blob(position: np.ndarray) -> bytes:
-    return position.astype("<i4").tobytes()
+def _blob(row: np.ndarray, dtype: str = "<i4") -> bytes:
+    return row.astype(dtype).tobytes()
+
+
+def _array(blobs: tuple[bytes, ...], dtype: str) -> np.ndarray:
+    return np.frombuffer(b"".join(blobs), dtype)

@@ -24,7 +24,7 @@ from jaxeda.bits.bundles import Bundle
 from jaxeda.loop.plan import Plan
 from jaxeda.loop.progress import Progress
 from jaxeda.loop.stepping import ABSORB, NOBODY
-from jaxeda.problems.functions.python_function import blank_reply, fill_reply
+from jaxeda.problems.functions.python_function import blank_reply, objectives_due
 
 
 class Stepped(Program):
@@ -108,7 +108,8 @@ class Stepped(Program):
         handles, octets, due = map(np.asarray, question)
         reply = blank_reply(octets, self._plan.context)
         try:
-            fill_reply(reply, handles, due, calls.journals, calls.stop)
+            for objective, own in objectives_due(handles, due):
+                objective(reply, own, calls.journals.get(objective), calls.stop, spares_calls=True)
         except BaseException as error:
             calls.error = calls.error or error
             calls.stop.set()

@@ -43,6 +43,7 @@ class HostObjective:
     sense: Senses
     encoding: Encoding | None = None
     _first_values: list[Any] = dataclasses.field(default_factory=list)
+    _screening_error: BaseException | None = None
     _lock: Any = dataclasses.field(default_factory=threading.RLock)  # Devices call at once.
 
     def __call__(
@@ -58,6 +59,7 @@ class HostObjective:
         If a call raises, the reply still gets every value that has been returned.
         """
         with self._lock, users_mode():
+            self.raise_screening_error()
             if not stop.is_set():
                 self._constrain(reply, due)
             if spares_calls:
@@ -72,6 +74,22 @@ class HostObjective:
                     at, values = tuple(axis[done] for axis in places), [values[i] for i in done]
                     reply.fitness[at] = self._in_dtype(values, reply.fitness.dtype)
                     reply.known[at] = True
+
+    def screen(self, reply: Reply, due: np.ndarray) -> None:
+        """Fill in all but the fitness. The next call raises any error, outside JAX's callback."""
+        with self._lock, users_mode():
+            try:
+                if self._screening_error is None:
+                    self._constrain(reply, due)
+            except BaseException as error:
+                self._screening_error = error
+            reply.known[due] = True
+
+    def raise_screening_error(self) -> None:
+        """Raise, once, what the user's functions raised in `screen`."""
+        error, self._screening_error = self._screening_error, None
+        if error is not None:
+            raise error
 
     @property
     def workers(self) -> int:

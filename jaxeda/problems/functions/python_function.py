@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self
 
@@ -25,7 +25,6 @@ from jaxeda.bits.scored import Scored
 from jaxeda.problems.base import Problem, common_fields
 from jaxeda.problems.functions.host_call import host_call
 from jaxeda.problems.functions.host_objective import HostObjective, Reply
-from jaxeda.problems.functions.journal import Journal
 from jaxeda.problems.functions.tracing import check_function
 from jaxeda.spaces import Context, Encoding
 
@@ -52,12 +51,27 @@ class PythonFunction(Problem, tag="PythonFunction"):
         return [_OBJECTIVES[handle] for handle in dict.fromkeys(np.ravel(self.handle).tolist())]
 
     def assess(self, key: Array, points: Packed, counted: Array) -> Scored:
+        stop, spares_calls = threading.Event(), self.spares_calls
+        return self._from_host(
+            points, counted, lambda own, reply, due: own(reply, due, None, stop, spares_calls)
+        )
+
+    def screen(self, points: Packed, due: Array) -> Scored:
+        if not (self.constrained or self.repairs):
+            return super().screen(points, due)
+        return self._from_host(points, due, HostObjective.screen)
+
+    def _from_host(
+        self, points: Packed, due: Array, fill: Callable[[HostObjective, Reply, np.ndarray], None]
+    ) -> Scored:
+        """Have a callback `fill` in the rows that are `due`."""
         context, size, shape = self.context, (points.size,), jax.ShapeDtypeStruct
         values, repairs = size + fitness_rules.value_shape(self.sense), self.repairs
 
         def call(handles: Any, octets: Any, due: Any) -> tuple[np.ndarray, ...]:
             reply = blank_reply(octets, context)
-            fill_reply(reply, handles, due, {}, threading.Event(), self.spares_calls)
+            for objective, own in objectives_due(handles, due):
+                fill(objective, reply, own)
             # As bytes, 64 bits get past a thread in which x64 is off.
             raw = reply.fitness[..., None].view(np.uint8)
             return (raw, reply.violation, reply.known, reply.bits)[: 3 + repairs]
@@ -68,7 +82,7 @@ class PythonFunction(Problem, tag="PythonFunction"):
             shape(size, bool),
             shape((*size, self.num_bits), np.int32),
         ]
-        question = self.question(points, counted)
+        question = self.question(points, due)
         raw, violation, known, *bits = host_call(call, results[: 3 + repairs], *question)
         fitness = lax.bitcast_convert_type(raw, self.dtype).reshape(values)
         return self.scored(points, Reply(bits[0] if repairs else None, fitness, violation, known))
@@ -102,19 +116,13 @@ def blank_reply(octets: np.ndarray, context: Context) -> Reply:
     return Reply(bits, fitness, np.zeros(rows, np.float32), np.zeros(rows, bool))
 
 
-def fill_reply(
-    reply: Reply,
-    handles: np.ndarray,
-    due: np.ndarray,
-    journals: Mapping[HostObjective, Journal],
-    stop: threading.Event,
-    spares_calls: bool = True,
-) -> None:
-    """Have the objectives `handles` `[...]` fill in their rows that are `due` `[..., rows]`."""
+def objectives_due(
+    handles: np.ndarray, due: np.ndarray
+) -> Iterator[tuple[HostObjective, np.ndarray]]:
+    """Yield the objectives `handles` `[...]`, each with its own of the rows `due` `[..., rows]`."""
     for handle in np.unique(handles):
         if (own := due & (handles == handle)[..., None]).any():
-            objective = _OBJECTIVES[handle]
-            objective(reply, own, journals.get(objective), stop, spares_calls)
+            yield _OBJECTIVES[handle], own
 
 
 def from_python(

@@ -1,0 +1,1 @@
+"""Bayesian optimisation: `SurrogateSearch`, and the parts that it shares with `Study`."""
