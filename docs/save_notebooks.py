@@ -25,7 +25,8 @@ def save(path: Path) -> None:
     notebook = nbformat.read(path, nbformat.NO_CONVERT)
     metadata = dict(notebook.metadata)
     options = {"record_timing": False, "coalesce_streams": True, "store_widget_state": False}
-    nbclient.execute(notebook, cwd=str(path.parent), **options)
+    with tempfile.TemporaryDirectory() as empty:  # No file of an earlier run may shape the outputs.
+        nbclient.execute(notebook, cwd=empty, **options)
     notebook.metadata = metadata
     for cell in notebook.cells:
         if cell.cell_type == "code":

@@ -42,6 +42,8 @@ METHODS = {
         "top",
         "best_point",
         "best_fitness",
+        "front",
+        "predict",
         "to_dataframe",
         "to_csv",
     ],

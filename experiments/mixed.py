@@ -1,4 +1,4 @@
-"""Real values, constraints and several objectives, beside Optuna's samplers; and a study's speed.
+"""Real values, constraints and several objectives, beside Optuna; a study's failures and speed.
 
     pip install -e ".[experiments]" torch    # Optuna's GPSampler needs PyTorch
     python -m experiments.mixed              # one CPU core; needs Linux
@@ -9,6 +9,7 @@ score is the share of the way from random search, at the same budget, to the mer
 trials and 4,000 random ones together. Every objective is maximised.
 """
 
+import itertools
 import time
 import warnings
 from collections.abc import Callable
@@ -190,6 +191,24 @@ def scores(family: str, seed: int, runs: list[list[list[float]]]) -> list[tuple[
     return [((merit(each) - random) / (best - random), len(each) / TRIALS) for each in found]
 
 
+def failures(kind: str, batch: int, seed: int) -> float:
+    """Return the share of suggestions 33 to 64 that fail, where half the space does."""
+    rng, unit = np.random.default_rng(seed), jaxeda.Interval(0, 1)
+    weights, best = 0.2 + rng.random(15), rng.uniform(0.65, 0.9, 4)
+    space = jaxeda.Encoding(dict.fromkeys("abcd", unit)) if "real" in kind else 15
+
+    def f(point: dict[str, float] | np.ndarray) -> float | None:
+        x = np.array([*point.values()] if "real" in kind else point)
+        fails = (x[0] if "first" in kind else x.mean()) > 0.5
+        return None if fails else -np.sum((x - best) ** 2) if "real" in kind else x @ weights
+
+    study, values = jaxeda.Study(space, seed=seed), []
+    while len(values) < 64:
+        study.tell(points := study.ask(batch), told := list(map(f, points)))
+        values += told
+    return np.mean([value is None for value in values[32:]])
+
+
 def ask_seconds(size: int, num_objectives: int) -> list[float]:
     """Return the seconds of a first `ask(1)` and the median of five more, on `reactor`'s space."""
     rng, interval = np.random.default_rng(0), jaxeda.Interval
@@ -237,6 +256,17 @@ def main() -> None:
     )
     report.add(f"Means of {len(seeds)} instances, with Optuna {optuna.__version__}.")
     report.add_table(["", "objectives", "constraints", *SAMPLERS], rows)
+    kinds = "the first bit", "the mean of 15 bits", "the first real", "the mean of 4 reals"
+    shares = dict(report.each(failures, itertools.product(kinds, (1, 8), seeds)))
+    report.add("## Learning from failures")
+    report.add(
+        "A `Study`'s measurements fail where this is above a half, as it is at the optimum. Each "
+        f"entry is the mean share of failures among suggestions 33 to 64, over {len(seeds)} seeds."
+    )
+    rows = [
+        [k, *(f"{np.mean([shares[k, b, s] for s in seeds]):.0%}" for b in (1, 8))] for k in kinds
+    ]
+    report.add_table(["", "`ask(1)`", "`ask(8)`"], rows)
     sizes = [100] if report.quick else [100, 250, 500, 1000, 10_000, 100_000]
     times = dict(report.each(ask_seconds, [(size, count) for size in sizes for count in (1, 2)]))
     report.add("## The seconds of `Study.ask(1)`")

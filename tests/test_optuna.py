@@ -1,5 +1,6 @@
 """`OptunaSampler` repeats no point, whoever else uses the study and however trials end."""
 
+import math
 import pickle
 
 import optuna
@@ -123,14 +124,30 @@ def test_conditional_parameters_repeat_no_whole_trial(no_model):
 
 @pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="needs Optuna 5")
 def test_the_search_keeps_to_constraints():
+    """They leave a twentieth of the space, and the optimum is on their edge."""
+
     def constrained(trial):
-        trial.set_constraint("small", (value := objective(trial)) - 4)
-        return value
+        x, y = trial.suggest_float("x", 0, 1), math.log10(trial.suggest_float("y", 1, 10, log=True))
+        trial.set_constraint("near", (x - 0.3) ** 2 + (y - 0.6) ** 2 - 0.18**2)
+        trial.set_constraint("below", 1000 * (y - 0.6))
+        return x + y
 
     study = new_study()
-    study.optimize(constrained, 26)
-    values = [trial.value for trial in study.trials]
-    assert 9 not in values and max(values[-10:]) <= 5
+    study.optimize(constrained, 30)
+    values = [t.value for t in study.trials if max(t.constraints.values()) <= 0]
+    assert len(values) >= 12 and max(values) > 1.08 - 0.02
+
+
+def test_two_objectives_reach_their_front():
+    def both(trial):
+        x, y = trial.suggest_float("x", 0, 1), trial.suggest_float("y", -1, 1)
+        return x, x + abs(y)
+
+    study = optuna.create_study(sampler=OptunaSampler(seed=0), directions=["maximize", "minimize"])
+    study.optimize(both, 25)
+    assert sum(abs(trial.params["y"]) < 0.05 for trial in study.best_trials) >= 8
+    with pytest.raises(ValueError, match="up to 4 objectives"):
+        optuna.create_study(sampler=OptunaSampler(), directions=["minimize"] * 5).ask(SPACE)
 
 
 def test_equal_choices_do_not_stall_it(no_model):

@@ -105,6 +105,19 @@ def test_saved_studies_open_and_go_on(path, tmp_path):
         jaxeda.Study(jobs.RECIPE, "min", path)
 
 
+def test_a_model_of_a_long_list_of_numbers_keeps_what_it_learned(tmp_path):
+    """Release 0.2.0 saved this job after 200 evaluations, when such a list was unordered."""
+    path, calls = shutil.copy(SAVED / "version-2" / "respelled" / "long-list.jaxeda", tmp_path), []
+    space = jaxeda.Encoding(a=list(range(50)), b=[1, 2, 4])
+    problem = jaxeda.problems.from_python(
+        lambda x: calls.append(x["a"]) or x["a"] + x["b"], space, noisy=True
+    )
+    chances = jaxeda.load(path).state.params.probabilities[0, 0]
+    options = {"checkpoint": path, "checkpoint_tag": "v1", "keep_state": True}
+    jaxeda.solve(problem, jaxeda.UMDA(population_size=100), max_evaluations=300, **options)
+    assert len(calls) == 100 and chances[32:].sum() > 0.9 and np.mean(np.array(calls) >= 32) > 0.8
+
+
 def test_files_open_under_todays_spelling_of_their_space(tmp_path):
     """Release 0.2.0 wrote them for `temp=(20.0, 80.0), mask=np.eye(3, dtype=bool)`."""
 

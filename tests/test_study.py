@@ -123,7 +123,10 @@ def test_categories_that_would_be_confused_are_refused(path):
         (lambda path: Study(LETTERS, path=path).tell([[0] * 5, [4] * 5], [1, 2]), "no value 4"),
         (lambda path: Study(LETTERS, path=path).tell([[0] * 5], [1, 2]), "each of 1 points, got 2"),
         (lambda path: Study(LETTERS, path=path).tell([[0] * 5], ["high"]), "real numbers"),
-        (lambda path: Study(LETTERS, path=path).tell([[0] * 5] * 4, np.eye(2)), "shape .2, 2."),
+        (
+            lambda path: Study(LETTERS, path=path).tell([[0] * 5] * 4, np.eye(2)),
+            "each of 4 points, got 2",
+        ),
         (lambda path: Study(LETTERS, path=path).ask(10**9), "at most 10,000"),
     ],
 )

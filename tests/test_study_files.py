@@ -1,18 +1,24 @@
 """A study's file when it is full or locked, and studies of large spaces."""
 
+import contextlib
 import re
 import resource
+import shutil
 import signal
 import sqlite3
+import subprocess
+import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from jaxeda import Encoding, Study
 from jaxeda.study import table
+from tests.saved.jobs import RECIPE
 
 
 @pytest.fixture
@@ -52,6 +58,29 @@ def test_a_full_disk_is_named_and_loses_nothing(study, path):
     assert Study(3, path=path).to_dataframe().fitness.tolist() == [1, 2, 3]
     study.tell(points, np.zeros(2000))
     assert len(study.to_dataframe()) == 2003
+
+
+def test_format_1_is_upgraded_by_the_first_change_and_a_kill_undoes_that_wholly(path):
+    def layout():
+        with contextlib.closing(sqlite3.connect(path)) as database:
+            columns = database.execute("SELECT * FROM measurements").description
+            return database.execute("PRAGMA user_version").fetchone()[0], len(columns)
+
+    code = f"""
+import os, sys
+from jaxeda import Encoding, Study
+study = Study(Encoding({dict(RECIPE.variables)}), path=sys.argv[1])
+study._table._database.execute("PRAGMA cache_size = 0")
+study._table._database.set_trace_callback(lambda sql: "others BLOB" in sql and os._exit(9))
+study.ask(1)
+"""
+    content = Path(shutil.copy(Path(__file__).parent / "saved" / "study-1.db", path)).read_bytes()
+    before = (study := Study(RECIPE, path=path)).to_dataframe()
+    assert path.read_bytes() == content
+    assert subprocess.run([sys.executable, "-c", code, path]).returncode == 9
+    assert study.to_dataframe().equals(before) and layout() == (1, 4)
+    Study(RECIPE, path=path).ask(1)
+    assert study.to_dataframe()[:-1].equals(before) and layout() == (2, 6)
 
 
 def test_an_open_cursor_ends_in_a_clear_error(study, path, cursor, monkeypatch):

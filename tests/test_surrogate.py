@@ -15,6 +15,7 @@ from jaxeda.algorithms.search.surrogate import acquisition
 from jaxeda.algorithms.search.surrogate.window import Window
 from jaxeda.batch.checkpoints.settings import describe_job
 from jaxeda.batch.defaults import pick
+from jaxeda.bits import pack
 from jaxeda.loop.plan import Plan
 from jaxeda.models import gaussian_process as gp
 
@@ -26,18 +27,56 @@ SEARCH = jaxeda.SurrogateSearch(window=48)
 
 def test_the_kernel_is_its_formula():
     x = np.random.default_rng(0).integers([3, 2, 5, 100, 10**6], size=(40, 5))
-    x[:, 4] = x[:, 4] > 5e5
-    x[:, 4] *= 10**6 - 1
-    kernel = gp.Kernel(jnp.arange(5.0) / 5, *jnp.float32([0.3, -0.2, 0]))
+    kernel = gp.Kernel(jnp.arange(5.0) / 5, *jnp.float32([0.3, -0.2, 0, 0]))
     digits = np.stack([x[:, 3] % 8, x[:, 3] // 8 % 8, x[:, 3] // 64], 1)
-    alike = (x[:, None] == x).astype(float)
-    alike[..., 2] = 1 - abs(x[:, None, 2] - x[:, 2]) / 4
+    alike, gaps = (x[:, None] == x).astype(float), (x[:, None] - x)[..., 2::2] / [4, 10**6 - 1]
+    alike[..., 2::2] = 0.96 * np.cos(2.5 * gaps) + 0.04 * np.cos(7 * gaps)
     alike[..., 3] = (digits[:, None] == digits).mean(2)
-    s = np.average(alike, 2, np.exp(gp._ARD_DEVIATION * np.arange(5) / 5))
-    m, r = 1 / (1 + np.exp(1.3)), np.exp(1.2 * 0.3)
+    s = np.average(alike, 2, np.exp(2 / 5**0.5 * np.arange(5) / 5))
+    m, r = 1 / (1 + np.exp(0.8)), np.exp(0.66)
     expected = m * s + (1 - m) * np.exp(r * (s - 1)) + kernel.noise_variance * np.eye(40)
     found = kernel.matrix(SPACE, gp.features(SPACE, jnp.asarray(x)), np.ones(40, bool))
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_adjacent_letters_add_to_the_similarity():
+    space, x = Encoding.categorical(6, 3).space, np.random.default_rng(0).integers(3, size=(9, 6))
+    inputs, same = gp.features(space, jnp.asarray(x)), x[:, None] == x
+    found = inputs @ gp.Kernel.prior(space).replace(locality=1.5).weighted(space, inputs).T
+    centred = (3 * same - 1) / 2
+    expected = (same.mean(2) + (centred[..., 1:] * centred[..., :-1]).mean(2)) / 2
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_the_posterior_is_ordinary_krigings_and_a_believed_point_only_lowers_the_variance():
+    rng, kernel = np.random.default_rng(0), gp.Kernel.prior(SPACE).replace(noise=1.0)
+    inputs = gp.features(SPACE, jnp.asarray(rng.integers(SPACE.counts, size=(30, 5))))
+    y, used = np.float32(rng.normal(3, size=20)), np.arange(20) != 7
+    known = used & (np.arange(20) % 5 > 0)
+
+    @jax.jit
+    def predict(inputs):
+        model = gp.Posterior.fit(SPACE, kernel, inputs[:20], *map(jnp.array, (y, known, used)))[0]
+        return model.believe(SPACE, 7, inputs[7], True)[0].predict(inputs[20:])
+
+    matrix = np.float64(kernel.matrix(SPACE, inputs, np.ones(30, bool)))
+    near, inverse = matrix[20:, :20], np.linalg.inv(matrix[:20, :20][known][:, known])
+    residuals = y[known] - (offset := inverse.sum(0) @ y[known] / inverse.sum())
+    left = 1 - np.sum(near @ np.linalg.inv(matrix[:20, :20]) * near, 1)
+    variance = residuals @ inverse @ residuals / known.sum() * left
+    expected = offset + near[:, known] @ inverse @ residuals, np.sqrt(variance)
+    np.testing.assert_allclose(predict(inputs), expected, rtol=1e-3)
+
+
+def test_a_corner_is_undominated_and_can_go_no_lower():
+    gains = np.random.default_rng(0).dirichlet(np.ones(3), 12).astype(np.float32)
+    corners = jax.jit(jax.vmap(acquisition._corner, (None, 0, 0)))(
+        gains, *np.mgrid[:12, :3].reshape(2, -1)
+    )
+    for corner in np.array(corners):
+        assert not (gains > corner).all(1).any()
+        for lower in (corner - 1e-5 * np.eye(3))[corner > 0]:
+            assert (gains > lower).all(1).any()
 
 
 def test_tuning_finds_the_relevant_variables_and_the_noise():
@@ -124,6 +163,59 @@ def test_batches_constraints_subsets_many_starting_points_and_vmap():
     values = np.sort((everyone @ gains)[everyone @ costs <= 2])
     assert result.feasible.all() and (result.best_fitness >= values[-3] - 1e-5).all()
     assert (result.generations == 8).all()
+
+
+class TestRules:
+    @staticmethod
+    def solve(violation):
+        problem = problems.from_python(lambda x: x @ np.arange(20), 20, violation=violation)
+        return jaxeda.solve(problem, SEARCH, max_evaluations=40).best_run()
+
+    def test_no_evaluation_is_spent_where_one_point_in_a_thousand_obeys(self):
+        result = self.solve(lambda x: x.sum() > 3)
+        assert (result.evaluations, result.invalid_evaluations) == (40, 0)
+        assert result.best_fitness == 17 + 18 + 19
+
+    def test_it_stops_when_all_that_obey_are_known(self):
+        result = self.solve(lambda x: x.sum() - 1)
+        assert (result.evaluations, result.status) == (21, jaxeda.Status.CONVERGED)
+
+    def test_it_says_so_if_none_obeys(self):
+        with pytest.warns(RuntimeWarning, match="No run found a feasible point"):
+            result = self.solve(lambda x: x.sum() + 1)
+        assert (result.evaluations, result.violation) == (1, 1)
+
+    def test_an_error_in_the_rule_is_raised_as_it_is(self):
+        with pytest.raises(ZeroDivisionError):
+            self.solve(lambda x: -1 // abs(int(x.sum()) - 14))
+
+
+def test_screening_gives_the_violation_through_wrappers_and_calls_no_objective():
+    calls, bits = [], np.random.default_rng(0).integers(2, size=(30, 8))
+    inner = problems.from_python(
+        lambda x: calls.append(x) or 0,
+        8,
+        violation=lambda x: x[:4].sum() - 2,
+        repair=lambda x: x | (np.arange(8) == 0),
+    )
+    problem = problems.constrain(problems.shuffle(inner), lambda x: x.sum() - 5)
+    found = jax.jit(lambda p: p.screen(pack(bits), True).score.violation)(problem.for_program())
+    assert not calls and found.any()
+    np.testing.assert_array_equal(found, problem.violation(bits))
+
+
+def test_three_objectives_beyond_the_window():
+    tables = np.random.default_rng(0).normal(size=(3, 6, 4))
+    everyone = np.array(list(np.ndindex(*[4] * 6)))
+    problem = problems.from_function(
+        lambda x: jnp.asarray(tables)[:, np.arange(6), x].sum(1),
+        Encoding.categorical(6, 4),
+        sense=("max", "min", "max"),
+    )
+    found = jaxeda.solve(problem, SEARCH.replace(ask_size=4), max_evaluations=64).front()[1]
+    gains = tables[:, range(6), everyone].sum(2).T * [1, -1, 1]
+    is_beaten = (gains[:, None] > found * [1, -1, 1] + 1e-4).all(2).any(0)
+    assert np.sum(~is_beaten) >= 25  # Random points would give about one.
 
 
 def test_the_default_pick():

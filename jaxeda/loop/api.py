@@ -57,7 +57,7 @@ def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tu
             f"The state has (num_bits, sense, dtype, constrained) {kinds[0]}, "
             f"and the problem {kinds[1]}."
         )
-    if held.space != context.space:
+    if str(held.space) != str(context.space):  # Which variables are ordered does not matter.
         raise ValueError(f"The state is not one of the problem's encoding, {problem.encoding}.")
     context = held.replace(coefficients=context.coefficients)
     key, problem = checks.key(key), problem.for_program()

@@ -27,6 +27,7 @@ from jaxeda.loop.progress import Progress
 from jaxeda.loop.result import Result
 from jaxeda.models import Factorized, Polytree, Transformed
 from jaxeda.models.base import Data, Params
+from jaxeda.models.categorical import digits
 from jaxeda.spaces import Bits, Encoding, Subset, product_space
 
 Fields = dict[str, Any]
@@ -85,8 +86,8 @@ def _alike(*settings: str) -> bool:
 
 
 def remodel(saved: Fields, plan: Plan) -> None:
-    """Turn a checkpoint's models of bits into those of categories, by fitting to their samples."""
-    if not _modelled_bits(saved, plan):
+    """Turn a checkpoint's models of categories into today's, by fitting to their samples."""
+    if not (_modelled_bits(saved, plan) or _modelled_whole_lists(saved, plan)):
         return
     model = cast(ModelBased, plan.algorithm)._model()
     space = model._space(plan.context.space)
@@ -109,6 +110,14 @@ def _modelled_bits(saved: Fields, plan: Plan) -> bool:
         return False
     is_new = isinstance(algorithm._model(), Polytree | Factorized | Transformed)
     return is_new and algorithm._categories(plan.context) is not None
+
+
+def _modelled_whole_lists(saved: Fields, plan: Plan) -> bool:
+    """Whether the job's model splits a long list of numbers, which format 2 took as unordered."""
+    algorithm = plan.algorithm
+    if not isinstance(algorithm, ModelBased) or algorithm._categories(plan.context) is None:
+        return False
+    return digits(saved["states"].state.space) != digits(plan.context.space)
 
 
 def held_runs(saved: Fields, plan: Plan) -> Progress:

@@ -61,6 +61,13 @@ class Acquisition(NamedTuple):
             window.used & window.is_pending,
         )
 
+    def among(self, rivals: Array) -> Self:
+        """Improve only on the rows marked `[T]`. The others keep their order, at the reference."""
+        floor = self.reference[:, None]
+        return self._replace(
+            fitted=jnp.where(rivals, self.fitted, floor + (self.fitted - floor) / 1000)
+        )
+
     def leaders(self, key: Array, count: int) -> tuple[Array, Array]:
         """Return the indices `[count]` of the best rows, and corners `[C, K]` to improve on."""
         if len(self.fitted) == 1:

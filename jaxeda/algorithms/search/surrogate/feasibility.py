@@ -43,7 +43,6 @@ class Feasibility(NamedTuple):
 
     def weighted(self, values: Array, mean: Array, deviation: Array, is_batch: Array) -> Array:
         """Weight logarithmic acquisition `values`. In a batch, only one point may test the edge."""
-        risk = mean + (1 + self.margin) / 2 * deviation - self.tolerance
-        risk += 0.3 * self.margin * is_batch
+        risk = mean + deviation / 2 + 0.3 * self.margin * is_batch - self.tolerance
         chance = jax.nn.log_sigmoid(1.7 * self.safety(mean, deviation))  # Close to the normal's.
         return jnp.where(risk > 0, LAST_RESORT * (2 + risk), jnp.fmax(values, LAST_RESORT) + chance)

@@ -139,6 +139,7 @@ def suggest(
         )
 
     acquisition = Acquisition.fit(space, kernels, window, targets)
+    acquisition = acquisition.among((domain.pinned(window.positions) == window.positions).all(1))
     climbers = window.positions[:_CLIMBERS]
     batch = _Batch(window.positions, window.used, acquisition, climbers, jnp.int32(0), jnp.bool_(0))
     batch = lax.while_loop(lambda b: (b.count < count) & ~b.is_stuck, choose_next, batch)
