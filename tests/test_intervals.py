@@ -27,7 +27,7 @@ def test_the_grids_are_numpys_on_the_host_and_in_jax():
 
 
 @pytest.mark.parametrize(
-    "bounds", [(1, 1), (2, 1), (0, np.inf), (np.nan, 1), (0, 1, True), ("0", 1)]
+    "bounds", [(1, 1), (1, 1 + 1e-13), (2, 1), (0, np.inf), (np.nan, 1), (0, 1, True), ("0", 1)]
 )
 def test_bad_bounds_are_refused(bounds):
     with pytest.raises((TypeError, ValueError), match="Interval"):

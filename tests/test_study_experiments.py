@@ -95,6 +95,7 @@ def test_fixed_values_are_shared_and_the_rest_is_searched():
         [[1, 0, 0], [1, 1, 0]],
         [[1, 1, 0], [1, 0, 0]],
     )
+    assert Study(SPACE).ask(2, fixed=asked[0]) == asked[:1]
     for space, wrong in (SPACE, {"c": 1}), (SPACE, {"a": 2}), (Encoding.subset(4, 2), {0: 1}):
         with pytest.raises(ValueError, match=r"no variable 'c'|a must be|independent"):
             Study(space).ask(1, fixed=wrong)

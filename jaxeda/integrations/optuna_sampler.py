@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution
+from optuna.distributions import BaseDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from jaxeda._core import checks
@@ -144,6 +144,6 @@ class OptunaSampler(optuna.samplers.BaseSampler):
 
 def _searchable(space: Distributions) -> Distributions:
     def most(kind: BaseDistribution) -> int:
-        return _MOST_LOG_VALUES if getattr(kind, "log", False) and kind.step else MAX_VALUES
+        return _MOST_LOG_VALUES if isinstance(kind, IntDistribution) and kind.log else MAX_VALUES
 
     return {name: kind for name, kind in space.items() if 1 < trials.count(kind) <= most(kind)}

@@ -36,13 +36,15 @@ def features(space: Space, positions: Array) -> Array:
     found = (own >> firsts) % np.maximum(seconds >> 8, 1) == seconds % 256
     if kinds.any():
         last = np.maximum(np.array(space.counts, np.float32)[owners] - 1, 1)
-        angles = own * (np.float32(_FREQUENCIES)[firsts * kinds] / last)
+        angles = own * (np.array(_FREQUENCIES, np.float32)[firsts * kinds] / last)
         found = jnp.where(kinds, jnp.sin(angles + np.float32(np.pi / 2 * seconds)), found)
     if not _is_sequence(space):
         return found * scales
     count = space.counts[0]
-    contrasts = np.float32(helmert(count).T / np.sqrt(1 - 1 / count))  # Unit rows, with sum 0.
-    letters = sum((positions[..., None] == at) * row for at, row in enumerate(contrasts))
+    contrasts = helmert(count).T.astype(np.float32) / (1 - 1 / count) ** 0.5  # Unit rows; sum 0.
+    letters = sum(
+        ((positions[..., None] == at) * contrasts[at] for at in range(count)), jnp.float32(0)
+    )
     pairs = letters[..., 1:, :, None] * letters[..., :-1, None, :]
     return jnp.concatenate([found * scales, pairs.reshape(*own.shape[:-1], -1)], -1)
 

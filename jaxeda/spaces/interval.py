@@ -44,6 +44,10 @@ class Interval(Sequence[float]):
         object.__setattr__(self, "log", checks.switch("log", self.log))
         if not 0 < self.high - self.low < math.inf or (self.log and self.low <= 0):
             raise ValueError(f"{self} needs finite bounds with {'0 < ' * self.log}low < high.")
+        if self.high - self.low < 1e-10 * max(-self.low, self.high):
+            raise ValueError(
+                f"{self} is too narrow for floats: search the offset from low instead."
+            )
 
     def __len__(self) -> int:
         return _VALUES

@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
     @property
     def is_valid(self) -> np.ndarray:
         """`[rows]`: which have a value for every objective."""
-        return (self.gains > -np.inf).all(1)
+        return np.all(self.gains > -np.inf, axis=1)
 
     @property
     def num_informative(self) -> int:
@@ -44,13 +44,13 @@ class Evidence(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the rows with these indices or marks."""
-        return self._make(column[rows] for column in self)
+        return type(self)(*(column[rows] for column in self))
 
     def with_pending(self, positions: np.ndarray) -> Self:
         """Add points `[count, V]`."""
         blank = np.full((count := len(positions), self.gains.shape[1]), np.nan)
         more = positions, blank, np.ones(count, bool), np.zeros(count)
-        return self._make(map(np.concatenate, zip(self, more, strict=True)))
+        return type(self)(*map(np.concatenate, zip(self, more, strict=True)))
 
     def thinned(self, most: int) -> Self:
         """Return at `most` so many of the rows that are not pending, at even steps."""

@@ -73,8 +73,8 @@ def read(table: Points, encoding: Encoding, decimal: str | None, num_objectives:
         source, header, title = "The DataFrame", list(table.columns), []
         body = list(zip(map("Row {}".format, table.index), table.to_numpy(object), strict=True))
     plain_number: Callable[[str], str] = sheet.plain_number if is_file else str
-    *found, status = _find_columns(source, header, names + own_names(encoding, num_objectives))
-    columns, fitness = found[: len(names)], found[len(names) :]
+    *places, status = _find_columns(source, header, names + own_names(encoding, num_objectives))
+    columns, fitness = places[: len(names)], places[len(names) :]
     readers = [_reader(*pair, plain_number, is_file) for pair in zip(names, kinds, strict=True)]
 
     def is_filled(cells: Sequence[Any], index: int | None) -> bool:
@@ -92,16 +92,12 @@ def read(table: Points, encoding: Encoding, decimal: str | None, num_objectives:
         state = cells[status] if num_objectives and is_filled(cells, status) else ""
         if state != "" and _folded(state) not in _STATUSES:
             raise ValueError(f"the status must be measured, failed or pending, found {state!r}")
-        state, are_filled = (
-            _STATUSES.get(_folded(state), ""),
-            [is_filled(cells, i) for i in fitness],
-        )
-        if state == FAILED and all(are_filled):  # With a gap it fails anyway, and keeps the rest.
-            return Row(place, point, np.full(num_objectives, np.nan), state)
-        pairs = zip(fitness, are_filled, strict=True)
-        return Row(
-            place, point, np.array([number(cells[i]) if f else np.nan for i, f in pairs]), state
-        )
+        state = _STATUSES.get(_folded(state), "")
+        filled = [i for i in fitness if is_filled(cells, i)]
+        if state == FAILED and filled == fitness:  # With a gap it fails anyway, and keeps the rest.
+            filled = []
+        numbers = [number(cells[index]) if index in filled else np.nan for index in fitness]
+        return Row(place, point, np.array(numbers), state)
 
     rows = []
     for line, cells in title:
@@ -152,6 +148,8 @@ def _reader(
             number = int(n) if (n := parse([word]).item()) % 1 == 0 else n
             position = position_of(name, options, number)
             return float(number) if isinstance(options, Interval) else options[position]
+        if isinstance(options, Interval):
+            raise ValueError(f"{name} must be a number, found {text!r}")
         if len(found) != 1:
             raise ValueError(f"{text!r} must stand for exactly one of {name}'s values, {options}")
         return found[0]

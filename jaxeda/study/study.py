@@ -90,37 +90,32 @@ class Study:
         if not isinstance(fixed := {} if fixed is None else fixed, Mapping):
             raise TypeError(f"fixed must be a dictionary of variables' values, got {fixed!r}.")
         if fixed and not space.is_product:
-            raise ValueError(
-                f"fixed needs variables that are independent, unlike {self._encoding}."
-            )
+            raise ValueError(f"fixed needs independent variables, unlike {self._encoding}.")
         is_free = np.isnan(shared := coordinates.of_some(fixed))
         pinned = np.where(is_free, np.int32(-1), coordinates.positions(np.nan_to_num(shared)))
 
         def exact(positions: np.ndarray) -> np.ndarray:
-            return np.where(is_free, coordinates.at(positions), shared)
+            rows, is_pinned = coordinates.at(positions), (is_free | (positions == pinned)).all(1)
+            return np.where(is_pinned[:, None] & ~is_free, shared, rows)
 
         def violations(positions: np.ndarray) -> np.ndarray:
-            is_pinned = (is_free | (positions == pinned)).all(1, keepdims=True)
-            return self._violations(
-                np.where(is_pinned, exact(positions), coordinates.at(positions))
-            )
+            return self._violations(exact(positions))
 
         while (missing := count - len(chosen)) > 0:
             known, rule = self._evidence(), violations if self._violation else None
             found = suggestions([self._seed, len(known.gains)], space, known, missing, rule, pinned)
             with self._table.transaction():  # Another process may have taken some meanwhile.
-                for position, point in zip(found, exact(found), strict=True):
-                    if not self._table.holds(position):
-                        self._add(point, np.full(len(self._signs), np.nan), PENDING)
-                        chosen.append(point)
+                new = exact(found[[not self._table.holds(position) for position in found]])
+                self._add(new, np.full((len(new), len(self._signs)), np.nan), are_pending=True)
+            chosen += list(new)
             if len(found) < missing:
                 break
         if count and self._violation and not chosen:
             own = known.positions[(is_free | (known.positions == pinned)).all(1)]
-            if free_part(space, pinned).num_points > MOST_TRIES or violations(own).all():
-                raise ValueError(
-                    "ask found no new point that obeys violation" + " and fixed" * bool(fixed) + "."
-                )
+            has_run_out = free_part(space, pinned).num_points <= MOST_TRIES and 0 in violations(own)
+            if not has_run_out:
+                rules = "violation and fixed" if fixed else "violation"
+                raise ValueError(f"ask found no new point that obeys {rules}.")
         return coordinates.points(np.reshape(chosen, (-1, len(shared))))
 
     def tell(
@@ -163,14 +158,11 @@ class Study:
                 is_new = repeats.are_new(rows, told, self._read(), coordinates, all_new is None)
                 told, values = told[is_new], values[is_new]
             self._drop_pending(told)
-            for point, row in zip(told, values, strict=True):
-                self._add(point, row, FAILED if np.isnan(row).any() else MEASURED)
+            self._add(told, values, are_pending=False)
 
     def give_up(self, points: Points) -> None:
         """Forget pending points that will never be measured. `ask` may give them again."""
-        if hasattr(points, "columns"):
-            points = [row.point for row in sheets.read(points, self._encoding, None, 0)]
-        rows = np.unique(self._coordinates.of(points), axis=0)
+        rows = np.unique(self._checked(points), axis=0)
         with self._table.transaction():
             if len(others := rows[~self._drop_pending(rows)]):
                 raise ValueError(f"{self._coordinates.points(others)[0]} is not pending.")
@@ -211,14 +203,11 @@ class Study:
         Each is `[count]` for a batch and `[]` for one point, with a last axis for several
         objectives. A new measurement has its noise on top. It needs two measurements.
         """
-        if hasattr(points, "columns"):
-            points = [row.point for row in sheets.read(points, self._encoding, None, 0)]
-        positions = self._coordinates.positions(self._coordinates.of(points))
+        positions = self._coordinates.positions(self._checked(points))
         means, deviations = predictions(self._encoding.space, self._evidence(), positions)
         is_one = hasattr(points, "keys") if self._encoding.names else np.ndim(points) == 1
-        shape = (len(means),) * (not is_one or not len(means)) + fitness_rules.value_shape(
-            self._sense
-        )
+        is_batch = not is_one or hasattr(points, "columns") or not len(points)
+        shape = (len(means),) * is_batch + fitness_rules.value_shape(self._sense)
         return (self._signs * means).reshape(shape), deviations.reshape(shape)
 
     def to_dataframe(self) -> Any:
@@ -244,12 +233,20 @@ class Study:
         counts = ", ".join(f"{np.sum(statuses == s)} {s}" for s in (MEASURED, FAILED, PENDING))
         return f"Study of {self._encoding}: {counts}"
 
+    def _checked(self, points: Points) -> np.ndarray:
+        """Return the coordinates of one point, a batch or a DataFrame."""
+        if hasattr(points, "columns"):
+            points = [row.point for row in sheets.read(points, self._encoding, None, 0)]
+        return self._coordinates.of(points)
+
     def _read(self, only_pending: bool = False) -> Rows:
         return self._table.read(len(self._encoding.space.counts), len(self._signs), only_pending)
 
-    def _add(self, point: np.ndarray, values: np.ndarray, status: str) -> None:
-        exact = point if self._coordinates.intervals else None
-        self._table.add(self._coordinates.positions(point), exact, values, status)
+    def _add(self, points: np.ndarray, values: np.ndarray, are_pending: bool) -> None:
+        positions, has_reals = self._coordinates.positions(points), self._coordinates.intervals
+        for position, point, row in zip(positions, points, values, strict=True):
+            status = PENDING if are_pending else FAILED if np.isnan(row).any() else MEASURED
+            self._table.add(position, point if has_reals else None, row, status)
 
     def _drop_pending(self, points: np.ndarray) -> np.ndarray:
         """Remove the pending row of each point, and mark the points that had one."""

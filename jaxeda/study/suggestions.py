@@ -103,8 +103,9 @@ def _random_points(
 ) -> Iterator[np.ndarray]:
     """Yield random points: in a small space each just once, so that the last are found."""
     free, pinned = free_part(space, fixed), np.maximum(fixed, 0)
-    if free.num_points <= most_listed:
+    if free.num_points == 1:  # It has no bits to list.
+        yield pinned
+    elif free.num_points <= most_listed:
         yield from pinned + free.positions(rng.permutation(free.listing()).astype(np.int32))
-        return
-    while True:
-        yield pinned + free.random_point(rng)
+    else:
+        yield from (pinned + free.random_point(rng) for _ in itertools.count())

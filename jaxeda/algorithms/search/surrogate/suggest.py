@@ -1,7 +1,7 @@
 """Choosing a batch, a point at a time, by hill climbing on the acquisition function."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -37,14 +37,14 @@ class Domain(NamedTuple):
 
     space: Space
     rule: Problem | None = None
-    fixed: Array | None = None
+    fixed: Array | np.ndarray | None = None
 
     def violations(self, positions: Array, due: Array) -> Array:
         """Return `[size]` for the `positions` `[size, V]` that are `due`, and else infinity."""
         if self.rule is None:
             return jnp.where(due, np.float32(0), np.inf)
         score = self.rule.screen(self.space.write(positions), due).score
-        return jnp.where(due, score.violation, np.inf)
+        return jnp.where(due, cast(Array, score.violation), np.inf)
 
     def pinned(self, positions: Array) -> Array:
         """Give `positions` `[..., V]` the fixed ones."""
@@ -67,13 +67,13 @@ class Domain(NamedTuple):
 
 
 class _Batch(NamedTuple):
-    """The window's `positions` and then the `count` chosen; it `is_stuck` once none is found."""
+    """The window's `positions` and then those chosen; it `is_stuck` once none is found."""
 
     positions: Array
     used: Array
     acquisition: Acquisition
     climbers: Array
-    count: Array
+    num_chosen: Array
     is_stuck: Array
 
 
@@ -107,7 +107,7 @@ def suggest(
     targets = window.targets(domain.rule is not None)
 
     def choose_next(batch: _Batch) -> _Batch:
-        index, taken = batch.count, _digest(batch.positions)
+        index, taken = batch.num_chosen, _digest(batch.positions)
         front_key, start_key, climb_key = (advance_key(key, 3 * index + i) for i in range(3))
         leaders, corners = batch.acquisition.leaders(front_key, _CLIMBERS)
         optimism = jnp.float32(_OPTIMISMS)[random_words(front_key, index) % len(_OPTIMISMS)]
@@ -142,8 +142,8 @@ def suggest(
     acquisition = acquisition.among((domain.pinned(window.positions) == window.positions).all(1))
     climbers = window.positions[:_CLIMBERS]
     batch = _Batch(window.positions, window.used, acquisition, climbers, jnp.int32(0), jnp.bool_(0))
-    batch = lax.while_loop(lambda b: (b.count < count) & ~b.is_stuck, choose_next, batch)
-    return batch.positions[size:], batch.count
+    batch = lax.while_loop(lambda b: (b.num_chosen < count) & ~b.is_stuck, choose_next, batch)
+    return batch.positions[size:], batch.num_chosen
 
 
 def _climbed(
