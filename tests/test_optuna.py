@@ -150,6 +150,12 @@ def test_two_objectives_reach_their_front():
         optuna.create_study(sampler=OptunaSampler(), directions=["minimize"] * 5).ask(SPACE)
 
 
+def test_a_float_too_narrow_for_a_grid_goes_to_the_independent_sampler(no_model):
+    study = new_study()
+    study.optimize(lambda trial: trial.suggest_float("x", 1e12, 1e12 + 1), 3)
+    assert len({trial.value for trial in study.trials}) == 3
+
+
 def test_equal_choices_do_not_stall_it(no_model):
     study = new_study()
     study.optimize(lambda trial: trial.suggest_categorical("a", [1, True, 2]), 4)

@@ -85,6 +85,15 @@ def test_few_later_suggestions_fail_though_the_optimum_lies_among_failures(size)
     assert np.median([study.best_fitness for study in studies]) > by_chance
 
 
+def test_failures_at_random_do_not_fence_the_search_in():
+    def best(seed):
+        rng, study = np.random.default_rng(seed), Study(SPACE, seed=seed)
+        campaign(study, lambda p: None if rng.random() < 0.3 else f(p), [24, *[2] * 10])
+        return study.best_fitness
+
+    assert np.median(list(map(best, range(3)))) > f({"a": 0.75, "b": 0.7, "kind": "x", "size": 1})
+
+
 def test_fixed_values_are_shared_and_the_rest_is_searched():
     study, fixed = Study(SPACE), {"a": 0.123456789, "kind": "z"}
     campaign(study, f, [10, 5, 5])

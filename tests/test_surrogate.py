@@ -68,6 +68,19 @@ def test_the_posterior_is_ordinary_krigings_and_a_believed_point_only_lowers_the
     np.testing.assert_allclose(predict(inputs), expected, rtol=1e-3)
 
 
+def test_leave_one_out_errors_are_those_of_refitting():
+    rng, kernel = np.random.default_rng(0), gp.Kernel.prior(SPACE).replace(noise=1.0)
+    inputs = gp.features(SPACE, jnp.asarray(rng.integers(SPACE.counts, size=(12, 5))))
+    y, used = np.float32(rng.normal(size=12)), np.arange(12) != 3
+    model = jax.jit(gp.Posterior.fit)(SPACE, kernel, inputs, y, used, used)[0]
+    matrix, centred = np.float64(kernel.matrix(SPACE, inputs, used)), y - float(model.offset)
+    for row in np.flatnonzero(used):
+        rest = used & (np.arange(12) != row)
+        predicted = matrix[row, rest] @ np.linalg.solve(matrix[rest][:, rest], centred[rest])
+        error = model.leave_one_out_errors()[row]
+        assert error == pytest.approx(centred[row] - predicted, abs=1e-3)
+
+
 def test_a_corner_is_undominated_and_can_go_no_lower():
     gains = np.random.default_rng(0).dirichlet(np.ones(3), 12).astype(np.float32)
     corners = jax.jit(jax.vmap(acquisition._corner, (None, 0, 0)))(

@@ -4,6 +4,7 @@ A trial gets its parameters one at a time. So that other processes know its whol
 then, it claims that point in its system attributes.
 """
 
+import contextlib
 import itertools
 import json
 
@@ -115,6 +116,7 @@ def value_at(kind: BaseDistribution, position: int) -> object:
 
 
 def _interval(kind: BaseDistribution) -> Interval | None:
-    if isinstance(kind, FloatDistribution) and not (kind.step or kind.single()):
-        return Interval(kind.low, kind.high, kind.log)
+    if isinstance(kind, FloatDistribution) and not kind.step:
+        with contextlib.suppress(ValueError):  # Too narrow for a grid.
+            return Interval(kind.low, kind.high, kind.log)
     return None

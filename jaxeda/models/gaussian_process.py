@@ -186,6 +186,10 @@ class Posterior(NamedTuple):
         mean, variance, _ = self._conditional(inputs)
         return mean, self.deviation * jnp.sqrt(variance)
 
+    def leave_one_out_errors(self) -> Array:
+        """Return `[T]`: each used row's value, less what the other rows predict for it."""
+        return self.weights / jnp.maximum(jnp.sum(self.inverse_factor**2, 0), 1e-12)
+
     def believe(self, space: Space, row: Array, inputs: Array, counts: Array) -> tuple[Self, Array]:
         """Add a point `[F]` at an unused `row`, as if it had its mean, which is returned too.
 
@@ -240,13 +244,14 @@ def standardised(values: Array, used: Array) -> Array:
     together. That leaves ordinary data alone, and tames outliers however many there are.
     """
     values = jnp.clip(values, -1e37, 1e37)
-    ranked = jnp.sort(jnp.where(used, values, jnp.inf))
-    gaps = jnp.nan_to_num(ranked[1:] - ranked[:-1], nan=0, posinf=0)
-    rank = jnp.sum((gaps[:, None] > gaps) & (gaps > 0), 1)
-    widest = jnp.sum(gaps, where=rank < 0.8 * jnp.sum(gaps > 0) - 1)
+    order = jnp.argsort(values := jnp.where(used, values, jnp.inf))
+    gaps = jnp.nan_to_num(jnp.diff(values[order]), nan=0, posinf=0)
+    sizes = jnp.sort(jnp.where(gaps > 0, gaps, jnp.inf))
+    is_small = jnp.arange(len(gaps)) < 0.8 * jnp.sum(gaps > 0) - 1
+    widest = jnp.sum(gaps, where=gaps <= jnp.max(sizes, where=is_small, initial=0))
     gaps = jnp.where(widest > 0, jnp.minimum(gaps, widest), gaps)
     gaps /= jnp.maximum(gaps.max(), 1e-37)
-    levels = jnp.sum(jnp.where(ranked[1:] <= values[:, None], gaps, 0), 1)
+    levels = jnp.zeros_like(values).at[order[1:]].set(jnp.cumsum(gaps))
     count = jnp.maximum(used.sum(dtype=jnp.float32), 1)
     centred = jnp.where(used, levels - jnp.sum(levels, where=used) / count, 0)
     return centred * lax.rsqrt(jnp.sum(centred**2) / count + 1e-12)

@@ -62,10 +62,10 @@ class Table:
         """Return the rows, oldest first."""
         where = f"WHERE status = '{PENDING}'" * only_pending
         rows = self._run(f"SELECT * FROM measurements {where} ORDER BY id")
-        columns = [*zip(*rows, strict=True), *[()] * 6]  # Format 1 lacks the last two.
+        columns = np.array(rows, object).T.tolist() + [[]] * 6  # Format 1 lacks the last two.
         positions, first, statuses, exact, others = columns[1:6]
         points = _array(exact, "<f8") if any(exact) else _array(positions, "<i4")
-        rest = _array(others if any(others) else (), "<f8").reshape(len(rows), num_objectives - 1)
+        rest = _array(others if any(others) else [], "<f8").reshape(len(rows), num_objectives - 1)
         values = np.column_stack([np.array(first, np.float64), rest])
         return Rows(points.reshape(-1, length).astype(float), values, np.array(statuses, str))
 
@@ -153,5 +153,5 @@ def _blob(row: np.ndarray, dtype: str = "<i4") -> bytes:
     return row.astype(dtype).tobytes()
 
 
-def _array(blobs: tuple[bytes, ...], dtype: str) -> np.ndarray:
+def _array(blobs: list[bytes], dtype: str) -> np.ndarray:
     return np.frombuffer(b"".join(blobs), dtype)

@@ -51,11 +51,10 @@ class Acquisition(NamedTuple):
         data = kernels, targets.values, targets.is_measured, used
         blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(jax.vmap(fit_one), None, *data))
         models, means = one_by_one(fit_one, targets.is_needed, blank, *data)
-        noise = models.deviation[-1] * jnp.sqrt(kernels.noise_variance[-1])
         return cls(
             models,
             targets.is_needed,
-            Feasibility.of(targets, means[-1], noise),
+            Feasibility.of(targets, jax.tree.map(lambda x: x[-1], models), means[-1]),
             jnp.where(targets.is_feasible, means[:-1], -jnp.inf),
             jnp.min(means[:-1], 1, where=targets.is_feasible, initial=9) - 0.1,
             window.used & window.is_pending,
