@@ -106,3 +106,23 @@ def test_a_sheet_that_was_saved_with_six_digits_counts_once(tmp_path):
     assert study.to_dataframe().status.value_counts().tolist() == [200, 1, 1]
     (copy := Study(SPACE, ("max", "min"))).tell(pd.read_csv(file))
     assert copy.to_dataframe().query("status == 'failed'").fitness0.tolist() == [1]
+
+
+@pytest.mark.parametrize("change", [lambda x: x.round(3), lambda x: x.astype("float32")])
+def test_old_rows_whose_settings_come_back_rounded_count_once(change):
+    study = Study(Encoding(x=Interval(0, 1)))
+    study.tell([{"x": 0.8369573}, {"x": 0.1234567}], [1.5, None])
+    table = study.to_dataframe()
+    study.tell(table.assign(x=change(table.x)))
+    assert study.to_dataframe().equals(table)
+    study.tell(table.iloc[[0, 0]].assign(x=[0.837, 0.8369573]))
+    assert study.to_dataframe().x.tolist() == [0.8369573, 0.1234567, 0.837]
+
+
+def test_a_sheet_may_round_a_bound_but_not_change_every_value():
+    study = Study(Encoding(x=Interval(0, 2 / 3)))
+    study.tell([{"x": 2 / 3}, {"x": 0.5}], [50, 51])
+    study.tell((table := study.to_dataframe()).round(6))
+    with pytest.raises(ValueError, match=r"holds 50\.0 for this point, not 0\.5"):
+        study.tell(table.assign(fitness=table.fitness / 100))
+    assert study.to_dataframe().equals(table)

@@ -3,11 +3,17 @@
 import itertools
 import zlib
 
+import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 from jaxeda import Encoding, Interval, Study
+from jaxeda.algorithms.search.surrogate.acquisition import Acquisition
+from jaxeda.algorithms.search.surrogate.feasibility import LAST_RESORT
+from jaxeda.algorithms.search.surrogate.suggest import Domain
 from jaxeda.study import evidence
+from jaxeda.study.suggestions import tuned_kernels
 
 SPACE = Encoding(a=Interval(0, 1), b=Interval(0, 1), kind=["x", "y", "z"], size=[1, 2, 4, 8])
 
@@ -64,6 +70,10 @@ class TestRules:
         assert len(points) == 6 and all(fixed.items() <= point.items() for point in points)
         assert study.ask(1, fixed=fixed) == []
 
+    def test_a_rule_of_varying_length_is_refused(self):
+        with pytest.raises(ValueError, match="violation must have equally many"):
+            Study(SPACE, violation=lambda p: [0] * p["size"]).ask(1)
+
     def test_the_rules_own_error_is_raised(self):
         study = Study(SPACE, violation=lambda p: {"x": 0, "y": 1}[p["kind"]])
         with pytest.raises(KeyError, match="z"):
@@ -85,13 +95,37 @@ def test_few_later_suggestions_fail_though_the_optimum_lies_among_failures(size)
     assert np.median([study.best_fitness for study in studies]) > by_chance
 
 
-def test_failures_at_random_do_not_fence_the_search_in():
-    def best(seed):
-        rng, study = np.random.default_rng(seed), Study(SPACE, seed=seed)
-        campaign(study, lambda p: None if rng.random() < 0.3 else f(p), [24, *[2] * 10])
-        return study.best_fitness
+def test_failures_bar_a_region_only_if_they_have_a_pattern():
+    rng, domain = np.random.default_rng(0), Domain(SPACE.space, None, np.full(4, -1, np.int32))
+    known, others = rng.integers(SPACE.space.counts, size=(2, 40, 4), dtype=np.int32)
 
-    assert np.median(list(map(best, range(3)))) > f({"a": 0.75, "b": 0.7, "kind": "x", "size": 1})
+    @jax.jit
+    def barred(kernels, window):
+        model = Acquisition.fit(SPACE.space, kernels, window, window.targets(False))
+        return model(SPACE.space, others, np.zeros((1, 1), "f"), 1) <= LAST_RESORT
+
+    for fails, expected in (
+        (known[:, 0] > 45_000, others[:, 0] > 45_000),
+        (rng.random(40) < 0.3, 0),
+    ):
+        gains = np.where(fails, np.nan, known[:, 1])[:, None]
+        rows = evidence.Evidence(known, gains, np.zeros(40, bool), np.zeros(40))
+        assert np.mean(barred(tuned_kernels(domain, rows), rows.window()) == expected) > 0.85
+
+
+def test_a_batch_that_is_fixed_among_failures_is_still_spread():
+    study = Study(SPACE)
+    points = random_points(np.random.default_rng(0), 30)
+    study.tell(points, [f(p) if p["a"] < 0.6 else None for p in points])
+    batch = study.ask(4, fixed={"a": 0.95, "kind": "x", "size": 1})
+    assert np.diff(sorted(point["b"] for point in batch)).min() > 0.02
+
+
+def test_equal_measurements_give_no_certainty_and_named_values_keep_their_objective():
+    study, points = Study(SPACE, ("max", "min")), random_points(np.random.default_rng(0), 3)
+    study.tell(points, pd.DataFrame({"fitness1": [1, 2, 3], "fitness0": 7}))
+    mean, deviation = study.predict(points[0])
+    assert mean[0] == 7 and deviation[0] == np.inf > deviation[1]
 
 
 def test_fixed_values_are_shared_and_the_rest_is_searched():

@@ -145,7 +145,10 @@ def real_numbers(name: str, values: Any) -> Any:
 
 def host_numbers(name: str, values: Any) -> np.ndarray:
     """Return host data as an array of real numbers; Python ints of any size stay exact."""
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} must have equally many numbers in every row.") from error
     if array.dtype == object and all(isinstance(v, numbers.Real) for v in array.flat):
         return array
     if array.dtype.kind in "biu":

@@ -68,6 +68,11 @@ def random_words(key: Array, labels: Array) -> Array:
     return next(fair_words(salts_of(key), labels.astype(jnp.uint32)))
 
 
+def fractions(words: Array) -> Array:
+    """Turn random words into float32 that is uniform in [0, 1)."""
+    return jnp.float32(words >> 8) / 2**24
+
+
 def symmetric_words(key: Array, n: int) -> Array:
     """Return uint32 `[n, n]`: a random word for each pair, the same in either order."""
     own = materialise(random_words(key, jnp.arange(n, dtype=jnp.int32)))

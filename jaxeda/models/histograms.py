@@ -11,6 +11,7 @@ from jaxeda._core.padding import Count, capacity_of
 from jaxeda._core.pytree import Pytree, static
 from jaxeda._core.scatter import scatter_sum
 from jaxeda.bits import Packed, random_words, unpack
+from jaxeda.bits.sampling import fractions
 from jaxeda.models.base import Data, Model
 from jaxeda.spaces import Permutation, Space
 from jaxeda.spaces.encoding import ArrayEncoding
@@ -84,7 +85,7 @@ class Histograms(Model):
 
     def draw_kinds(self, key: Array, size: int) -> Array:
         """Return bool `[size]`: which points are to draw from the edge histogram."""
-        return jnp.float32(random_words(key, ~jnp.arange(size)) >> 8) / 2**24 < self.edge_share
+        return fractions(random_words(key, ~jnp.arange(size))) < self.edge_share
 
     def init(self, key: Array, blank: Data) -> HistogramsParams:
         n = (space := _permutations(blank.space)).length

@@ -58,8 +58,8 @@ class Interval(Sequence[float]):
         return float(self.at(at))
 
     def __contains__(self, value: object) -> bool:
-        """Whether it is a number between the bounds, but for their rounding to float32."""
-        slack = [min(2**-23 * abs(end), (self.high - self.low) / _VALUES) for end in self._bounds]
+        """Whether it is a number between the bounds, but for their rounding to six digits."""
+        slack = [min(5e-6 * abs(end), (self.high - self.low) / _VALUES) for end in self._bounds]
         is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
         return is_number and self.low - slack[0] <= float(value) <= self.high + slack[1]  # type: ignore[arg-type]
 

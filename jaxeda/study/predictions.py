@@ -39,7 +39,7 @@ def predictions(
             found = np.array(_predict(space, model, padded(chunk, _CHUNK)))
             result[:, start : start + _CHUNK, index] = found[:, : len(chunk)]
     widening = 1 + 2 / len(own.gains)  # For the error in a kernel that few rows have tuned.
-    return middle + unit * result[0], unit * widening * result[1]
+    return middle + unit * result[0], np.where(unit > 0, unit * widening * result[1], np.inf)
 
 
 @functools.partial(bounded_jit, effort=1)

@@ -11,6 +11,7 @@ from jaxeda.study.sheets import Row
 from jaxeda.study.table import PENDING, Rows
 
 _SIX_DIGITS = 5e-6  # The most that a spreadsheet's rounding changes a number, as a share of it.
+_FLOAT32 = 2**-23  # The most that a DataFrame's does.
 _SETTING = 0.01  # The most that an experimenter's does, as a share of the interval.
 
 
@@ -26,18 +27,27 @@ def are_new(
     groups: dict[bytes, list[int]] = defaultdict(list)
     for index, discrete in enumerate(np.delete(held.points, reals, 1)):
         groups[discrete.tobytes()].append(index)
-    is_new, statuses, earlier = np.ones(len(rows), bool), {row.status for row in rows} - {""}, []
-    for index, (row, point) in enumerate(zip(rows, points, strict=True)):
+    is_new, statuses = np.ones(len(rows), bool), {row.status for row in rows} - {""}
+    earlier = []
+    for point in points:
         group = np.array(groups[np.delete(point, reals).tobytes()], int)
-        earlier.append(group := group[_is_saved_as(held.points[group][:, reals], point[reals])])
-        if len(same := group[is_spare[group] & _is_saved_as(held.values[group], row.values)]):
-            is_spare[same[0]] = is_new[index] = False
+        earlier.append(group[_round_to(held.points[group], point, space)])
+    for is_exact in True, False:  # A row that was not rounded has the first claim.
+        for index in np.flatnonzero(is_new).tolist():
+            group = earlier[index]
+            fits = is_spare[group] & _is_saved_as(held.values[group], rows[index].values)
+            if is_exact:
+                fits &= _is_saved_as(held.points[group], points[index])
+            if fits.any():
+                is_spare[group[fits][0]] = is_new[index] = False
     if is_strict and not statuses:
         if np.sum(~is_new) > 1:
             cause = f"{rows[is_new.argmin()].place}: the study holds this row, and others of these"
             raise ValueError(f"{cause}. Give all_new=True for replicates, or else all_new=False.")
         return np.ones(len(rows), bool)
-    if is_strict and (len(statuses) > 1 or not is_new.all()):  # The study wrote this table.
+    is_whole = len(set().union(*earlier)) == len(held.points) > 1
+    is_own_sheet = len(statuses) > 1 or is_whole or not is_new.all()
+    if is_strict and is_own_sheet:
         for row, group, is_added in zip(rows, earlier, is_new, strict=True):
             values = held.values[group[is_spare[group]]]
             if is_added and row.status and not np.isnan(values).any(1).all():
@@ -50,15 +60,21 @@ def are_new(
 def as_asked(points: np.ndarray, pending: np.ndarray, space: Coordinates) -> np.ndarray:
     """Replace each of the `points` `[m, V]` by a `pending` one of which it is a rounding."""
     points, asked, is_open = points.copy(), space.positions(pending), np.ones(len(pending), bool)
-    reach = [_SETTING * len(space.intervals.get(index, ())) for index in range(points.shape[1])]
     for point, position in zip(points, space.positions(points), strict=True):
         distances = np.abs(asked - position)
-        is_rounded = np.abs(pending - point) <= list(map(_half_unit, point))
-        fits = is_open & ((distances == 0) | (is_rounded & (distances <= reach))).all(1)
+        fits = is_open & (_round_to(pending, point, space) | ~distances.any(1))
         if fits.any():
             nearest = np.where(fits, distances.sum(1), np.inf).argmin()
             point[:], is_open[nearest] = pending[nearest], False
     return points
+
+
+def _round_to(held: np.ndarray, point: np.ndarray, space: Coordinates) -> np.ndarray:
+    """Mark the rows `[m, V]` that are the `point`, but for some rounding of its real values."""
+    reach = [_SETTING * len(space.intervals.get(index, ())) for index in range(len(point))]
+    slack = np.maximum(list(map(_half_unit, point)), _FLOAT32 * np.abs(point))
+    is_near = np.abs(space.positions(held) - space.positions(point)) <= reach
+    return (is_near & (np.abs(held - point) <= slack)).all(1)
 
 
 def _is_saved_as(held: np.ndarray, told: np.ndarray) -> np.ndarray:

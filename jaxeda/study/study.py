@@ -60,6 +60,8 @@ class Study:
         *,
         violation: Callable[[Points], Any] | None = None,
     ) -> None:
+        if isinstance(space, Mapping):
+            raise TypeError("space is a dictionary: give jaxeda.Encoding(space).")
         if not isinstance(space, Encoding):
             space = Encoding.categorical(checks.integer("space", space), 2)
         if isinstance(space, TreeEncoding):
@@ -141,7 +143,9 @@ class Study:
                 By default, a table with a "status" adds only what is new.
             decimal: "." or ",", a file's decimal mark, where its content does not settle it.
         """
-        rows, values, coordinates = [], _in_order_of(points, values), self._coordinates
+        rows, coordinates = [], self._coordinates
+        *names, _ = sheets.own_names(self._encoding, len(self._signs))
+        values = _in_order_of(points, values, names)
         if (is_file := isinstance(points, str | os.PathLike)) or hasattr(points, "columns"):
             table = sheets.read(
                 points, self._encoding, decimal, len(self._signs) * (values is None)
@@ -201,7 +205,8 @@ class Study:
         """Return the mean and the standard deviation of the true value, in the units told.
 
         Each is `[count]` for a batch and `[]` for one point, with a last axis for several
-        objectives. A new measurement has its noise on top. It needs two measurements.
+        objectives. A new measurement has its noise on top. It needs two measurements, and until
+        two differ the deviation is infinite.
         """
         positions = self._coordinates.positions(self._checked(points))
         means, deviations = predictions(self._encoding.space, self._evidence(), positions)
@@ -286,8 +291,10 @@ class Study:
         return self._coordinates.columns(points) | {name: each.tolist() for name, each in own}
 
 
-def _in_order_of(points: Points, values: Any) -> Any:
-    """Match pandas's values to a DataFrame's rows by their index."""
+def _in_order_of(points: Points, values: Any, names: list[str]) -> Any:
+    """Match pandas's values to a DataFrame's rows by index, and to the objectives' `names`."""
+    if hasattr(values, "loc") and set(values.keys()) == set(names):
+        values = values[names]
     is_indexed = all(hasattr(each, "loc") for each in (points, values)) and points.ndim == 2
     if not is_indexed or values.index.equals(points.index):
         return values

@@ -13,7 +13,7 @@ from jaxeda._core.lockstep import choose
 from jaxeda._core.score import Score
 from jaxeda.algorithms.operators import pareto
 from jaxeda.bits import random_words
-from jaxeda.bits.sampling import scramble_word
+from jaxeda.bits.sampling import fractions, scramble_word
 from jaxeda.bits.scored import Scored
 
 
@@ -22,7 +22,7 @@ def newcomers(key: Array, front: Scored, random: Scored, generation: Array) -> S
     score, rows = front.score, np.arange(random.points.size)
     is_extreme, is_weighted = _parts(len(rows), len(score.objectives))
     labels = jnp.arange(len(rows) * len(score.valid)).reshape(len(rows), -1)
-    chances = (random_words(key, labels) >> 8).astype(jnp.float32) / 2**24
+    chances = fractions(random_words(key, labels))
     loneliness = jnp.minimum(pareto.isolation(score, score.valid), 1)
     lonely = jnp.where(score.valid, jnp.log(chances + 1e-9) / loneliness, -jnp.inf).argmax(1)
     ends = jnp.stack([jnp.where(score.valid, gain, 0).argmax() for gain in score.gains()])

@@ -22,7 +22,7 @@ from jaxeda.algorithms.phased import Phased
 from jaxeda.algorithms.state import State, first_best
 from jaxeda.bits import Packed, materialise, random_words
 from jaxeda.bits.packed import gather
-from jaxeda.bits.sampling import scramble_word
+from jaxeda.bits.sampling import fractions, scramble_word
 from jaxeda.bits.scored import Scored
 from jaxeda.spaces import Context
 from jaxeda.spaces.permutation import INSERTION, MOVE_KINDS, inverse, rearranged
@@ -119,7 +119,7 @@ class Climber(Pytree, tag="climber"):
         n, favour = len(self.order), self.favour[:, None]
         is_due = (self.status == DUE) & (favour >= self.threshold)
         words = scramble_word(word + jnp.arange(is_due.size, dtype=jnp.uint32).reshape(-1, n))
-        drawn = jnp.where(is_due, jnp.float32(words >> 8) / favour, jnp.inf).argmin()
+        drawn = jnp.where(is_due, fractions(words) / favour, jnp.inf).argmin()
         kind, item = jnp.divmod(jnp.int32(drawn), n)
         place, offset = jnp.int32((self.order == item).argmax()), jnp.int32(word % (n - 1))
         climber = self.replace(kind=kind, place=place, offset=offset, tried=jnp.int32(0))
@@ -141,8 +141,8 @@ class Climber(Pytree, tag="climber"):
         count = 2 + lax.clz(words[0]) + lax.clz(words[0] << 16)  # 4 on average.
         order = lax.fori_loop(0, _MOST_KICKS, kick, home)
         # Moves interact, so a random share of the undisturbed items is looked at again too.
-        share, threshold = jnp.float32(words[1:3] >> 8) / 2**24
-        draws = jnp.float32(scramble_word(words[1] + jnp.arange(n, dtype=jnp.uint32)) >> 8) / 2**24
+        share, threshold = fractions(words[1:3])
+        draws = fractions(scramble_word(words[1] + jnp.arange(n, dtype=jnp.uint32)))
         status = jnp.where(draws < share**3, DUE, jnp.full_like(self.status, RESTING))
         return self.replace(
             order=order,

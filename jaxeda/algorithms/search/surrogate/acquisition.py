@@ -95,7 +95,8 @@ class Acquisition(NamedTuple):
         if any(space.ordered):  # Or else a batch may be one point, but for its last digits.
             distances = (1 - product(inputs, self.models.weighted[0].T)) * len(space.counts)
             is_crowded = ((distances < _SPACING) & self.is_pending).any(1)
-            values = jnp.where(is_crowded, jnp.minimum(values, LAST_RESORT), values)
+            # A crowded point comes after the others that are as safe, or as doubtful, as it is.
+            values = jnp.where(is_crowded, jnp.minimum(4 * values, LAST_RESORT), values)
         return jnp.fmax(values, -1e30)
 
     def believe(self, space: Space, row: Array, position: Array) -> Self:
