@@ -102,7 +102,9 @@ def test_failures_bar_a_region_only_if_they_have_a_pattern():
     @jax.jit
     def barred(kernels, window):
         model = Acquisition.fit(SPACE.space, kernels, window, window.targets(False))
-        return model(SPACE.space, others, np.zeros((1, 1), "f"), 1) <= LAST_RESORT
+        return (
+            model(SPACE.space, jax.numpy.asarray(others), np.zeros((1, 1), "f"), 1) <= LAST_RESORT
+        )
 
     for fails, expected in (
         (known[:, 0] > 45_000, others[:, 0] > 45_000),
