@@ -190,7 +190,7 @@ def test_an_encoding_decodes_inside_jax():
         ("maxsat([[1]], [1, 2])", "a weight for each of 1 clauses"),
         ("maxsat([[1]], [float('nan')])", "must be finite"),
         ("knapsack([1, 2], [1, 2, 3], 4)", "got shapes"),
-        ("Encoding(n=5)", "must be bool, a range or a list"),
+        ("Encoding(n=5)", "must be bool, a range, an Interval or a list"),
         ("Encoding(n=[])", "at least 1"),
         ("Encoding(n=range(3)).encode({'n': 3})", "must be one of"),
         ("Encoding(n=range(3)).decode([1])", "must have 2 bits along its last axis"),

@@ -121,7 +121,7 @@ def test_encodings_are_equal_only_if_their_points_are_interchangeable():
         (lambda: MIXED.encode([0, 5, 0, 0]), r"no value 5, at \[1\]"),
         (lambda: MIXED.encode([0, 0.5, 0, 0]), "no value 0.5"),
         (lambda: Encoding.subset(4, 2).encode([1, 1, 1, 0]), "must have 2 ones, not 3"),
-        (lambda: Encoding(temp=(20.0, 80.0)), r"ambiguous.*the list \[20.0, 80.0\].*linspace"),
+        (lambda: Encoding(temp=(20.0, 80.0)), r"ambiguous.*the list \[20.0, 80.0\].*Interval"),
         (lambda: Encoding(depth=(1, np.int8(9))), "ambiguous"),
         (lambda: Encoding(w=np.zeros((4, 4), bool)), r"ambiguous.*tolist.*categorical\(16, "),
         (lambda: Encoding(w=np.zeros(4, bool)), "ambiguous"),
