@@ -19,6 +19,7 @@ Senses = Sense | tuple[Sense, ...]
 
 
 FIRST_VALUES = 64
+MAX_OBJECTIVES = 4
 
 
 class TooNarrow(ValueError):
@@ -36,8 +37,10 @@ def check_senses(sense: object) -> Senses:
     """Return one sense, or a tuple of those of two to four objectives."""
     if not isinstance(sense, tuple | list):
         return check_sense(sense)
-    if not 2 <= len(sense) <= 4:
-        raise ValueError(f"sense must be one, or those of 2 to 4 objectives, got {sense!r}.")
+    if not 2 <= len(sense) <= MAX_OBJECTIVES:
+        raise ValueError(
+            f"sense must be one, or those of 2 to {MAX_OBJECTIVES} objectives, got {sense!r}."
+        )
     return tuple(map(check_sense, sense))
 
 
@@ -141,6 +144,15 @@ def refuse_ties(name: str, values: Any, dtype: np.dtype) -> None:
 def real_numbers(name: str, values: Any) -> Any:
     """As `host_numbers`, giving a JAX array if they are traced."""
     return jnp.asarray(values) if has_tracers(values) else host_numbers(name, values)
+
+
+def undominated(losses: np.ndarray) -> np.ndarray:
+    """Return the first index of each vector `[rows, K]` that none dominates, in their order."""
+    left, front = np.unique(losses, True, axis=0)[1], []
+    while len(left):  # The first in that order is dominated by none.
+        front.append(left[0])
+        left = left[(losses[left] < losses[left[0]]).any(1)]
+    return np.array(front, int)
 
 
 def host_numbers(name: str, values: Any) -> np.ndarray:

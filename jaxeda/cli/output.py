@@ -11,6 +11,7 @@ import numpy as np
 from jaxeda import Result, plots
 from jaxeda._core import extras
 from jaxeda.cli.report import plain
+from jaxeda.spaces.frames import records
 
 _SUFFIXES = {"--output": (".csv", ".json"), "--plot": (".png", ".svg", ".pdf")}
 
@@ -48,9 +49,8 @@ def write_runs(path: Path, result: Result) -> None:
     columns["sense"] = [result.sense] * len(columns["seed"])
     for name in filter(columns.__contains__, ("best_point", "best_bits")):
         columns[name] = [spell(map(int, row)) for row in columns.pop(name)]
-    rows = list(zip(*columns.values(), strict=True))
     with path.open("w", newline="", encoding="utf-8") as file:
         if as_json:
-            json.dump([dict(zip(columns, row, strict=True)) for row in rows], file)
+            json.dump(records(columns), file)
         else:
-            csv.writer(file).writerows([columns, *rows])
+            csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])

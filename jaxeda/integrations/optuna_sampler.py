@@ -10,6 +10,7 @@ from optuna.distributions import BaseDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from jaxeda._core import checks
+from jaxeda._core.fitness_rules import MAX_OBJECTIVES
 from jaxeda.integrations import optuna_trials as trials
 from jaxeda.integrations.optuna_trials import UNKNOWN, Distributions
 from jaxeda.spaces import product_space
@@ -46,8 +47,10 @@ class OptunaSampler(optuna.samplers.BaseSampler):
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> Distributions:
         """Return the parameters that it searches: until a trial is complete, the fullest one's."""
-        if (count := len(study.directions)) > 4:
-            raise ValueError(f"OptunaSampler takes up to 4 objectives, and the study has {count}.")
+        if (count := len(study.directions)) > MAX_OBJECTIVES:
+            raise ValueError(
+                f"OptunaSampler takes up to {MAX_OBJECTIVES} objectives, and the study has {count}."
+            )
         others = trials.others(study, trial)
         if any(each.state == TrialState.COMPLETE for each in others):
             return _searchable(optuna.search_space.intersection_search_space(others))

@@ -15,6 +15,7 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from jaxeda.spaces import Interval
+from jaxeda.study.evidence import in_usual_units
 
 Distributions = dict[str, BaseDistribution]
 UNKNOWN = -1
@@ -92,8 +93,7 @@ def excess(trials: list[FrozenTrial]) -> np.ndarray:
     worst = np.full(len(trials), np.nan)
     for name in set().union(*stated):
         amounts = np.array([each.get(name, np.nan) for each in stated], float)
-        sizes = np.abs(amounts[np.isfinite(amounts) & (amounts != 0)])
-        worst = np.fmax(worst, amounts / np.median(sizes.tolist() or [1]))
+        worst = np.fmax(worst, in_usual_units(amounts))
     return np.where(np.isnan(worst), 0, worst.clip(-1e30, 1e30))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from jax import Array
 
+from jaxeda._core import fitness_rules
 from jaxeda._core.fitness_rules import Sense, Senses
 from jaxeda._core.pytree import Pytree
 
@@ -31,11 +32,7 @@ class Kept(Pytree, tag="kept"):
     def front(self, senses: tuple[Sense, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Return a point for each vector that none of any run dominates, in order."""
         bits, fitness = self._in_use()
-        losses = np.stack(list(map(_losses, fitness.T, senses)), 1)
-        left, front = np.unique(losses, True, axis=0)[1], []
-        while len(left):  # The first in that order is dominated by none.
-            front.append(left[0])
-            left = left[(losses[left] < losses[left[0]]).any(1)]
+        front = fitness_rules.undominated(np.stack(list(map(_losses, fitness.T, senses)), 1))
         return bits[front], fitness[front]
 
     def _in_use(self) -> tuple[np.ndarray, np.ndarray]:

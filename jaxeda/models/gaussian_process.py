@@ -216,8 +216,7 @@ def tuned(
     tuning: Tuning, space: Space, inputs: Array, used: Array, values: Array, steps: Array | int
 ) -> Tuning:
     """Take `steps` of Adam up the kernel's posterior, with the signal's variance profiled out."""
-    count = jnp.maximum(used.sum(dtype=jnp.float32), 1)
-    values = jnp.where(used, values - jnp.sum(values, where=used) / count, 0)
+    values, count = _centred(values, used)
 
     def step(_: Array, tuning: Tuning) -> Tuning:
         matrix, pull_back = jax.vjp(lambda k: k.matrix(space, inputs, used), tuning.kernel)
@@ -252,6 +251,11 @@ def standardised(values: Array, used: Array) -> Array:
     gaps = jnp.where(widest > 0, jnp.minimum(gaps, widest), gaps)
     gaps /= jnp.maximum(gaps.max(), 1e-37)
     levels = jnp.zeros_like(values).at[order[1:]].set(jnp.cumsum(gaps))
-    count = jnp.maximum(used.sum(dtype=jnp.float32), 1)
-    centred = jnp.where(used, levels - jnp.sum(levels, where=used) / count, 0)
+    centred, count = _centred(levels, used)
     return centred * lax.rsqrt(jnp.sum(centred**2) / count + 1e-12)
+
+
+def _centred(values: Array, used: Array) -> tuple[Array, Array]:
+    """Return `values` `[T]` less their mean, or 0 where not `used`; and their count, at least 1."""
+    count = jnp.maximum(used.sum(dtype=jnp.float32), 1)
+    return jnp.where(used, values - jnp.sum(values, where=used) / count, 0), count

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from jaxeda._core.fitness_rules import undominated
 from jaxeda._core.padding import padded
 from jaxeda._core.score import Score
 from jaxeda.algorithms.search.surrogate.window import Window
@@ -80,12 +81,8 @@ class Evidence(NamedTuple):
 
 def front(gains: np.ndarray) -> np.ndarray:
     """Return the indices of the rows `[rows, K]` that none dominates, by the first objective."""
-    left, found = np.lexsort(-gains.T[::-1]), []
-    while len(left):
-        is_level = (gains[left] == gains[left[0]]).all(1)
-        found += left[is_level].tolist()
-        left = left[(gains[left] > gains[left[0]]).any(1)]
-    return np.array(found, int)
+    ties = ((gains == gains[first]).all(1) for first in undominated(-gains))
+    return np.array([row for each in ties for row in np.flatnonzero(each)], int)
 
 
 def best_first(gains: np.ndarray, count: int) -> np.ndarray:
@@ -98,9 +95,14 @@ def best_first(gains: np.ndarray, count: int) -> np.ndarray:
     return np.unique([(ranks * blend).max(0).argpartition(each)[:each] for blend in blends])
 
 
+def in_usual_units(values: np.ndarray) -> np.ndarray:
+    """Divide `values` by the median size of those that are finite and not 0."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return values / np.median(sizes.tolist() or [1])
+
+
 def _narrowed(gains: np.ndarray) -> np.ndarray:
     """Return float32 that holds their differences, whatever their offset and units."""
     if len(finite := gains[np.isfinite(gains)]):
-        gains, sizes = gains - np.median(finite), np.abs(finite - np.median(finite))
-        gains = gains / np.median(sizes[sizes > 0].tolist() or [1])
+        gains = in_usual_units(gains - np.median(finite))
     return np.nan_to_num(gains).clip(-1e30, 1e30).astype(np.float32)

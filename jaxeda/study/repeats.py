@@ -28,10 +28,11 @@ def are_new(
     for index, discrete in enumerate(np.delete(held.points, reals, 1)):
         groups[discrete.tobytes()].append(index)
     is_new, statuses = np.ones(len(rows), bool), {row.status for row in rows} - {""}
-    earlier = []
-    for point in points:
+    earlier, positions = [], space.positions(held.points)
+    for point, position in zip(points, space.positions(points), strict=True):
         group = np.array(groups[np.delete(point, reals).tobytes()], int)
-        earlier.append(group[_round_to(held.points[group], point, space)])
+        distances = np.abs(positions[group] - position)
+        earlier.append(group[_round_to(held.points[group], point, distances, space)])
     for is_exact in True, False:  # A row that was not rounded has the first claim.
         for index in np.flatnonzero(is_new).tolist():
             group = earlier[index]
@@ -62,19 +63,23 @@ def as_asked(points: np.ndarray, pending: np.ndarray, space: Coordinates) -> np.
     points, asked, is_open = points.copy(), space.positions(pending), np.ones(len(pending), bool)
     for point, position in zip(points, space.positions(points), strict=True):
         distances = np.abs(asked - position)
-        fits = is_open & (_round_to(pending, point, space) | ~distances.any(1))
+        fits = is_open & (_round_to(pending, point, distances, space) | ~distances.any(1))
         if fits.any():
             nearest = np.where(fits, distances.sum(1), np.inf).argmin()
             point[:], is_open[nearest] = pending[nearest], False
     return points
 
 
-def _round_to(held: np.ndarray, point: np.ndarray, space: Coordinates) -> np.ndarray:
-    """Mark the rows `[m, V]` that are the `point`, but for some rounding of its real values."""
+def _round_to(
+    held: np.ndarray, point: np.ndarray, distances: np.ndarray, space: Coordinates
+) -> np.ndarray:
+    """Mark the rows `[m, V]` that are the `point`, but for some rounding of its real values.
+
+    The `distances` `[m, V]` are those between their positions.
+    """
     reach = [_SETTING * len(space.intervals.get(index, ())) for index in range(len(point))]
     slack = np.maximum(list(map(_half_unit, point)), _FLOAT32 * np.abs(point))
-    is_near = np.abs(space.positions(held) - space.positions(point)) <= reach
-    return (is_near & (np.abs(held - point) <= slack)).all(1)
+    return ((distances <= reach) & (np.abs(held - point) <= slack)).all(1)
 
 
 def _is_saved_as(held: np.ndarray, told: np.ndarray) -> np.ndarray:

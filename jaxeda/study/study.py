@@ -96,9 +96,12 @@ class Study:
         is_free = np.isnan(shared := coordinates.of_some(fixed))
         pinned = np.where(is_free, np.int32(-1), coordinates.positions(np.nan_to_num(shared)))
 
+        def is_pinned(positions: np.ndarray) -> np.ndarray:
+            return (is_free | (positions == pinned)).all(1)
+
         def exact(positions: np.ndarray) -> np.ndarray:
-            rows, is_pinned = coordinates.at(positions), (is_free | (positions == pinned)).all(1)
-            return np.where(is_pinned[:, None] & ~is_free, shared, rows)
+            rows = coordinates.at(positions)
+            return np.where(is_pinned(positions)[:, None] & ~is_free, shared, rows)
 
         def violations(positions: np.ndarray) -> np.ndarray:
             return self._violations(exact(positions))
@@ -113,7 +116,7 @@ class Study:
             if len(found) < missing:
                 break
         if count and self._violation and not chosen:
-            own = known.positions[(is_free | (known.positions == pinned)).all(1)]
+            own = known.positions[is_pinned(known.positions)]
             has_run_out = free_part(space, pinned).num_points <= MOST_TRIES and 0 in violations(own)
             if not has_run_out:
                 rules = "violation and fixed" if fixed else "violation"

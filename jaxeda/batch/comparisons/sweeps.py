@@ -15,6 +15,7 @@ from jaxeda.batch.job import Callback, progress_bar
 from jaxeda.loop.limits import population_size
 from jaxeda.loop.result import Result
 from jaxeda.problems.base import Problem, check_problem
+from jaxeda.spaces.frames import records
 
 Family = Callable[[int], Problem]
 Populations = Sequence[int] | Callable[[int], int | Sequence[int]] | None
@@ -122,8 +123,7 @@ def _run_rows(result: Result, problem: Problem) -> list[dict[str, Any]]:
     if result.history is not None:
         columns["result"] = result.pooled()._instances()
     shared = {"sense": ", ".join(fitness_rules.each_sense(result.sense)), "noisy": problem.noisy}
-    runs = zip(*columns.values(), strict=True)
-    return [{"instance": 0} | dict(zip(columns, run, strict=True)) | shared for run in runs]
+    return [{"instance": 0} | run | shared for run in records(columns)]
 
 
 def _populations(given: Populations, n: int) -> list[int] | None:

@@ -21,6 +21,7 @@ from jaxeda.problems.functions.probes import can_try, sample_bits, with_precisio
 from jaxeda.problems.functions.tracing import Traced, check_args, check_function, trace
 from jaxeda.problems.wrappers import Hidden, Wrapper
 from jaxeda.spaces.encoding import labelled
+from jaxeda.spaces.frames import records
 
 
 class Constrained(Wrapper, tag="Constrained"):
@@ -143,7 +144,7 @@ def _try_repair(problem: Problem, repair: Any, args: tuple[Any, ...]) -> None:
     with x64_mode(problem.needs_x64), jax.core.eval_context():
         points = jax.device_get(bounded_jit(of_all, 0)(sample_bits(problem.space), in_mode(args)))
     if encoding.names and isinstance(points, dict):
-        points = [dict(zip(points, row, strict=True)) for row in zip(*points.values(), strict=True)]
+        points = records(points)
     try:
         encoding.to_positions(points)
     except ValueError as error:
