@@ -20,21 +20,20 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 import jaxeda
 from experiments import speed
-from experiments.algorithms import every_algorithm
+from experiments.algorithms import every_algorithm, other_jobs
 from experiments.common import hardware, print_header, print_row, timed, verdict
 from jaxeda import problems
 
 N, SIZE, GENERATIONS = 60, 1000, 4
 REPLICAS, SWEEPS, COOLING = 128, 16, 127  # Annealings of 1, 2, 4 and so on to 64 generations.
 COSTLY_BITS, COSTLY_EVALUATIONS = 20, 24
-ITEMS = 30
 # plain_jax.py holds all its runs at once, unpacked, and must fit a small card.
 PLAIN_BITS = 2**28
 FAILED = "**failed**"
@@ -44,13 +43,13 @@ Row = tuple[str, str, Callable[[], list[str]]]
 
 
 class Case(NamedTuple):
-    """A job, NumPy's values for bits `[runs, n]`, and the table's units in one evaluation."""
+    """The fields of a `Job`, and the table's units in one evaluation."""
 
     problem: problems.Problem
     algorithm: jaxeda.Algorithm
     evaluations: int
-    truth: Callable[[np.ndarray], np.ndarray]
-    units: float
+    truth: Callable[[Any], Any]
+    units: float = 1
 
     def solve(self, runs: int, device: object = None, evaluations: int = 0) -> jaxeda.Result:
         return jaxeda.solve(
@@ -58,7 +57,7 @@ class Case(NamedTuple):
             self.algorithm,
             seeds=runs,
             max_evaluations=evaluations or self.evaluations,
-            target=math.inf,
+            target=math.inf if self.problem.has_optimum else None,
             max_seconds=math.inf,  # Starts on the optimised program.
             devices=device,
         )
@@ -73,11 +72,14 @@ class Case(NamedTuple):
     def check(self, runs: int) -> list[str]:
         """Runs that involve logarithms may part ways by rounding, but must agree on average."""
         here, cpu = self.solve(runs), self.solve(runs, host())
-        is_true = np.array_equal(self.truth(here.best_bits.astype(np.int64)), here.best_fitness)
+        points = self.problem.point_encoding.unstacked(here.best_point)
+        rounding = 1e-4 * (here.best_fitness.dtype.kind == "f")
+        is_true = np.allclose(here.best_fitness, list(map(self.truth, points)), rounding, 0)
         gaps = here.best_fitness.astype(float) - cpu.best_fitness
         same = (here.best_bits == cpu.best_bits).all(1)
         same &= here.evaluations_to_best == cpu.evaluations_to_best
-        is_level = abs(gaps.mean()) <= 5 * gaps.std(ddof=1) / runs**0.5
+        noise = rounding * abs(cpu.best_fitness).mean(0)
+        is_level = np.all(abs(gaps.mean(0)) <= 5 * gaps.std(0, ddof=1) / runs**0.5 + noise)
         return [f"{same.mean():.0%}", verdict(is_true and is_level)]
 
     def cells(self, counts: Sequence[int], beside_host: bool = False) -> list[str]:
@@ -107,7 +109,7 @@ def figure(rate: float) -> str:
 
 def alternated(algorithm: jaxeda.Algorithm, n: int, evaluations: int, units: float) -> Case:
     problem = problems.alternated_bits(n)
-    return Case(problem, algorithm, evaluations, lambda x: np.abs(np.diff(x)).sum(1), units)
+    return Case(problem, algorithm, evaluations, lambda x: np.abs(np.diff(x)).sum(), units)
 
 
 def glass(is_bond: np.ndarray) -> Case:
@@ -115,8 +117,8 @@ def glass(is_bond: np.ndarray) -> Case:
     couplings = is_bond * np.random.default_rng(0).choice([-1, 1], is_bond.shape)
     bonds = {(i, j): couplings[i, j] for i, j in np.argwhere(is_bond).tolist()}
 
-    def energy(bits: np.ndarray) -> np.ndarray:
-        return -((2 * bits - 1) @ couplings * (2 * bits - 1)).sum(1)
+    def energy(bits: np.ndarray) -> int:
+        return -(2 * bits - 1) @ couplings @ (2 * bits - 1)
 
     algorithm, flips = jaxeda.Annealer(ask_size=REPLICAS), SWEEPS * len(is_bond)
     return Case(problems.ising(bonds), algorithm, COOLING * REPLICAS, energy, flips / 1e6)
@@ -126,18 +128,6 @@ def torus(side: int) -> np.ndarray:
     same = np.eye(side, dtype=bool)
     following = np.roll(same, 1, 1)
     return np.kron(same, following) | np.kron(following, same)
-
-
-def swapped(algorithm: jaxeda.Algorithm, evaluations: int, ones: int | None = None) -> Case:
-    """A random quadratic assignment, or a QUBO with so many `ones`."""
-    a, b = np.random.default_rng(0).integers(0, 100, (2, ITEMS, ITEMS))
-    problem = problems.qubo(a, ones=ones) if ones else problems.assignment(a, b)
-
-    def cost(bits: np.ndarray) -> np.ndarray:
-        x = problem.encoding.decode(bits)
-        return (x @ a * x).sum(1) if ones else (a * b[x[..., None], x[:, None]]).sum((1, 2))
-
-    return Case(problem, algorithm, evaluations, cost, 1)
 
 
 def plain_cells(counts: Sequence[int]) -> list[str]:
@@ -199,16 +189,13 @@ def tables(on_cpu: bool, quick: bool) -> Iterator[Table]:
     )
 
     counts, columns = runs((1, 16, 512), (1, 4, 8))
-    cases = {
-        "Auto, an assignment": swapped(jaxeda.Auto(), evaluations),
-        "HistogramEDA, an assignment": swapped(jaxeda.HistogramEDA(), evaluations),
-        "Annealer, an assignment": swapped(jaxeda.Annealer(), 128),
-        "Annealer, a QUBO with 10 ones": swapped(jaxeda.Annealer(), 128, 10),
-    }
     yield Table(
-        f"Evaluations a second, on permutations and subsets of {ITEMS}",
+        "Evaluations a second, on other spaces and kinds of problem",
         columns,
-        [("Swaps", label, partial(case.cells, counts)) for label, case in cases.items()],
+        [
+            (type(job.algorithm).__name__, label, partial(Case(*job).cells, counts))
+            for label, job in other_jobs().items()
+        ],
     )
 
 

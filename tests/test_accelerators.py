@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import lax
+from jax import export, lax
 from jax.experimental import multihost_utils
 
 import jaxeda
-from jaxeda import Status, problems
+from experiments.algorithms import every_algorithm, other_jobs
+from jaxeda import Status, problems, spaces
 from jaxeda.batch import job
 from jaxeda.batch.compiling import sizing
 from jaxeda.batch.compiling.compiler import Compiler
@@ -29,6 +30,7 @@ pytestmark = pytest.mark.all_platforms
 Q = np.random.RandomState(0).normal(size=(6, 6)).astype(np.float32)
 TRAP, UMDA = problems.trap(20), jaxeda.UMDA(population_size=40, margin=0.02)
 JOB = {"seeds": 7, "max_generations": 12, "history": True, "keep_state": True}
+JOBS = other_jobs()
 FULL = jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Ran out of memory in memory space hbm.")
 
 
@@ -49,6 +51,35 @@ def precisions(problem):
 @jax.jit
 def quadratic(x):
     return x @ Q @ x
+
+
+def test_the_jobs_cover_every_algorithm_space_and_landscape():
+    def kinds(module, base):
+        return {k for k in vars(module).values() if isinstance(k, type) and issubclass(k, base)}
+
+    algorithms = [*every_algorithm(8, 8).values(), *(each.algorithm for each in JOBS.values())]
+    missing = kinds(jaxeda, jaxeda.Algorithm) - set(map(type, algorithms))
+    assert missing == {jaxeda.Algorithm, jaxeda.EDA}
+    searched = {type(each.problem.space) for each in JOBS.values()}
+    assert kinds(spaces, spaces.Space) - searched == {spaces.Space}
+
+    annealed = [each for each in JOBS.values() if isinstance(each.algorithm, jaxeda.Annealer)]
+    landscapes = [each.algorithm.read_coefficients(each.problem) for each in annealed]
+    layouts = {type(each.couplings).__name__ for each in landscapes}
+    assert layouts >= {"Dense", "DenseRows", "SparseRows", "Swaps", "Clauses", "HeatBath"}
+    for move in "tabu", "blocks", "regions":
+        assert any(getattr(each, move, None) is not None for each in landscapes)
+
+
+@pytest.mark.parametrize("label", JOBS)
+def test_other_spaces_and_searches_export_without_callbacks(label):
+    """`test_contract.py` exports the searches of plain bits."""
+    problem, algorithm, *_ = JOBS[label]
+    runs = jax.jit(jax.vmap(lambda key: jaxeda.run(key, problem, algorithm)))
+    keys = jax.random.split(jax.random.key(0))
+    module = export.export(runs, platforms=["cuda", "tpu"])(keys).mlir_module()
+    assert "stablehlo.while" in module
+    assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|outfeed)", module)
 
 
 def test_users_products_get_the_highest_precision():

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import export
 
 import jaxeda
 from experiments import permutations
@@ -186,13 +185,3 @@ def test_a_differentiable_function_gets_permutation_matrices():
     order = np.random.default_rng(0).permutation(9)
     assert problem.evaluate(order) == cost(order)
     assert type(jaxeda.batch.defaults.pick(problem)[0]) is jaxeda.Auto
-
-
-@pytest.mark.all_platforms
-def test_the_searches_of_orders_and_subsets_lower_for_accelerators():
-    orders, subsets = problems.assignment(COSTS, COSTS.T), problems.qubo(COSTS, ones=3)
-    jobs = [(orders, kind()) for kind in (jaxeda.Auto, jaxeda.HistogramEDA, jaxeda.Annealer)]
-    jobs.append((subsets, jaxeda.Annealer()))
-    batch = jax.jit(jax.vmap(lambda key: [jaxeda.run(key, *job).best_bits for job in jobs]))
-    exported = export.export(batch, platforms=["cuda", "tpu"])(jax.random.split(jax.random.key(0)))
-    assert "stablehlo.while" in exported.mlir_module() and "callback" not in exported.mlir_module()
