@@ -19,9 +19,9 @@ def has_tracers(tree: object) -> bool:
     return any(map(is_traced, jax.tree.leaves(tree)))
 
 
-def may_hold(condition: object) -> bool:
-    """Whether `condition` is true, or is being traced."""
-    return is_traced(condition) or bool(condition)
+def may_hold(condition: Any) -> bool:
+    """Whether `condition` is true throughout, or is being traced."""
+    return is_traced(condition) or bool(np.asarray(condition).all())
 
 
 def integer(name: str, value: object, minimum: int = 1, maximum: float = math.inf) -> int:

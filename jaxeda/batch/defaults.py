@@ -14,7 +14,7 @@ from jaxeda.algorithms.search.gradient_annealer import HORIZON, GradientAnnealer
 from jaxeda.algorithms.search.hill_climber import HillClimber
 from jaxeda.algorithms.search.surrogate.search import SurrogateSearch
 from jaxeda.batch.job import Seeds, check_seeds
-from jaxeda.loop.limits import default_evaluations, is_infinite
+from jaxeda.loop.limits import EVALUATIONS_PER_BIT, default_evaluations, is_infinite
 from jaxeda.loop.plan import Plan, starts_for
 from jaxeda.loop.recommendation import make_plan
 from jaxeda.problems.base import Problem, check_problem
@@ -28,7 +28,7 @@ _FEW_VARIABLES, _FEW_EVALUATIONS = 200, 1000
 _FEWEST_BATCHES = 10  # That a surrogate learns from, however many workers wait.
 _NOISY_BITS, _POPULATION_BITS = 1024, 2**30  # The most for a model of pairs, and in a population.
 _NOISY_GENERATIONS, _RESERVED = 14, 10  # A budget holds so many of ECGA's, and a tenth is kept.
-_PER_BIT, _ENDLESS = 4000, 100_000  # The evaluations to plan for with no budget, or an endless one.
+_ENDLESS = 100_000  # The evaluations to plan for with an endless budget.
 _MANY_BITS, _AUTO_BITS = 2048, 2**15  # Past these, `Auto` climbs slowly; and takes over 2 GiB.
 _CLIMBS = 10  # Evaluations for each bit, in which `Auto` does little else.
 _CLIMBING_SHARE = 0.05  # A hill climb that can try fewer of the bits loses to UMDA.
@@ -82,7 +82,8 @@ def plan_pick(problem: Problem, picked: Algorithm, recommend: int | None, **opti
     """As `make_plan`. `UMDA` gets a default budget for each bit, and begins at the starts."""
     n, limits = problem.num_bits, (options.get("max_evaluations"), options.get("max_generations"))
     if is_default := isinstance(picked, UMDA) and all(limit is None for limit in limits):
-        options["max_evaluations"] = max(_PER_BIT * n, default_evaluations(picked, problem.context))
+        own = default_evaluations(picked, problem.context)
+        options["max_evaluations"] = max(EVALUATIONS_PER_BIT * n, own)
     plan = make_plan(problem, picked, recommend, **options)
     if isinstance(picked, UMDA) and (starts := plan.initial_bits) is not None:
         copies = math.ceil(picked.selection_size(n) / len(starts))  # They can fill the selection.
@@ -102,7 +103,7 @@ def _best_suited(
             return SurrogateSearch(ask_size=rows if rows > 1 else None)
     if isinstance(problem.space, Permutation):
         return Annealer() if _is_given(problem) else Auto()
-    left = (budget or _PER_BIT * n) - reserved
+    left = (budget or EVALUATIONS_PER_BIT * n) - reserved
     if problem.noisy and not num_starts and n <= _NOISY_BITS and left >= max(4 * n, 100) * n:
         return ECGA(population_size=min(left // _NOISY_GENERATIONS, 60 * n), margin=0.1 / max(n, 2))
     can_climb = not problem.noisy and (num_starts or left >= _CLIMBING_SHARE * n)

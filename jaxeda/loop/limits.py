@@ -20,7 +20,7 @@ from jaxeda.problems import Problem
 from jaxeda.spaces import Context
 
 ENDLESS = 2**63 - 1
-_DEFAULT_GENERATIONS, _DEFAULT_EVALUATIONS_PER_BIT = 100, 4000
+_DEFAULT_GENERATIONS, EVALUATIONS_PER_BIT = 100, 4000
 
 DEFAULT_HISTORY = 1000
 """The most generations that `history=True` keeps."""
@@ -35,7 +35,7 @@ def default_evaluations(algorithm: Algorithm, context: Context) -> int:
     """Return the budget of a run that is given none."""
     sizes = algorithm.sizes(context)
     if algorithm.is_phased:
-        return sizes.default_evaluations or _DEFAULT_EVALUATIONS_PER_BIT * context.num_bits
+        return sizes.default_evaluations or EVALUATIONS_PER_BIT * context.num_bits
     return sizes.default_evaluations or _DEFAULT_GENERATIONS * sizes.rows
 
 

@@ -123,8 +123,7 @@ class Plan(Pytree):
 
     def require_an_end(self) -> None:
         """Refuse a run that nothing would stop."""
-        enabled = self.target.stops
-        if self.budget_source == "endless" and not (checks.is_traced(enabled) or np.all(enabled)):
+        if self.budget_source == "endless" and not checks.may_hold(self.target.stops):
             raise ValueError(
                 "max_evaluations=math.inf needs a target or, in solve, max_seconds. "
                 "No target ends a noisy run."

@@ -18,7 +18,7 @@ from scipy.linalg import helmert
 from jaxeda._core.lockstep import choose
 from jaxeda._core.pytree import Pytree
 from jaxeda.bits import materialise
-from jaxeda.spaces import Space
+from jaxeda.spaces import Space, permutation
 
 _LEAST_NOISE, _LEARNING_RATE = 3e-4, 0.1
 _FREQUENCIES = 2.5, 7  # Of the waves along an ordered variable, in radians over its range.
@@ -169,7 +169,7 @@ class Posterior(NamedTuple):
     ) -> tuple[Self, Array]:
         """Return it, and its mean `[T]` at the measured rows. Others only reduce the variance."""
         order = jnp.argsort(~is_measured)  # Their own factor is then the leading block.
-        back = jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))
+        back = permutation.inverse(order)
         white = whitener(kernel.matrix(space, inputs[order], used[order]))
         marks, count = is_measured[order], jnp.maximum(is_measured.sum(dtype=np.float32), 1)
         whitened, ones = (product(white, x * marks) * marks for x in (values[order], np.float32(1)))
