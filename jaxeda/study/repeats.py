@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxeda.study.coordinates import Coordinates
 from jaxeda.study.sheets import Row
-from jaxeda.study.table import PENDING, Rows
+from jaxeda.study.table import PENDING, Measurements
 
 _SIX_DIGITS = 5e-6  # The most that a spreadsheet's rounding changes a number, as a share of it.
 _FLOAT32 = 2**-23  # The most that a DataFrame's does.
@@ -16,7 +16,7 @@ _SETTING = 0.01  # The most that an experimenter's does, as a share of the inter
 
 
 def are_new(
-    rows: list[Row], points: np.ndarray, held: Rows, space: Coordinates, is_strict: bool
+    rows: list[Row], points: np.ndarray, held: Measurements, space: Coordinates, is_strict: bool
 ) -> np.ndarray:
     """Mark the `rows`, at `points` `[m, V]`, that are not among those `held`.
 

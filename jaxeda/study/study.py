@@ -24,7 +24,7 @@ from jaxeda.study import evidence, repeats, sheets
 from jaxeda.study.coordinates import Coordinates
 from jaxeda.study.predictions import predictions
 from jaxeda.study.suggestions import MOST_TRIES, free_part, suggestions
-from jaxeda.study.table import FAILED, MEASURED, PENDING, Rows, Table
+from jaxeda.study.table import FAILED, MEASURED, PENDING, Measurements, Table
 
 MAX_ASK = 10_000
 
@@ -247,7 +247,7 @@ class Study:
             points = [row.point for row in sheets.read(points, self._encoding, None, 0)]
         return self._coordinates.of(points)
 
-    def _read(self, only_pending: bool = False) -> Rows:
+    def _read(self, only_pending: bool = False) -> Measurements:
         return self._table.read(len(self._encoding.space.counts), len(self._signs), only_pending)
 
     def _add(self, points: np.ndarray, values: np.ndarray, are_pending: bool) -> None:

@@ -21,7 +21,7 @@ _TRY_SECONDS = 0.1  # SQLite's own wait is deaf to Ctrl-C, so it is short, and r
 PENDING, MEASURED, FAILED = "pending", "measured", "failed"
 
 
-class Rows(NamedTuple):
+class Measurements(NamedTuple):
     """Float64 `points` `[rows, V]`, as in `Coordinates`, `values` `[rows, K]`, and `statuses`."""
 
     points: np.ndarray
@@ -58,16 +58,16 @@ class Table:
             yield
             self._run("COMMIT")
 
-    def read(self, length: int, num_objectives: int, only_pending: bool = False) -> Rows:
+    def read(self, length: int, num_objectives: int, only_pending: bool = False) -> Measurements:
         """Return the rows, oldest first."""
         where = f"WHERE status = '{PENDING}'" * only_pending
         rows = self._run(f"SELECT * FROM measurements {where} ORDER BY id")
         columns = np.array(rows, object).T.tolist() + [[]] * 6  # Format 1 lacks the last two.
         positions, first, statuses, exact, others = columns[1:6]
-        points = _array(exact, "<f8") if any(exact) else _array(positions, "<i4")
+        points = (_array(exact, "<f8") if any(exact) else _array(positions, "<i4")).astype(float)
         rest = _array(others if any(others) else [], "<f8").reshape(len(rows), num_objectives - 1)
         values = np.column_stack([np.array(first, np.float64), rest])
-        return Rows(points.reshape(-1, length).astype(float), values, np.array(statuses, str))
+        return Measurements(points.reshape(-1, length), values, np.array(statuses, str))
 
     def add(
         self, position: np.ndarray, exact: np.ndarray | None, values: np.ndarray, status: str

@@ -59,7 +59,7 @@ class Stepped(Program):
     ) -> Slice:
         parts, ready, end = self._parts, self._parts.members, time.perf_counter() + seconds
         history, exchanged = jax.tree.map(np.array, progress.history), dict(parts.blanks)
-        (runs, positions), own = self._begin(orders, progress), parts.put(orders[:, :2])
+        (runs, positions), own = self._follow_orders(orders, progress), parts.put(orders[:, :2])
         # An idle slot costs nothing here, but Python's workers would go short of points.
         fewest = fewest_busy(self.size, refill and self._plan.problem.calls_python)
         index, has_asked = NOBODY, False
@@ -78,7 +78,7 @@ class Stepped(Program):
         self._wanted = self._wanted | {*turns} - {NOBODY}
         return self._slice(own, runs, history)
 
-    def _begin(self, orders: np.ndarray, progress: Progress) -> tuple[Bundle, Bundle]:
+    def _follow_orders(self, orders: np.ndarray, progress: Progress) -> tuple[Bundle, Bundle]:
         """Follow the commands, and return the slots' progress and positions."""
         parts, runs, everyone = self._parts, self._parts.no_runs(), np.s_[:]
         kept = runs.replace(tally=progress.tally and runs.tally)

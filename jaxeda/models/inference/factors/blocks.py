@@ -41,7 +41,7 @@ class Block(Pytree):
     members: Array
 
 
-class Blocks(Pytree):
+class BlockSampler(Pytree):
     """A `TableEnergy`, and B `blocks` of it along a leading axis, whose `capacity` is M."""
 
     counts: Array

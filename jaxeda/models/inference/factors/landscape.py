@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxeda._core.padding import padded_alike
 from jaxeda.models.inference.annealing import HEAT_BATH, anneal
 from jaxeda.models.inference.factors import regions
-from jaxeda.models.inference.factors.blocks import Blocks
+from jaxeda.models.inference.factors.blocks import BlockSampler
 from jaxeda.models.inference.factors.conjunctions import Clauses
 from jaxeda.models.inference.factors.heat_bath import HeatBath, TableEnergy
 from jaxeda.models.inference.factors.scales import in_units, term_variances
@@ -56,7 +56,7 @@ class TableLandscape(FactorLandscape):
     """A sum of tables, with those of the further moves that suit it."""
 
     tabu: Tabu | None
-    blocks: Blocks | None
+    blocks: BlockSampler | None
     regions: Array | None
 
     default_generations = 256
@@ -134,10 +134,10 @@ def factor_landscapes(given: Sequence[Factors], floats: np.dtype) -> list[Landsc
 
 def _blocks_and_regions(instances: Sequence[Factors], energies: list[TableEnergy]) -> list[Any]:
     """Return each instance's further moves, as far as they suit all. There is no tabu search."""
-    capacity, length = min(map(Blocks.capacity_for, energies)), len(energies[0].counts)
+    capacity, length = min(map(BlockSampler.capacity_for, energies)), len(energies[0].counts)
     moves = []
     for factors, energy in zip(instances, energies, strict=True):
         strengths = ((scopes, own**0.25) for scopes, own in term_variances(factors, 1))
         grown = regions.grow(strengths, length) if length <= regions.MOST_VARIABLES else None
-        moves.append((None, Blocks.of(energy, capacity) if capacity else None, grown))
+        moves.append((None, BlockSampler.of(energy, capacity) if capacity else None, grown))
     return moves
