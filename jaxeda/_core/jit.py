@@ -40,10 +40,14 @@ def by_platform(*args: Any, cpu: Callable[..., Result], default: Callable[..., R
 
     Both branches must give the same, so the choice can only affect speed.
     """
-    device = jax.config.jax_default_device  # type: ignore[attr-defined]
-    if getattr(device, "platform", None) == "cpu":
+    if is_for_one_cpu():
         return cpu(*args)
     return jax.lax.platform_dependent(*args, cpu=cpu, default=default)
+
+
+def is_for_one_cpu() -> bool:
+    """Whether JAX's default device is set to a CPU, as `solve` sets it for each of its shards."""
+    return getattr(jax.config.jax_default_device, "platform", None) == "cpu"  # type: ignore[attr-defined]
 
 
 def with_derivative(value: Callable[..., Any], source: Callable[..., Any], *args: Any) -> Any:

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxeda.bits.fusion import materialise
 from jaxeda.bits.packed import ALL_ONES, SHIFTS, Packed, in_groups
+from jaxeda.bits.sums import sliced_sum
 
 
 def popcount(words: Array, axis: int = -1) -> Array:
@@ -24,7 +25,12 @@ def count_ones(points: Packed) -> Array:
 
 def pair_distances(points: Packed) -> Array:
     """Return int32 `[n, n]`: in how many individuals each pair of variables differs."""
-    return sum_blocks(lambda w: popcount(w[:, :, None] ^ w[:, None, :], 0), points.words.T, 16)
+
+    def of_block(words: Array) -> Array:
+        words = materialise(words)
+        return sliced_sum(lax.population_count(words[:, :, None] ^ words[:, None, :]))
+
+    return sum_blocks(of_block, points.words.T, 16).astype(jnp.int32)
 
 
 def pair_counts(points: Packed, size: Array | int) -> list[list[Array]]:

@@ -11,13 +11,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxeda._core.jit import by_platform
 from jaxeda._core.padding import Count, capacity_of, value_of
 from jaxeda._core.scatter import scatter_sum
 from jaxeda.bits.counting import as_numbers, count_ones
-from jaxeda.bits.fusion import materialise, unrolled_scan
+from jaxeda.bits.fusion import materialise, unrolled_scan, whole_vectors
 from jaxeda.bits.packed import Packed, gather, num_words, occupied, put, transpose_blocks
 from jaxeda.bits.sampling import binary_digits, draw, fair_words, planes_of, salts_of
 
@@ -63,7 +63,7 @@ def ancestral(
     variables `contexts[v]` `[k]` picks.
     """
     (n, width), size = contexts.shape, capacity_of(count)
-    length, stride = num_words(size), jnp.uint32(num_words(value_of(count)))
+    length, stride = whole_vectors(num_words(size)), jnp.uint32(num_words(value_of(count)))
     salts, variables = salts_of(key), order.astype(jnp.uint32)
     contexts, digits = gather(contexts, order), gather(binary_digits(probabilities), order)
 
@@ -80,7 +80,7 @@ def ancestral(
 
     def draw_each() -> Array:
         pick = planes_by_masks if width <= _FEW_VARIABLES else planes_by_lookup
-        return in_order(lax.scan, lambda r, v, d: draw(pick(d, r), fair(v)), variables, digits)
+        return in_order(unrolled_scan, lambda r, v, d: draw(pick(d, r), fair(v)), variables, digits)
 
     def draw_all_first() -> Array:
         """One kernel draws a row for every pattern, so that each step only picks among them."""
@@ -91,7 +91,7 @@ def ancestral(
         words = by_platform(cpu=draw_each, default=draw_all_first)
     else:
         words = draw_each()
-    return Packed(words[:n] & occupied(size), size)
+    return Packed(words[:n, : num_words(size)] & occupied(size), size)
 
 
 def planes_by_masks(digits: Array, rows: Array) -> Sequence[Array]:

@@ -11,10 +11,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxeda._core.jit import by_platform
-from jaxeda._core.lockstep import while_any
 from jaxeda._core.padding import Count, capacity_of, value_of
 from jaxeda.bits.counting import popcount
-from jaxeda.bits.fusion import materialise
+from jaxeda.bits.fusion import in_one_kernel, materialise
 from jaxeda.bits.packed import (
     ALL_ONES,
     gather,
@@ -69,13 +68,13 @@ def _cut(keys: Array, count: int | Array) -> Array:
         low, high = bounds
         middle = high - (high - low) // 2
         reach = _count(keys >= middle)
-        # Under vmap, bounds that have met take more trips, and must not cross.
-        below = middle - ((reach < count) & (low < high)).astype(keys.dtype)
+        below = middle - (reach < count).astype(keys.dtype)
         return jnp.where(reach >= count, middle, low), jnp.where(reach > count, high, below)
 
     # Zeros, such as the padding, would stretch the range. Start just below the least of the rest.
     low, high = _fold(jnp.min, keys - 1), _fold(jnp.max, keys)
-    low = while_any(lambda b: b[0] < b[1], halve, (jnp.minimum(low, high), high))[0]
+    start = jnp.minimum(low, high), high
+    low = in_one_kernel(lambda: lax.while_loop(lambda b: b[0] < b[1], halve, start)[0])
     return jnp.where(_count(keys >= low) >= count, low, 0)
 
 

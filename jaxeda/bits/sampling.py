@@ -55,12 +55,12 @@ def uniform(key: Array, num_bits: int, count: Count) -> Packed:
 def bernoulli(key: Array, probabilities: Array, count: Count) -> Packed:
     """Draw `count` individuals whose bits are set with `probabilities` `[n]`. Consumes `key`."""
     digits, size = binary_digits(probabilities)[:, None], capacity_of(count)
-    counters = _counters(len(probabilities), count)
+    counters, real = _counters(len(probabilities), count), occupied(size)
     if num_words(size) < 64:  # Short rows would leave vector registers half empty: join them.
         digits = materialise(jnp.broadcast_to(digits, counters.shape)).ravel()
-        counters = counters.ravel()
-    words = materialise(draw(planes_of(digits), fair_words(salts_of(key), counters)))
-    return Packed(words.reshape(len(probabilities), -1) & occupied(size), size)
+        counters, real = counters.ravel(), jnp.tile(real, len(probabilities))
+    words = materialise(draw(planes_of(digits), fair_words(salts_of(key), counters)) & real)
+    return Packed(words.reshape(len(probabilities), -1), size)
 
 
 def random_words(key: Array, labels: Array) -> Array:

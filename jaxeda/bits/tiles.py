@@ -7,7 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxeda._core.jit import by_platform
+from jaxeda.bits.fusion import materialise
 from jaxeda.bits.packed import SHIFTS, Packed, in_groups, num_words, unpack_last_axis
+from jaxeda.bits.sums import with_sliced_sums
 
 TileFunction = Callable[[Array, Array], Array]
 """Maps int32 `[n, individuals]`, and their uint32 positions in the population, to a value each."""
@@ -34,10 +36,11 @@ def by_bits(function: TileFunction, words: Array) -> Array:
     firsts = 32 * jnp.arange(words.shape[1], dtype=jnp.uint32)
 
     def of_bit(shift: Array) -> Array:
-        return function(((words >> shift) & 1).astype(jnp.int32), firsts + shift)
+        bits = ((words >> shift) & 1).astype(jnp.int32)
+        return materialise(with_sliced_sums(function, bits, firsts + shift))
 
     values = lax.map(of_bit, SHIFTS)
-    return values.swapaxes(0, 1).reshape(-1, *values.shape[2:])
+    return materialise(values.swapaxes(0, 1)).reshape(-1, *values.shape[2:])
 
 
 def by_words(function: TileFunction, words: Array) -> Array:

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxeda._core.jit import by_platform
 from jaxeda.bits.counting import popcount
-from jaxeda.bits.fusion import materialise
+from jaxeda.bits.fusion import in_one_kernel, materialise
 from jaxeda.bits.packed import SHIFTS, Packed, gather, in_groups, num_words, pack_last_axis, put
 
 _BLOCK = 16  # Maps, which name a word's worth of rows.
@@ -30,7 +30,7 @@ class Columns(NamedTuple):
 
     def mapped(self, j: Array, k: Array) -> tuple["Columns", Array]:
         """Apply `y[j] ^= y[k]`. Also returns the new `y[j]`'s row `[n]` of `pair_distances`."""
-        column = gather(self.words.T, j) ^ gather(self.words.T, k)
+        column = materialise(gather(self.words.T, j) ^ gather(self.words.T, k))
         words = put(self.words, np.s_[:, j], column)
         return Columns(words), popcount(words ^ column[:, None], 0)
 
@@ -82,11 +82,10 @@ def one_by_one(maps: Array, words: Array) -> Array:
     """Apply each map as one row operation."""
 
     def apply(words: Array, pair: Array) -> tuple[Array, None]:
-        target, source = gather(words, pair)
-        row = target ^ jnp.where(pair[0] == pair[1], np.uint32(0), source)
-        return words.at[pair[0]].set(row, mode="promise_in_bounds"), None
+        row = materialise(gather(words, pair[0]) ^ gather(words, pair[1]) * (pair[0] != pair[1]))
+        return lax.dynamic_update_index_in_dim(words, row, pair[0], 0), None
 
-    return lax.scan(apply, words, maps)[0]
+    return in_one_kernel(lambda: lax.scan(apply, words, maps)[0])
 
 
 def block_by_block(maps: Array, words: Array) -> Array:

@@ -11,7 +11,8 @@ from jax import Array, lax
 
 from jaxeda._core import checks, graphs
 from jaxeda._core.pytree import Pytree, static
-from jaxeda.bits import split_key
+from jaxeda.bits import materialise, split_key
+from jaxeda.bits.fusion import whole_vectors
 from jaxeda.bits.packed import gather
 from jaxeda.models.base import Data
 from jaxeda.models.categorical import CategoricalParams, for_pair_search, widest_tables
@@ -174,10 +175,11 @@ class Polytree(NetworkModel):
         if width > 4:  # The unrolled sweep below is faster, but slow to compile for wide cliques.
             return fit_apart(tree, pairs, marginals, self.sweeps)
         shape, slots = domains.radices[:width], tuple(combinations(range(width), 2))
-        each_pair = zip(slots, marginals.transpose(1, 2, 0).reshape(-1, *shape[:2], n), strict=True)
+        wide = jnp.pad(marginals.transpose(1, 2, 0), [(0, 0), (0, 0), (0, whole_vectors(n) - n)])
+        each_pair = zip(slots, materialise(wide).reshape(len(slots), *shape[:2], -1), strict=True)
         targets = [marginal[: shape[a], : shape[b]] for (a, b), marginal in each_pair]
         tables, error = fit_table(shape, slots, targets, self.sweeps)
-        return Fit(tables.reshape(-1, n).T, error)
+        return Fit(tables[..., :n].reshape(-1, n).T, error)
 
 
 def _parents_that_fit(links: Array, domains: Domains) -> Array:

@@ -60,7 +60,7 @@ def search_maps(points: Packed, max_maps: int, count: Array, asked: Count) -> tu
 
     def on_cpu(distances: Array) -> tuple[Array, Packed]:
         start = Columns.of(padded), candidate(distances, jnp.asarray(variable), variable[:, None])
-        (columns, _), pairs = lax.scan(step_in_place, start, length=max_maps)
+        (columns, _), pairs = unrolled_scan(step_in_place, start, length=max_maps)
         return pairs, columns.points(size)
 
     def whole_step(carry: tuple[Differences, Array, Array, Array], _: None) -> tuple[Any, Array]:

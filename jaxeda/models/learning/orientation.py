@@ -26,7 +26,8 @@ def orient_colliders(links: Array, costs: Array, max_parents: int | Array) -> Ar
     tails, heads = _ends(links)
     arcs = jnp.arange(len(heads), dtype=jnp.int32)
     meet = (heads[:, None] == heads) & (arcs[:, None] != arcs)
-    costs = jnp.where(meet, gather(gather(materialise(costs), tails).T, tails), NEVER)
+    by_arc = materialise(gather(materialise(costs), tails).T)
+    costs = jnp.where(meet, gather(by_arc, tails), NEVER)
 
     def least_at_head(values: Array) -> Array:
         return gather(jnp.full_like(links, NEVER).at[heads].min(values), heads)
@@ -71,7 +72,7 @@ def orient_rest(key: Array, links: Array, chosen: Array, max_parents: int | Arra
         return (below.at[above].max(below), gather(above, above)), None
 
     start = claims, jnp.where(free, links, variables)
-    (below, top), _ = unrolled_scan(double, start, length=n.bit_length())
+    (below, top), _ = unrolled_scan(double, start, length=n.bit_length(), scatters=True)
     source_is_below = below == gather(below, top)
     new = jnp.concatenate([free & source_is_below, free & ~source_is_below])
     return chosen | (new & gather(num_parents < max_parents, heads))
@@ -86,7 +87,7 @@ def list_parents(links: Array, chosen: Array, width: int) -> Array:
         parent = jnp.full_like(links, NEVER).at[heads].min(later)
         return parent, jnp.where(parent < NEVER, parent, -1)
 
-    return unrolled_scan(next_parent, jnp.full_like(links, -1), length=width)[1].T
+    return unrolled_scan(next_parent, jnp.full_like(links, -1), None, width, scatters=True)[1].T
 
 
 def count_parents(links: Array, chosen: Array) -> Array:

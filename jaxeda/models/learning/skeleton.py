@@ -6,7 +6,7 @@ from jax import Array, lax
 
 from jaxeda.bits import count_ones, label_of_largest, materialise, unpack
 from jaxeda.bits.counting import pair_counts
-from jaxeda.bits.fusion import unrolled_scan
+from jaxeda.bits.fusion import unrolled_scan, whole_vectors
 from jaxeda.bits.packed import gather
 from jaxeda.bits.sampling import symmetric_words
 from jaxeda.models.base import Data
@@ -22,7 +22,9 @@ def dependence(data: Data) -> Array:
     """
     if data.space is not None:
         return _categorical_dependence(data, len(digits(data.space).counts))
-    (n00, n01), (n10, n11) = cells = _weighed_pairs(data)
+    n = data.points.num_bits
+    wide = data.replace(points=data.points.padded(0, whole_vectors(n) - n))
+    (n00, n01), (n10, n11) = cells = _weighed_pairs(wide)
     rows, columns = (n00 + n01, n10 + n11), (n00 + n10, n01 + n11)
     excess = n00 * n11 - n01 * n10  # M times how far each cell is from independence.
 
@@ -31,7 +33,7 @@ def dependence(data: Data) -> Array:
         return jnp.where((cells[x][y] > 0) & (lift > -1), cells[x][y] * jnp.log1p(lift), 0)
 
     total = (term(0, 0) + term(1, 1)) + (term(0, 1) + term(1, 0))
-    return materialise(jnp.maximum(2 * total, 0))
+    return materialise(jnp.maximum(2 * total, 0))[:n, :n]
 
 
 def seems_independent(data: Data, scores: Array, threshold: float | Array) -> Array:
