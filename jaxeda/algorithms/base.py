@@ -199,6 +199,10 @@ class Algorithm(Pytree, abc.ABC):
     def _try_out(self, context: Context) -> None:
         """Refuse users' code in it that hands back what a compiled program could not report."""
 
+    def _continuing(self, state: State) -> Self:
+        """Return it with the `state`'s `ask_size`, if the default could have been another."""
+        return self
+
     def _at_capacity(self, context: Context, capacity: int) -> tuple[Self, Context]:
         """Return it with a population of `capacity`, and a context that has its true sizes as data.
 

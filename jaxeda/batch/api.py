@@ -135,6 +135,7 @@ def solve_by(
         if algorithm is None:
             saved = file.settings if file else {}
             algorithm, recommend = pick(problem, seeds, recommend, saved, **options)
+        algorithm = file.continuing(algorithm) if file else algorithm
 
         def attempt() -> Result:
             plan = make(problem, algorithm, recommend, **options)

@@ -60,7 +60,7 @@ def step(key: Array, state: State, problem: Problem, algorithm: Algorithm) -> tu
     if str(held.space) != str(context.space):  # Which variables are ordered does not matter.
         raise ValueError(f"The state is not one of the problem's encoding, {problem.encoding}.")
     context = held.replace(coefficients=context.coefficients)
-    key, problem = checks.key(key), problem.for_program()
+    key, problem, algorithm = checks.key(key), problem.for_program(), algorithm._continuing(state)
     state, info = _step(key, *_detached((state, problem, algorithm, context)))
     best = _differentiable(info.best_fitness, state.best_bits, problem, key)
     return state, info.replace(best_fitness=best)

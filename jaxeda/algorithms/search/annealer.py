@@ -1,7 +1,7 @@
 """Population annealing of a problem's own energy, for when its coefficients are known."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -62,12 +62,13 @@ class Annealer(Phased):
     sweeps; its first swaps are random, and fewer as it cools.
 
     A generation is 16 Monte Carlo sweeps of every replica, which the loop then evaluates, so each
-    counted evaluation is 16 sweeps; from about a million edges it is fewer, down to 1. The first
-    cooling schedule takes one generation, and each restart doubles its length. As in population
-    annealing (Hukushima and Iba, 2003), replicas are resampled on the way: here the best quarter
-    replaces the worst. The temperatures come from the coefficients, and those at which the energy
-    hardly varies pass quickly. The default budget is 4 generations a bit, from 128 to 2,048, or
-    to 256 on tables and subsets, and 512 on assignments.
+    counted evaluation is 16 sweeps. From about a million edges it is fewer, down to 1; on a CPU, a
+    dense model of over 256 bits gets up to 128. The first cooling schedule takes one generation,
+    and each restart doubles its length. As in population annealing (Hukushima and Iba, 2003),
+    replicas are resampled on the way: here the best quarter replaces the worst. The temperatures
+    come from the coefficients, and those at which the energy hardly varies pass quickly. The
+    default budget is 4 generations a bit, from 128 to 2,048, or to 256 on tables and subsets, and
+    512 on assignments. On a CPU, a dense model of under 1,024 bits gets up to 8,192.
 
     `initial_bits` are evaluated first, and the first annealing starts from the best, half way down.
     It reads the coefficients, so it has no `ask` and `tell` of its own, and its evaluations are no
@@ -75,8 +76,8 @@ class Annealer(Phased):
 
     Args:
         ask_size: the replicas; by default 128 for a quadratic model of up to 65,536 bits, 32 for a
-            larger one or for clauses, 16 for tables, or 4 with a tabu search, 4 with `ones`, and up
-            to 8 for an assignment.
+            larger one or for clauses, 8 for a dense one on a CPU, 16 for tables, or 4 with a tabu
+            search, 4 with `ones`, and up to 8 for an assignment.
 
     >>> import jaxeda
     >>> triangle = jaxeda.problems.maxcut({(0, 1): 1, (1, 2): 2, (0, 2): 3})
@@ -86,10 +87,16 @@ class Annealer(Phased):
 
     def sizes(self, context: Context) -> Sizes:
         n, landscape = context.num_bits, context.coefficients
-        replicas = self.ask_size or (landscape.replicas if landscape else default_replicas(n))
-        each = 12 * n + (landscape.replica_bytes if landscape else 0)
-        generations = min(max(4 * n, 128), (landscape or Landscape).default_generations)
-        return Sizes(replicas, each * replicas, generations * replicas)
+        if not landscape:
+            return Sizes(self.ask_size or default_replicas(n))
+        replicas, each = self.ask_size or landscape.replicas, 12 * n + landscape.replica_bytes
+        return Sizes(replicas, each * replicas, landscape.default_generations(n) * replicas)
+
+    def _continuing(self, state: State) -> Self:
+        """The default replicas depend on the device, and on whether the problem is traced."""
+        nodes = jax.tree.leaves(state, lambda node: isinstance(node, AnnealerState))
+        held = (node.replicas.size for node in nodes if isinstance(node, AnnealerState))
+        return self if self.ask_size else self.replace(ask_size=next(held, None))
 
     def read_coefficients(self, problem: Problem) -> Landscape:
         return from_energies(self, problem, _landscapes)

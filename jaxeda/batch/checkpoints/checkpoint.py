@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxeda._core import checks, saved_format
 from jaxeda._core.padding import copy_rows
+from jaxeda.algorithms import Algorithm
 from jaxeda.batch.checkpoints.settings import describe_job, difference
 from jaxeda.batch.ledger import Ledger
 from jaxeda.loop import migrations
@@ -78,6 +79,14 @@ class Checkpoint:
         self.settings: dict[str, str] = self._saved["job"]["settings"] if self._saved else {}
         self.x64 = bool(self._saved and self._saved["job"].get("x64"))
         self.journals: dict[HostObjective, Journal] = {}
+
+    def continuing(self, algorithm: Algorithm) -> Algorithm:
+        """Return the algorithm with the saved runs' `ask_size`, if it leaves that to a default."""
+        if self._saved is None or not isinstance(algorithm, Algorithm):
+            return algorithm
+        if (own := algorithm._continuing(self._saved["states"].state)) is not algorithm:
+            self._saved["job"]["settings"]["algorithm.ask_size"] = repr(vars(own)["ask_size"])
+        return own
 
     def claim(self, plan: Plan, seeds: np.ndarray) -> None:
         """Take the file for this job, or refuse if it belongs to another."""

@@ -21,6 +21,7 @@ from jaxeda._core.jit import by_platform
 from jaxeda._core.lockstep import own_run, while_any
 from jaxeda._core.pytree import Pytree, static
 from jaxeda.bits import materialise, random_words
+from jaxeda.bits.fusion import in_one_kernel
 from jaxeda.bits.packed import gather
 from jaxeda.bits.sampling import advance_key
 
@@ -51,14 +52,14 @@ class Couplings(Pytree, abc.ABC):
 
     @abc.abstractmethod
     def sweep(self, bits: Array, thresholds: Thresholds) -> Array:
-        """Offer a flip to each of the rows of `bits` `[rows, replicas]`."""
+        """Offer a flip to each of the rows of `bits`, as `to_layout` gives them."""
 
     def labels(self) -> Array:
         """Return the variable of each row, which settles its random numbers."""
         return jnp.arange(len(self.linear))
 
     def to_layout(self, bits: Array) -> Array:
-        """Turn zeros and ones `[n, replicas]` into what `sweep` takes."""
+        """Turn zeros and ones `[n, replicas]` into an array whose axis 1 is the replicas."""
         return bits.astype(self.linear.dtype)
 
     def from_layout(self, rows: Array) -> Array:
@@ -67,19 +68,69 @@ class Couplings(Pytree, abc.ABC):
 
 
 class Dense(Couplings):
-    """A symmetric float `matrix` `[n, n]` with an empty diagonal. Bits are updated one by one."""
+    """A symmetric `matrix` `[n, n]` with an empty diagonal. Bits are updated one by one.
+
+    Its layout is `[2, replicas, n]`: the signs `1 - 2 x`, and the local fields. Only a flip changes
+    those, so on a CPU a sweep reads just the rows of the bits that flip, which are few when cold.
+    """
 
     matrix: Array
 
+    def to_layout(self, bits: Array) -> Array:
+        if fitness_rules.is_float(dtype := self.linear.dtype):
+            x = bits.T.astype(dtype)
+            fields = jnp.matmul(x, self.matrix, precision="highest") + self.linear
+            return jnp.stack([1 - 2 * x, fields])
+        # XLA's products of integers are slow. So start from zeros, and force the set bits to flip.
+        zeros = jnp.stack([jnp.ones_like(self.linear), self.linear])[:, None]
+        limits = jnp.where(bits != 0, np.iinfo(dtype).max, np.iinfo(dtype).min).astype(dtype)
+        return self.sweep(zeros.repeat(bits.shape[1], 1), lambda start, count: limits)
+
+    def from_layout(self, rows: Array) -> Array:
+        return rows[0].T < 0
+
     def sweep(self, bits: Array, thresholds: Thresholds) -> Array:
-        limits = materialise(thresholds(jnp.int32(0), len(bits)))
+        replicas = *bits, thresholds(jnp.int32(0), len(self.linear)).T
 
-        def update(i: Array, bits: Array) -> Array:
-            field = jnp.matmul(self.matrix[i], bits, precision="highest") + self.linear[i]
-            flips = jnp.where(bits[i] > 0, -field, field) < limits[i]
-            return bits.at[i].set(jnp.where(flips, 1 - bits[i], bits[i]))
+        def in_turns() -> tuple[Array, Array]:
+            return in_one_kernel(lambda: lax.map(lambda one: self._flip_by_flip(*one), replicas))
 
-        return lax.fori_loop(0, len(bits), update, bits)
+        def together() -> tuple[Array, Array]:
+            return jax.vmap(self._bit_by_bit)(*replicas)
+
+        return jnp.stack(by_platform(cpu=in_turns, default=together))
+
+    def _flip_by_flip(self, signs: Array, fields: Array, limits: Array) -> tuple[Array, Array]:
+        """Sweep one replica, passing over the bits that stay."""
+
+        def next_flip(first: Array, signs: Array, fields: Array) -> Array:
+            def stays(i: Array) -> Array:
+                return (i < len(signs)) & ~(_at(signs, i) * _at(fields, i) < _at(limits, i))
+
+            return lax.while_loop(stays, lambda i: i + 1, first)
+
+        def flip(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            i, signs, fields = carry
+            after = self._moved(i, materialise(_at(signs, i)), signs, fields)
+            return next_flip(i + 1, *after), *after
+
+        start = next_flip(jnp.uint32(0), signs, fields), signs, fields
+        return lax.while_loop(lambda carry: carry[0] < len(signs), flip, start)[1:]
+
+    def _bit_by_bit(self, signs: Array, fields: Array, limits: Array) -> tuple[Array, Array]:
+        """The same, in a loop of known length, in which an accelerator never waits for the host."""
+
+        def offer(i: Array, replica: tuple[Array, Array]) -> tuple[Array, Array]:
+            sign, field = (_at(each, i) for each in replica)
+            return self._moved(i, sign * (sign * field < _at(limits, i)), *replica)
+
+        return lax.fori_loop(0, len(signs), offer, (signs, fields))
+
+    def _moved(self, i: Array, step: Array, signs: Array, fields: Array) -> tuple[Array, Array]:
+        """Add a `step` of 1, 0 or -1 to bit i."""
+        sign = _at(signs, i) - 2 * step
+        signs = lax.dynamic_update_index_in_dim(signs, sign, i, 0, allow_negative_indices=False)
+        return signs, fields + step * _at(self.matrix, i).astype(fields.dtype)
 
 
 class InTiles(Couplings):
@@ -237,6 +288,10 @@ def flip_tile(
 
 def _slice(rows: Array, start: Array, count: int) -> Array:
     return lax.dynamic_slice_in_dim(rows, start, count, allow_negative_indices=False)
+
+
+def _at(array: Array, index: Array) -> Array:
+    return _slice(array, index, 1)[0]
 
 
 def _row(array: Array, step: Array, k: int) -> Array:

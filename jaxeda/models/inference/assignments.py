@@ -152,7 +152,7 @@ def _crossed(table: Array, pair: Array, rows: Array) -> Array:
 class AssignmentLandscape(Landscape[Swaps]):
     """An iterated tabu search. Its temperature is the number of random swaps for each place."""
 
-    default_generations = 512
+    most_generations = 512
 
     @property
     def selections(self) -> int:

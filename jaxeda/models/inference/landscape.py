@@ -19,6 +19,8 @@ from jaxeda.problems.energy import Energy
 
 MOST_SWEEPS = 16
 _MOST_READS = 2**25  # Of couplings, in one generation.
+_FEW_BITS, _DENSE_SHARE = 128, 1 / 16  # Beyond both, reading whole rows beats tiles.
+_FEW_REPLICAS = 8
 _HOT, _COLD = 0.35, 0.15  # Over the typical local field, and over the smaller coefficients.
 # Cooling speeds up where the spread of the energies, over T sqrt(n), is below this heat capacity.
 _LOW_HEAT, _MOST_SPEEDUP = 0.2, 8
@@ -60,8 +62,11 @@ class Landscape(Pytree, abc.ABC, Generic[Form]):
     most_sweeps: int = static()
     replicas: int = static()
 
-    default_generations: ClassVar[int] = 2048
-    """The most that a run without a budget makes."""
+    most_generations: ClassVar[int] = 2048
+
+    def default_generations(self, num_bits: int) -> int:
+        """Return how many a run without a budget makes."""
+        return min(max(4 * num_bits, 128), self.most_generations)
 
     @abc.abstractmethod
     def move(self, key: Array, x: Array, stage: Stage) -> Array:
@@ -118,23 +123,31 @@ class SweptLandscape(Landscape[Couplings]):
         return couplings.from_layout(rows)
 
 
+class DenseLandscape(SweptLandscape):
+    """A dense one on a CPU, where replicas take turns: few of them make more sweeps."""
+
+    def default_generations(self, num_bits: int) -> int:
+        return max(super().default_generations(num_bits), min(32 * num_bits, 2**21 // num_bits))
+
+
 def landscapes(energies: Sequence[Energy], float_type: np.dtype) -> list[Landscape]:
     """Prepare instances of one size, padded to the same shapes. Padding changes no sweep."""
     n, (units, energies) = len(energies[0].linear), zip(*map(in_units, energies), strict=True)
-    is_traced, forms = checks.is_traced(energies[0].linear), list[Couplings]()
-    if is_traced:
-        forms += (Dense(e.linear, e.couplings) for e in energies)
-    elif n > 128 and any(energy.couplings.nnz > n * n / 4 for energy in energies):
-        forms += (
-            Dense(e.linear.astype(float_type), e.couplings.toarray().astype(float_type))
-            for e in energies
-        )
+    forms: Sequence[Couplings]
+    if checks.is_traced(energies[0].linear):
+        forms, reads = [Dense(e.linear, e.couplings) for e in energies], [n * n] * len(energies)
     else:
-        forms += _tiled(energies, field_type(list(map(_reach, energies)), float_type))
-    sweeps = sweeps_for([n * n if is_traced else e.couplings.nnz + n for e in energies])
-    parts = zip(forms, units, energies, sweeps, strict=True)
-    fixed = int(sweeps.max()), default_replicas(n)
-    return [SweptLandscape(form, u, *temperatures(e), own, *fixed) for form, u, e, own in parts]
+        reads = [energy.couplings.nnz + n for energy in energies]
+        is_dense = n > _FEW_BITS and max(reads) > _DENSE_SHARE * n * n
+        dtype = field_type(list(map(_reach, energies)), float_type)
+        forms = (_dense if is_dense else _tiled)(energies, dtype)
+    kind, replicas, sweeps = SweptLandscape, default_replicas(n), sweeps_for(reads)
+    if isinstance(first := forms[0], Dense) and n > _FEW_BITS and jax.default_backend() == "cpu":
+        # An evaluation reads the whole matrix and a sweep few of its rows, so more go between two.
+        kind, replicas, most = DenseLandscape, _FEW_REPLICAS, np.clip(n // 16, MOST_SWEEPS, 128)
+        sweeps = sweeps_for([first.matrix.nbytes // 32 + 1] * len(forms), most)
+    parts, fixed = zip(forms, units, energies, sweeps, strict=True), (int(sweeps.max()), replicas)
+    return [kind(form, u, *temperatures(e), own, *fixed) for form, u, e, own in parts]
 
 
 def in_units(energy: Energy) -> tuple[Any, Energy]:
@@ -145,9 +158,9 @@ def in_units(energy: Energy) -> tuple[Any, Energy]:
     return np.array(unit, jax.dtypes.canonicalize_dtype(float)), scaled
 
 
-def sweeps_for(reads: list[int]) -> Any:
+def sweeps_for(reads: list[int], most: int = MOST_SWEEPS) -> Any:
     """Return int32 `[instances]`: the sweeps of a generation, if one makes so many `reads`."""
-    return np.clip(_MOST_READS // np.array(reads), 1, MOST_SWEEPS).astype(np.int32)
+    return np.clip(_MOST_READS // np.array(reads), 1, most).astype(np.int32)
 
 
 def default_replicas(num_bits: int) -> int:
@@ -202,10 +215,19 @@ def _reach(energy: Energy) -> tuple[float, bool]:
     return largest, all(np.all(values == np.round(values)) for values in (couplings.data, linear))
 
 
-def _tiled(energies: Sequence[Energy], dtype: np.dtype) -> list[Tiled]:
-    def cast(values: np.ndarray) -> np.ndarray:
-        return (values.astype(np.int64) if dtype.kind == "i" else values).astype(dtype)
+def _cast(values: Any, dtype: np.dtype) -> Any:
+    """Whole numbers that do not fit wrap."""
+    return (values.astype(np.int64) if dtype.kind == "i" else values).astype(dtype)
 
+
+def _dense(energies: Sequence[Energy], dtype: np.dtype) -> list[Dense]:
+    """Reading the matrix is most of a sweep, so it takes the narrowest type that holds it."""
+    entries = [(abs(energy.couplings).max(), dtype.kind == "i") for energy in energies]
+    narrow = field_type(entries, dtype)
+    return [Dense(_cast(e.linear, dtype), _cast(e.couplings, narrow).toarray()) for e in energies]
+
+
+def _tiled(energies: Sequence[Energy], dtype: np.dtype) -> list[Tiled]:
     def edges(graph: Any) -> np.ndarray:
         ends = np.array(graph.nonzero())
         return ends[:, ends[0] < ends[1]].T
@@ -221,8 +243,8 @@ def _tiled(energies: Sequence[Energy], dtype: np.dtype) -> list[Tiled]:
     for (graph, linear), (rows, variables), (starts, slots) in zip(
         energies, layouts, steps, strict=True
     ):
-        read = rows[graph.indices], cast(graph.data)
+        read = rows[graph.indices], _cast(graph.data, dtype)
         tables = (colouring.fill(slots, each) for each in read)
-        fields: Any = cast(linear[variables]), variables, rows, starts, *tables, is_deep
+        fields: Any = _cast(linear[variables], dtype), variables, rows, starts, *tables, is_deep
         forms.append(Tiled(*fields))
     return padded_alike(forms)

@@ -81,7 +81,7 @@ class SubsetLandscape(Landscape[Rows]):
 
     size: int = static()
 
-    default_generations = 256
+    most_generations = 256
 
     @property
     def selections(self) -> int:

@@ -59,7 +59,7 @@ class TableLandscape(FactorLandscape):
     blocks: BlockSampler | None
     regions: Array | None
 
-    default_generations = 256
+    most_generations = 256
 
     @property
     def length(self) -> int:
