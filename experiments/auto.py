@@ -137,7 +137,10 @@ def add_public(report: Report) -> None:
     columns = np.array(list(pairs.values())).T
     means = [(statistics.geometric_mean if i % 2 else np.mean)(c) for i, c in enumerate(columns)]
     report.add("## Public instances, 300,000 evaluations")
-    report.add("Evaluations are geometric means, with a failure as 300,000. `gomea` had 3 seeds.")
+    report.add(
+        f"{len(rows)} distinct instances, with {SEEDS} seeds for `Auto` and 3 for `gomea`.",
+        "Evaluations are geometric means, in which a failure counts as 300,000.",
+    )
     report.add_table(
         ["instance", "solved", "evaluations", "`gomea` solved", "`gomea` evaluations"],
         [
@@ -188,10 +191,13 @@ def pbo(number: int) -> list:
 
 def main() -> None:
     use_one_core()
-    report = Report("auto", "Auto against its targets")
+    report = Report("auto", "Auto on black boxes")
     names = [(name,) for name in GENERATED][: 1 if report.quick else None]
     report.add("## Generated problems, 500,000 evaluations")
-    report.add("Median evaluations, and the share of runs solved.")
+    report.add(
+        f"Median evaluations and the share of runs solved, over {10 * SEEDS} runs by default",
+        "and 40 with an `ask_size`.",
+    )
     cells = dict(report.each(generated, [(*name, size) for name in names for size in ASK_SIZES]))
     report.add_table(
         ["problem", "default", *(f"`ask_size={size}`" for size in ASK_SIZES[1:])],

@@ -123,15 +123,16 @@ def main() -> None:
         ((_, (seconds, memory)),) = report.each(apart, [("large_ifca",)])
         ((_, ratio),) = report.each(stragglers, [()])
         report.add("## Large jobs")
-        report.add(
+        lines = [
             f"- Two generations of I-FCA at n = 2,000 and N = 80,000 take {seconds:.0f} s",
             f"  with compilation, and the process peaks at {memory:,.0f} MiB.",
             "- Where one run in ten takes 20 times longer, a job takes",
             f"  {ratio:.2f} times as long as its useful work.",
-        )
+        ]
         for name in "IFCA", "PADA2", "Auto":
             (_, one), (_, two) = report.each(apart, [("batch", name, 1), ("batch", name, 2)])
-            report.add(f"- `{name}` is {one[0] / two[0]:.2f} times as fast on two cores as on one.")
+            lines.append(f"- `{name}` is {one[0] / two[0]:.2f} times as fast on two cores.")
+        report.add(*lines)
     report.finish()
 
 
