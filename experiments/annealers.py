@@ -1,4 +1,4 @@
-"""`Annealer` beside `dwave-samplers` and OpenJij, on public Max-Cut and QUBO instances.
+"""`Annealer` beside `dwave-samplers`, OpenJij and simulated bifurcation, on quadratic models.
 
     pip install -e ".[experiments]"
     JAXEDA_INSTANCES=path/to/instances python -m experiments.annealers    # one core; needs Linux
@@ -14,11 +14,13 @@ import statistics
 import time
 
 import dimod
+import jax
 import numpy as np
 from scipy import sparse
 
 import jaxeda
 from experiments.auto import load
+from experiments.baselines.bifurcation import bifurcate
 from experiments.common import timed, use_one_core
 from experiments.report import Report
 from jaxeda import problems
@@ -36,6 +38,8 @@ TO_SOLVE = {
 }
 LARGE, LARGE_SECONDS = ("G14.txt", "G55.txt", "G70.txt"), 20
 PEERS = "dwave-samplers", "OpenJij"
+COMPLETE, WEIGHTS = (500, 2000, 4000), ("±1", "Gaussian", "Gaussian, with fields")
+RUNS = {1: 3, 3: 1, 10: 1}  # For each number of seconds.
 
 
 def peer_reads(name: str, problem: problems.Problem):
@@ -110,6 +114,40 @@ def large(file: str) -> list:
     return [file, f"{best:,.0f}", f"{ours.best_fitness[0]:,}", f"{compiling:.1f} s", theirs]
 
 
+def complete(n: int, weights: str) -> list[str]:
+    """Mean energies of one Ising model. The baseline gets the time that `Annealer` really took."""
+    rng = np.random.default_rng(n)
+    values = (
+        rng.choice([-1, 1], (n + 1, n + 1)) if weights == "±1" else rng.normal(size=(n + 1,) * 2)
+    )
+    upper, has_fields = np.triu(values, 1), "fields" in weights
+    problem = problems.ising(upper[:n, :n], upper[:n, n] if has_fields else None)
+    # To the baseline, a field is a bond to one further spin.
+    graph = jax.numpy.float32(-(upper + upper.T)[: n + has_fields, : n + has_fields])
+
+    def baseline(steps: int, seed: int) -> tuple[float, float]:
+        key = jax.random.key(seed)
+        program = jax.jit(bifurcate, static_argnums=2).lower(key, graph, steps).compile()
+        started = time.perf_counter()
+        cut = float(program(key, graph))
+        return float(graph.sum()) / 2 - 2 * cut, time.perf_counter() - started
+
+    jaxeda.solve(problem, max_evaluations=1, max_seconds=math.inf)
+    trial, cells = 5 * 10**8 // n**2, []
+    each_step = min(baseline(trial, 0)[1] for _ in range(2)) / trial
+    for seconds, runs in RUNS.items():
+        pairs = []
+        for seed in range(runs):
+            started = time.perf_counter()
+            ours = jaxeda.solve(
+                problem, seeds=[seed], max_evaluations=math.inf, max_seconds=seconds
+            )
+            steps = round((time.perf_counter() - started) / each_step)
+            pairs.append((ours.best_fitness[0], baseline(steps, seed)[0]))
+        cells.append("{:,.0f} / {:,.0f}".format(*np.mean(pairs, 0)))
+    return [f"{n:,}", weights, *cells]
+
+
 def draw(rows: dict[str, list[float]], path: object) -> None:
     import matplotlib.pyplot as plt
 
@@ -136,21 +174,31 @@ def main() -> None:
         table.append([name, f"{1e3 * ours:,.1f}", *texts, f"{theirs[0][0] / ours:.1f}"])
     means = {name: np.exp(np.log(times).mean(0)) for name, times in rows.items()}
     report.add("## Expected milliseconds to the best-known value")
-    report.add("The peers' best numbers of sweeps are in brackets. No success is counted as one.")
-    report.add_table(["instance", "`Annealer`", *PEERS, f"{PEERS[0]} over `Annealer`"], table)
-    by_family, by_instance = (
-        statistics.geometric_mean(row[1] / row[0] for row in each)
-        for each in (means.values(), itertools.chain(*rows.values()))
-    )
     report.add(
-        f"The geometric mean of the last column is {by_family:.1f} with bqp250 counted once, and "
-        f"{by_instance:.1f} with its ten instances apart."
+        "The peers' best numbers of sweeps are in brackets.",
+        "With no success, the time is a lower bound.",
     )
+    report.add_table(["instance", "`Annealer`", *PEERS, f"{PEERS[0]} over `Annealer`"], table)
+    ratios = {name: row[1] / row[0] for name, row in means.items()}
+    if not report.quick:
+        report.add(
+            f"The geometric mean of the last column is {ratios['bqp250']:.1f} on bqp250, and",
+            f"{statistics.geometric_mean(ratios.values()):.1f} overall, with bqp250 counted once.",
+        )
     draw(means, report.path.with_suffix(".png"))
     report.add(f"## Cuts in {LARGE_SECONDS} seconds, compilation included, one run")
     graphs = [(file,) for file in LARGE][: 0 if report.quick else None]
     header = "graph", "best known", "`Annealer`", "of which compiling", PEERS[0]
     report.add_table(header, [row for _, row in report.each(large, graphs)])
+    report.add("## Ising models on complete graphs, after compilation")
+    report.add(
+        "Energies of `Annealer` / of discrete simulated bifurcation with 32 replicas",
+        "(`experiments/baselines/bifurcation.py`). Lower is better. Those at 1 s are means of",
+        f"{RUNS[1]} runs, and the others single runs.",
+    )
+    models = list(itertools.product(COMPLETE, WEIGHTS))[: 1 if report.quick else None]
+    header = "spins", "couplings", *(f"{seconds} s" for seconds in RUNS)
+    report.add_table(header, [row for _, row in report.each(complete, models)])
     report.finish()
 
 

@@ -24,8 +24,8 @@ PYTHON = (
     "jaxeda.solve(problem, {}, max_evaluations=200)"
 )
 FIRST = {
-    "the README's example, with `target=20`": EXAMPLE.format(", target=20"),
-    "the README's example": EXAMPLE.format(""),
+    "a JAX function, with `target=20`": EXAMPLE.format(", target=20"),
+    "the same with no target": EXAMPLE.format(""),
     "a Python objective of 20 bits, 200 evaluations, `Auto()`": PYTHON.format("jaxeda.Auto()"),
     "the same, with the default algorithm": PYTHON.format(None),
 }
@@ -46,7 +46,7 @@ SINE += "jaxeda.maximize(lambda x: jnp.{}(x @ w), 20, seeds=8, algorithm={})"
 AGAIN = "\nstarted = time.perf_counter()\n"
 FIRST |= {
     "a float objective": SINE.format("sin", None),
-    "the README's example, edited": EXAMPLE.format("")
+    "the first function, edited": EXAMPLE.format("")
     + AGAIN
     + EXAMPLE.format("").replace("x[0]", "2 * x[1]"),
     **{
@@ -66,6 +66,12 @@ FIRST |= {
 }
 THROUGHPUT = {  # The problem, the algorithm, the seeds and each run's evaluations, if limited.
     "I-FCA, 100 bits": ("alternated_bits(100)", "IFCA(population_size=25_119)", 64, 200_952),
+    "I-FCA, 100 bits, a user's function": (
+        "from_function(lambda x: jnp.sum(x[1:] != x[:-1]), 100)",
+        "IFCA(population_size=25_119)",
+        64,
+        200_952,
+    ),
     "I-FCA, 25 bits": ("alternated_bits(25)", "IFCA(population_size=625)", 4096, 3125),
     "PADA2, 63 bits": ("alternated_bits(63)", "PADA2(population_size=1500)", 16, 15_000),
     "`Annealer`, `spin_glass(30)`": ("spin_glass(30)", "Annealer()", 4, 12_800),

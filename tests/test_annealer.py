@@ -100,6 +100,47 @@ def test_samples_at_one_temperature_are_boltzmanns(key, matrix, temperature, rul
     assert stats.chisquare(counts, chances / chances.sum() * len(samples)).pvalue > 1e-3
 
 
+@pytest.mark.parametrize(
+    "largest, narrow, wide",
+    [(2, "int8", "int16"), (999, "int16", "int32"), (None, "float32", "float32")],
+)
+def test_a_dense_sweep_is_the_textbooks_on_a_cpu_and_on_an_accelerator(largest, narrow, wide):
+    n, rng = 150, np.random.default_rng(1)
+    problem = problems.qubo(weights(n, 1, largest=largest))
+    land = ANNEALER.read_coefficients(problem)
+    form, (couplings, linear) = land.couplings, problem.coefficients()
+    assert (form.matrix.dtype, form.linear.dtype) == (narrow, wide)
+    couplings, linear = couplings.toarray() / land.unit.item(), linear / land.unit.item()
+    x, limits = rng.integers(0, 2, (n, 3)), (land.hot * rng.normal(size=(n, 3))).astype(wide)
+    rows = jax.jit(lambda: form.to_layout(x))()
+    on_cpu = jax.jit(lambda: form.sweep(rows, lambda *_: limits))()
+    on_accelerator = jnp.stack(jax.vmap(form._bit_by_bit)(*rows, limits.T))
+    for i in range(n):
+        x[i] ^= (1 - 2 * x[i]) * (couplings[i] @ x + linear[i]) < np.asarray(limits[i])
+    for after in on_cpu, on_accelerator:
+        np.testing.assert_array_equal(form.from_layout(after), x)
+        np.testing.assert_allclose(after[1], x.T @ couplings + linear, atol=1e-4)
+
+
+def test_it_finds_a_cut_planted_in_a_dense_graph_also_when_traced(key):
+    sides = np.random.default_rng(0).choice([-1, 1], 200)
+    graph = np.triu(4 * weights(200, 1) - np.outer(sides, sides), 1).astype(np.float32)
+    planted = graph[sides[:, None] != sides].sum()
+
+    def best(problem):
+        return jaxeda.run(key, problem, ANNEALER, max_generations=7).best_fitness
+
+    for found in best(problem := problems.maxcut(graph)), jax.jit(best)(problem):
+        assert found >= planted - 0.01
+
+
+def test_a_state_keeps_its_replicas_when_its_problem_is_traced(key):
+    ring = problems.maxcut(nx.cycle_graph(200))
+    step = jax.jit(lambda state, problem: jaxeda.step(key, state, problem, ANNEALER))
+    assert step(jaxeda.init(key, ring, ANNEALER), ring)[1].evaluations == 128
+    assert jax.jit(jaxeda.init)(key, ring, ANNEALER).rows == 8
+
+
 def test_stacks_of_mixed_instances_reach_their_optima_as_each_does_alone():
     n = 14
     hub = np.zeros((n, n))

@@ -1,3 +1,3 @@
 """What every layer rests on: pytrees, checks, scores, counters and the saved format."""
 
-VERSION = "0.3.0.dev0"
+VERSION = "0.3.0"

@@ -58,7 +58,7 @@ def bernoulli(key: Array, probabilities: Array, count: Count) -> Packed:
     counters, real = _counters(len(probabilities), count), occupied(size)
     if num_words(size) < 64:  # Short rows would leave vector registers half empty: join them.
         digits = materialise(jnp.broadcast_to(digits, counters.shape)).ravel()
-        counters, real = counters.ravel(), jnp.tile(real, len(probabilities))
+        counters, real = counters.ravel(), np.tile(real, len(probabilities))
     words = materialise(draw(planes_of(digits), fair_words(salts_of(key), counters)) & real)
     return Packed(words.reshape(len(probabilities), -1), size)
 

@@ -20,6 +20,7 @@ from jaxeda.models.independent import Independent
 from jaxeda.models.smoothing import Smoothed
 from jaxeda.models.tables import project
 from jaxeda.spaces import Space
+from jaxeda.spaces.permutation import inverse
 
 MAX_PARENTS = 10
 _BEAM = 256
@@ -103,7 +104,7 @@ class NetworkModel(Smoothed, Model):
         Returns a `Network`, or on categories a `CategoricalParams`.
         """
         (n, width), domains = cliques.shape, self._domains(space := data.space)
-        position, shape = positions_in(order), (domains.radices[0], *domains.radices[: width - 1])
+        position, shape = inverse(order), (domains.radices[0], *domains.radices[: width - 1])
 
         def with_context(variable: Array, clique: Array, table: Array) -> tuple[Array, Array]:
             others = jnp.where(jnp.cumsum(clique == variable)[:-1] > 0, clique[1:], clique[:-1])
@@ -144,8 +145,3 @@ def _beam_search(order: Array, parents: Array, tables: Array) -> Array:
 def families(parents: Array) -> Array:
     """Put each variable in front of its `parents` `[n, k]`."""
     return jnp.concatenate([jnp.arange(len(parents), dtype=jnp.int32)[:, None], parents], 1)
-
-
-def positions_in(order: Array) -> Array:
-    """Invert a permutation `[n]`."""
-    return jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))

@@ -28,9 +28,10 @@ from jaxeda.models.learning.skeleton import (
     spanning_tree,
     without_noise,
 )
-from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel, families, positions_in
+from jaxeda.models.network import MAX_PARENTS, Network, NetworkModel, families
 from jaxeda.models.tables import empirical_tables, uniform_tables
 from jaxeda.spaces import Space
+from jaxeda.spaces.permutation import inverse
 
 _MOST_ENTRIES = 2**13  # In a table over categories. Each sweep of IPF goes over it for every pair.
 
@@ -123,7 +124,7 @@ class Polytree(NetworkModel):
             links, arcs, len(domains.radices[1:][: self.max_parents])
         )
         # Families share a variable exactly where the skeleton has an edge, so it is their tree too.
-        position, above = positions_in(order), gather(links, order)
+        position, above = inverse(order), gather(links, order)
         cliques = gather(domains.in_order(families(parents)), order)
         tree = JunctionTree(cliques, jnp.where(above < 0, -1, position[above]), domains)
         tables, error = self._fit_cliques(data, tree)

@@ -18,6 +18,8 @@ N, SIZE = 12, 24
 WEIGHTS = np.arange(1, N + 1, dtype=np.int32)
 Q = np.random.RandomState(0).normal(size=(N, N)).astype(np.float32)
 RECIPE = Encoding(salt=range(40), flour=["rye", "spelt", None], warm=bool)
+FLOWS = np.random.RandomState(0).randint(9, size=(2, 6, 6))
+DENSE = np.random.RandomState(0).randint(-9, 10, (130, 130))
 
 
 def python_objective(x):
@@ -44,6 +46,19 @@ PROBLEMS = {
     "subset": lambda: problems.from_function(lambda x: x @ Q @ x, Encoding.subset(N, 5)),
     "two": lambda: problems.from_function(lambda x: (x @ WEIGHTS, x.sum()), N, ("max", "min")),
     "noisy": lambda: problems.from_function(noisy_objective, N, noisy=True),
+    "dense": lambda: problems.qubo(DENSE),
+    "wide": lambda: problems.qubo(DENSE[:N, :N] * (2**40 + 1)),
+    "ones": lambda: problems.qubo(Q, ones=5),
+    "tables": lambda: problems.factor_graph([((i, i + 1), FLOWS[i % 2]) for i in range(7)]),
+    "assignment": lambda: problems.assignment(*FLOWS),
+    "smooth": lambda: problems.from_function(lambda x: x @ Q @ x, N, differentiable=True),
+    "pytree": lambda: problems.from_function(
+        lambda tree: (tree["w"] * Q[:3, :4]).sum(), Encoding.like({"w": Q[:3, :4]}, (-1, 0, 1))
+    ),
+    "reals": lambda: problems.from_python(
+        lambda point: point["heat"] % 3 + point["warm"],
+        Encoding(heat=jaxeda.Interval(1, 9), warm=bool),
+    ),
 }
 WHOLE = {"population_size": SIZE, "margin": 0.05}
 EVERYTHING = {"history": True, "keep_state": True}
@@ -81,6 +96,18 @@ JOBS = {
     "keep-best": ("trap", jaxeda.UMDA(**WHOLE), 72, {"keep_best": 5}),
     "objectives": ("two", jaxeda.UMDA(**WHOLE), 72, {"target": None}),
     "recommend": ("noisy", jaxeda.UMDA(**WHOLE), 120, {"recommend": 48}),
+    "dense": ("dense", None, 300, {}),  # In format 2 it had 128 replicas.
+    # From format 3.
+    "wide": ("wide", jaxeda.UMDA(**WHOLE), 72, {}),
+    "ones": ("ones", None, 30, {}),
+    "tables": ("tables", None, 50, {}),
+    "assignment": ("assignment", None, 30, {}),
+    "permutation": ("assignment", jaxeda.Auto(), 75, {}),
+    "histogram-eda": ("assignment", jaxeda.HistogramEDA(population_size=SIZE), 72, {}),
+    "gradient-annealer": ("smooth", None, 75, {}),
+    "pytree": ("pytree", jaxeda.UMDA(**WHOLE), 72, {}),
+    "reals": ("reals", jaxeda.SurrogateSearch(ask_size=4, window=16), 14, TAGGED),
+    "track": ("trap", jaxeda.UMDA(**WHOLE), 72, {"track": lambda s: s.params.probabilities}),
 }
 # The calls after which `race` was interrupted.
 RACES = {"before": 50, "during": 190}

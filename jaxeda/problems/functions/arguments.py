@@ -30,4 +30,5 @@ def decoded(encoding: Encoding | None, x: Array) -> Any:
         return x[:, 0] if encoding is None else encoding.from_relaxed(x)
     if encoding is None:
         return x
-    return encoding.from_positions(materialise(encoding.space.positions(x)))
+    with jax.default_device(None):  # Or the trace, which a checkpoint compares, would depend on it.
+        return encoding.from_positions(materialise(encoding.space.positions(x)))
