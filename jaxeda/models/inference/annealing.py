@@ -2,7 +2,7 @@
 
 Setting bit i changes the energy by its local field, `linear[i] + sum_j coupling[i, j] x[j]`. A bit
 flips if that change is below a random threshold: the temperature times a number from a table.
-Replicas lie along the minor axis, so each coupling is read once for all of them.
+In a sparse model, replicas lie along the minor axis, so each coupling is read once for all of them.
 """
 
 import abc
