@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+import jaxeda
 from jaxeda import problems
 from jaxeda.bits.fusion import in_one_kernel
 from jaxeda.bits.sums import sliced_sum, with_sliced_sums
@@ -24,10 +25,20 @@ def collatz(start):
 
 
 def test_runs_of_any_length_share_a_kernel_under_nested_vmaps():
-    program = jax.jit(jax.vmap(jax.vmap(collatz)))
+    program = jax.jit(jax.vmap(jax.vmap(jax.jit(collatz))))
     starts = np.array([[1, 6], [27, 97]], np.int32)
     assert program(starts).tolist() == [[0, 8], [111, 118]]
     assert "xla_cpu_small_call" in program.lower(starts).as_text()
+
+
+def test_seeds_and_instances_may_be_vmapped_apart(key):
+    def search(key, problem):
+        return jaxeda.run(key, problem, jaxeda.IFCA(), max_generations=3).evaluations_to_best
+
+    glasses = problems.stack([problems.spin_glass(4, seed) for seed in range(2)])
+    keys = jax.random.split(key, 3)
+    nested = jax.vmap(jax.vmap(search, (0, None)), (None, 0))(keys, glasses)
+    assert nested.tolist() == [[search(key, glass) for key in keys] for glass in glasses]
 
 
 @pytest.mark.parametrize("length", [0, 1, 2])

@@ -40,12 +40,12 @@ def by_platform(*args: Any, cpu: Callable[..., Result], default: Callable[..., R
 
     Both branches must give the same, so the choice can only affect speed.
     """
-    if is_for_one_cpu():
+    if is_pinned_to_cpu():
         return cpu(*args)
     return jax.lax.platform_dependent(*args, cpu=cpu, default=default)
 
 
-def is_for_one_cpu() -> bool:
+def is_pinned_to_cpu() -> bool:
     """Whether JAX's default device is set to a CPU, as `solve` sets it for each of its shards."""
     return getattr(jax.config.jax_default_device, "platform", None) == "cpu"  # type: ignore[attr-defined]
 

@@ -200,7 +200,7 @@ class Algorithm(Pytree, abc.ABC):
         """Refuse users' code in it that hands back what a compiled program could not report."""
 
     def _continuing(self, state: State) -> Self:
-        """Return it with the `state`'s `ask_size`, if the default could have been another."""
+        """Return it ready to go on from a `state` made under another default `ask_size`."""
         return self
 
     def _at_capacity(self, context: Context, capacity: int) -> tuple[Self, Context]:

@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from jaxeda._core.jit import by_platform, is_for_one_cpu
+from jaxeda._core.jit import by_platform, is_pinned_to_cpu
 
 Tree = TypeVar("Tree")
 
@@ -27,7 +28,7 @@ def in_one_kernel(loop: Callable[[], Tree]) -> Tree:
     several updates at once, or reduce floats or bytes; and where it may be sharded, it stays as it
     is. It has no reverse derivative.
     """
-    if jax.device_count() > 1 and not is_for_one_cpu():
+    if jax.device_count() > 1 and not is_pinned_to_cpu():
         return loop()
     traced, shapes = jax.make_jaxpr(loop, return_shape=True)()
     leaves = _fused(lambda captured: jax.core.eval_jaxpr(traced.jaxpr, captured))(traced.consts)
@@ -51,7 +52,7 @@ def _fused(function: Callable[[list[Array]], list[Array]]) -> Callable[[list[Arr
             pairs = zip(arrays, batched[0], strict=True)
             return function([x[run] if is_batched else x for x, is_batched in pairs])
 
-        runs = jnp.arange(size, dtype=jnp.uint32)
+        runs = np.arange(size, dtype=np.uint32)  # Not traced: an outer vmap traces this again.
         results = _fused(lambda arrays: lax.map(functools.partial(one_run, arrays), runs))(arrays)
         return results, [True] * len(results)
 

@@ -17,14 +17,17 @@ _MOST_SLICES = 16
 
 
 def sliced_sum(values: Array, axis: int = 0) -> Array:
-    """As `lax.reduce_sum` over one axis. Floats are added in another order, a fixed one."""
+    """As `lax.reduce_sum` over one axis. Floats are added in another order, a fixed one.
+
+    Sums of over 256 terms gain nothing, and narrow floats would round worse, so both stay whole.
+    """
     length, step = values.shape[axis], _terms_at_once(values, axis)
 
     def slices(width: int, end: int) -> list[Array]:
         starts = range(0, end, width)
         return [lax.slice_in_dim(values, i, min(i + width, end), axis=axis) for i in starts]
 
-    if not step < length <= _MOST_SLICES**2:
+    if not step < length <= _MOST_SLICES**2 or values.dtype.itemsize < 4:
         return lax.reduce_sum(values, (axis,))
     if length <= _MOST_SLICES * step:
         return functools.reduce(lax.add, [lax.reduce_sum(x, (axis,)) for x in slices(step, length)])

@@ -81,7 +81,7 @@ class Checkpoint:
         self.journals: dict[HostObjective, Journal] = {}
 
     def continuing(self, algorithm: Algorithm) -> Algorithm:
-        """Return the algorithm with the saved runs' `ask_size`, if it leaves that to a default."""
+        """Fix a default `ask_size` at the saved runs', in the algorithm and the saved settings."""
         if self._saved is None or not isinstance(algorithm, Algorithm):
             return algorithm
         if (own := algorithm._continuing(self._saved["states"].state)) is not algorithm:

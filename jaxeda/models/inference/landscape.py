@@ -20,7 +20,9 @@ from jaxeda.problems.energy import Energy
 MOST_SWEEPS = 16
 _MOST_READS = 2**25  # Of couplings, in one generation.
 _FEW_BITS, _DENSE_SHARE = 128, 1 / 16  # Beyond both, reading whole rows beats tiles.
-_FEW_REPLICAS = 8
+# A dense model on a CPU. Its default budget is `_DENSE_BUDGET` generations times bits.
+_FEW_REPLICAS, _BITS_PER_SWEEP, _MOST_DENSE_SWEEPS, _DENSE_BUDGET = 8, 16, 128, 2**21
+_BYTES_PER_READ = 32  # Of its matrix: so much of a sweep costs about as much as a sparse coupling.
 _HOT, _COLD = 0.35, 0.15  # Over the typical local field, and over the smaller coefficients.
 # Cooling speeds up where the spread of the energies, over T sqrt(n), is below this heat capacity.
 _LOW_HEAT, _MOST_SPEEDUP = 0.2, 8
@@ -127,7 +129,8 @@ class DenseLandscape(SweptLandscape):
     """A dense one on a CPU, where replicas take turns: few of them make more sweeps."""
 
     def default_generations(self, num_bits: int) -> int:
-        return max(super().default_generations(num_bits), min(32 * num_bits, 2**21 // num_bits))
+        usual = super().default_generations(num_bits)
+        return max(usual, min(_FEW_REPLICAS * usual, _DENSE_BUDGET // num_bits))
 
 
 def landscapes(energies: Sequence[Energy], float_type: np.dtype) -> list[Landscape]:
@@ -144,8 +147,9 @@ def landscapes(energies: Sequence[Energy], float_type: np.dtype) -> list[Landsca
     kind, replicas, sweeps = SweptLandscape, default_replicas(n), sweeps_for(reads)
     if isinstance(first := forms[0], Dense) and n > _FEW_BITS and jax.default_backend() == "cpu":
         # An evaluation reads the whole matrix and a sweep few of its rows, so more go between two.
-        kind, replicas, most = DenseLandscape, _FEW_REPLICAS, np.clip(n // 16, MOST_SWEEPS, 128)
-        sweeps = sweeps_for([first.matrix.nbytes // 32 + 1] * len(forms), most)
+        most = np.clip(n // _BITS_PER_SWEEP, MOST_SWEEPS, _MOST_DENSE_SWEEPS)
+        sweeps = sweeps_for([first.matrix.nbytes // _BYTES_PER_READ] * len(forms), most)
+        kind, replicas = DenseLandscape, _FEW_REPLICAS
     parts, fixed = zip(forms, units, energies, sweeps, strict=True), (int(sweeps.max()), replicas)
     return [kind(form, u, *temperatures(e), own, *fixed) for form, u, e, own in parts]
 

@@ -155,7 +155,8 @@ def _as_fitness(value: Any, shape: tuple[int, ...]) -> Array:
     if np.shape(value) != shape:
         raise TypeError(
             "The objective must return one number, "
-            f"but it returned an array of shape {np.shape(value)}."
+            f"but it returned an array of shape {np.shape(value)}. "
+            "For several objectives, give from_function a sense for each."
         )
     value = jnp.asarray(value)
     return value.astype(fitness_rules.real_dtype(value.dtype))
