@@ -241,3 +241,12 @@ def test_old_programs_are_freed(monkeypatch):
 def test_a_stepped_job_takes_bfloat16_values():
     result = jaxeda.minimize(lambda x: x.astype("bfloat16").sum(), 6, algorithm=jaxeda.UMDA())
     assert result.best_fitness.dtype == "bfloat16" and not result.best_bits.any()
+
+
+def test_a_large_model_of_pairs_is_fused_however_few_its_evaluations():
+    def is_stepped(algorithm):
+        plan = Plan.of(problems.onemax(2000), algorithm, max_generations=2)
+        return ways.choose_stepping(plan, jax.devices(), 1, False) is not None
+
+    assert is_stepped(jaxeda.UMDA(population_size=1000))
+    assert not is_stepped(jaxeda.IFCA(population_size=1000))

@@ -52,7 +52,7 @@ def choose_stepping(
     def affordable(capacity: int) -> float:
         """Return the evaluations of each run that make a short job."""
         batch = plan.at_capacity(capacity).algorithm.sizes(plan.context).rows
-        return short_job / num_runs * rows / (_STEP + batch * _point_cost(plan))
+        return short_job / num_runs * rows / (_STEP + _model_cost(plan) + batch * _point_cost(plan))
 
     if plan.problem.calls_python:
         members = range(len(plan.members)) if is_timed else _likely_members(plan, likely)
@@ -70,6 +70,13 @@ def choose_stepping(
 
 def _point_cost(plan: Plan) -> float:
     return plan.problem.num_bits * plan.algorithm._cost_per_bit
+
+
+def _model_cost(plan: Plan) -> float:
+    """Learning a model of pairs may pass n times over its table, whatever the population."""
+    n, algorithm = plan.problem.num_bits, plan.algorithm
+    has_pairs = not algorithm.is_phased and algorithm.sizes(plan.context).working_bytes >= n**2
+    return has_pairs * n**3 / 8
 
 
 def _capacity(plan: Plan, population_size: int) -> int:
